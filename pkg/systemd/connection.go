@@ -1,0 +1,134 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strconv"
+	"syscall"
+
+	"github.com/godbus/dbus/v5"
+)
+
+const (
+	busName          = "org.freedesktop.systemd1"
+	managerPath      = "/org/freedesktop/systemd1"
+	managerInterface = busName + ".Manager"
+)
+
+type connection struct {
+	socket Socket
+	raw    net.Conn
+	bus    *dbus.Conn
+}
+
+func dial(ctx context.Context, socket Socket, path string) (*connection, error) {
+	raw, err := (&net.Dialer{}).DialContext(ctx, "unix", path)
+	if err != nil {
+		return nil, dialError(err)
+	}
+	bus, err := dbus.NewConn(raw)
+	if err != nil {
+		return nil, errors.Join(err, raw.Close())
+	}
+	conn := &connection{socket: socket, raw: raw, bus: bus}
+	err = conn.within(ctx, func(context.Context, *connection) error {
+		if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil || socket == PrivateSocket {
+			return err
+		}
+		return bus.Hello()
+	})
+	if err == nil {
+		return conn, nil
+	}
+	conn.close()
+	if ctx.Err() == nil && !unreachable(err) {
+		// A server that does not want us hangs up without a word.
+		err = fmt.Errorf("%w: %w", ErrDenied, err)
+	}
+	return nil, err
+}
+
+func dialError(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno // The caller names the path.
+	}
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	case errors.Is(err, syscall.EAGAIN), errors.Is(err, context.DeadlineExceeded):
+		// EAGAIN is a full backlog: the server has stopped accepting.
+		return fmt.Errorf("%w: %w", ErrTimeout, err)
+	case errors.Is(err, context.Canceled):
+		return err
+	default:
+		return fmt.Errorf("%w: %w", ErrNoSocket, err)
+	}
+}
+
+func (c *connection) close() {
+	_ = c.raw.Close() // First, to free a write that blocks.
+	_ = c.bus.Close()
+}
+
+// within runs r, and hangs up when ctx ends: neither the handshake nor a
+// blocked write heeds a context.
+func (c *connection) within(ctx context.Context, r request) error {
+	defer context.AfterFunc(ctx, c.close)()
+	err := r(ctx, c)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return ErrTimeout
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	switch errorName(err) {
+	case errAccessDenied, errNeedsAuthorization:
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	case errServiceUnknown, errNameHasNoOwner:
+		return fmt.Errorf("%w: %w", ErrNoSocket, err)
+	case errTimedOut, errTimeout:
+		return fmt.Errorf("%w: %w", ErrTimeout, err)
+	}
+	return err
+}
+
+func (c *connection) manager() dbus.BusObject { return c.bus.Object(busName, managerPath) }
+
+// get reads one property. GetAll would cost systemd hundreds of them.
+func get[T any](ctx context.Context, object dbus.BusObject, iface, name string, into *T) error {
+	return object.CallWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, iface, name).Store(into)
+}
+
+// awaitJob calls queue, whose reply says only that a job is queued, and waits
+// for the job's result, such as "done".
+func (c *connection) awaitJob(ctx context.Context, unit string, queue func() *dbus.Call) (string, error) {
+	signals := make(chan *dbus.Signal, 64)
+	c.bus.Signal(signals)
+	defer c.bus.RemoveSignal(signals)
+	if c.socket == SystemBus {
+		match := []dbus.MatchOption{dbus.WithMatchSender(busName), dbus.WithMatchMember("JobRemoved"), dbus.WithMatchArg(2, unit)}
+		if err := c.bus.AddMatchSignalContext(ctx, match...); err != nil {
+			return "", err
+		}
+		defer func() { _ = c.bus.RemoveMatchSignalContext(ctx, match...) }()
+	}
+	var queued dbus.ObjectPath
+	if err := queue().Store(&queued); err != nil {
+		return "", err
+	}
+	for signal := range signals {
+		var id uint32
+		var job dbus.ObjectPath
+		var name, result string
+		if signal.Name == managerInterface+".JobRemoved" && dbus.Store(signal.Body, &id, &job, &name, &result) == nil && job == queued {
+			return result, nil
+		}
+	}
+	return "", fmt.Errorf("the connection closed before the job for %s ended", unit)
+}

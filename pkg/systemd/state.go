@@ -1,0 +1,108 @@
+package systemd
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+)
+
+// Manager is the state of systemd itself.
+type Manager struct {
+	Socket  Socket // the one that answered
+	Version string
+	Units   int // names of loaded units
+	Jobs    int // queued or running
+}
+
+// Manager reads systemd's state. It changes nothing and logs nothing.
+func (c *Client) Manager(ctx context.Context) (Manager, error) {
+	var m Manager
+	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
+		var units, jobs uint32
+		if err := get(ctx, conn.manager(), managerInterface, "Version", &m.Version); err != nil {
+			return err
+		}
+		if err := get(ctx, conn.manager(), managerInterface, "NNames", &units); err != nil {
+			return err
+		}
+		err := get(ctx, conn.manager(), managerInterface, "NJobs", &jobs)
+		m.Socket, m.Units, m.Jobs = conn.socket, int(units), int(jobs)
+		return err
+	})
+	return m, err
+}
+
+// ErrNoUnit means that systemd has no unit of that name loaded.
+var ErrNoUnit = errors.New("no such unit")
+
+// Service is the state of a service unit.
+type Service struct {
+	Name string
+	// State is systemd's ActiveState, such as "active" or "failed".
+	State string
+	// Invocation names this run, as the journal's _SYSTEMD_INVOCATION_ID does.
+	// It is empty before systemd 232.
+	Invocation string
+	// Started is when the main process last started, on the monotonic clock
+	// that the journal uses.
+	Started time.Duration
+	// Restarts counts automatic restarts. It is zero before systemd 235.
+	Restarts int
+}
+
+// Service reads a service's state, without making systemd load it.
+func (c *Client) Service(ctx context.Context, name string) (Service, error) {
+	s := Service{Name: name}
+	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
+		unit, err := conn.unit(ctx, name)
+		if err != nil {
+			return err
+		}
+		var load string
+		var invocation []byte
+		var started uint64
+		var restarts uint32
+		for _, err := range []error{
+			get(ctx, unit, unitInterface, "LoadState", &load),
+			get(ctx, unit, unitInterface, "ActiveState", &s.State),
+			optional(get(ctx, unit, unitInterface, "InvocationID", &invocation)),
+			get(ctx, unit, serviceInterface, "ExecMainStartTimestampMonotonic", &started),
+			optional(get(ctx, unit, serviceInterface, "NRestarts", &restarts)),
+		} {
+			if err != nil {
+				return err
+			}
+		}
+		if load == "not-found" && s.State == "inactive" {
+			return ErrNoUnit // Another unit merely mentions the name.
+		}
+		s.Invocation, s.Restarts = hex.EncodeToString(invocation), int(restarts)
+		s.Started = time.Duration(started) * time.Microsecond
+		return nil
+	})
+	return s, err
+}
+
+const (
+	unitInterface    = busName + ".Unit"
+	serviceInterface = busName + ".Service"
+)
+
+func (c *connection) unit(ctx context.Context, name string) (dbus.BusObject, error) {
+	var path dbus.ObjectPath
+	err := c.manager().CallWithContext(ctx, managerInterface+".GetUnit", 0, name).Store(&path)
+	if errorName(err) == errNoSuchUnit {
+		err = ErrNoUnit
+	}
+	return c.bus.Object(busName, path), err
+}
+
+func optional(err error) error {
+	if errorName(err) == errUnknownProperty {
+		return nil
+	}
+	return err
+}

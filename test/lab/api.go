@@ -1,0 +1,143 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func (c *Cluster) kubeconfig(server, token string) string {
+	return fmt.Sprintf(`apiVersion: v1
+kind: Config
+clusters: [{name: lab, cluster: {server: %q, certificate-authority-data: %s}}]
+users: [{name: lab, user: {token: %q}}]
+contexts: [{name: lab, context: {cluster: lab, user: lab}}]
+current-context: lab
+`, server, base64.StdEncoding.EncodeToString(c.ca), token)
+}
+
+// Kubectl runs kubectl as the admin.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+	return c.Run(ctx, Kubectl, args...)
+}
+
+// Run runs a client program as the admin.
+func (c *Cluster) Run(ctx context.Context, program Program, args ...string) (string, error) {
+	path, err := c.lab.Program(ctx, program)
+	if err != nil {
+		return "", err
+	}
+	return c.asAdmin(exec.CommandContext(ctx, path, args...))
+}
+
+func (c *Cluster) asAdmin(cmd *exec.Cmd) (string, error) {
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+c.dir+"/cache")
+	return c.lab.Output(cmd)
+}
+
+// Request calls the API as the admin. The body is YAML or JSON; for PATCH it
+// is a strategic merge patch. Starting kubectl instead would starve the node.
+func (c *Cluster) Request(ctx context.Context, method, path, body string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	stream, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	return io.ReadAll(stream)
+}
+
+func (c *Cluster) open(ctx context.Context, method, path, body string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, APIServerURL+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/yaml")
+	if method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/strategic-merge-patch+json")
+	}
+	response, err := c.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= 300 {
+		defer response.Body.Close()
+		reply, _ := io.ReadAll(response.Body)
+		return nil, fmt.Errorf("%s %s: %s: %.500s", method, path, response.Status, reply)
+	}
+	return response.Body, nil
+}
+
+// Get reads the object or list at an API path.
+func Get[T any](ctx context.Context, c *Cluster, path string) (T, error) {
+	var object T
+	reply, err := c.Request(ctx, http.MethodGet, path, "")
+	if err != nil {
+		return object, err
+	}
+	return object, json.Unmarshal(reply, &object)
+}
+
+// Condition reads one of the node's conditions.
+func (c *Cluster) Condition(ctx context.Context, kind string) (corev1.NodeCondition, error) {
+	node, err := Get[corev1.Node](ctx, c, "/api/v1/nodes/"+NodeName)
+	if err != nil {
+		return corev1.NodeCondition{}, err
+	}
+	for _, condition := range node.Status.Conditions {
+		if string(condition.Type) == kind {
+			return condition, nil
+		}
+	}
+	return corev1.NodeCondition{}, fmt.Errorf("the node has no %s condition", kind)
+}
+
+// AwaitCondition waits for a condition to have a status and, unless that is
+// empty, a reason.
+func (c *Cluster) AwaitCondition(ctx context.Context, limit time.Duration, kind string, status corev1.ConditionStatus, reason string) (got corev1.NodeCondition, err error) {
+	err = Await(ctx, limit, fmt.Sprintf("%s=%s %s", kind, status, reason), func() error {
+		if got, err = c.Condition(ctx, kind); err != nil {
+			return err
+		}
+		if got.Status != status || reason != "" && got.Reason != reason {
+			return fmt.Errorf("it is %s %s: %s", got.Status, got.Reason, got.Message)
+		}
+		return nil
+	})
+	return got, err
+}
+
+// WatchNode calls see with every version of the node from now on, until ctx
+// ends or the watch breaks.
+func (c *Cluster) WatchNode(ctx context.Context, see func(corev1.Node)) error {
+	stream, err := c.open(ctx, http.MethodGet, "/api/v1/nodes?watch=true&fieldSelector=metadata.name="+NodeName, "")
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for decoder := json.NewDecoder(stream); ; {
+		var change struct{ Object corev1.Node }
+		if err := decoder.Decode(&change); err != nil {
+			return err
+		}
+		see(change.Object)
+	}
+}
+
+// AgentEvents lists the events that the agent has sent about the node.
+func (c *Cluster) AgentEvents(ctx context.Context) ([]corev1.Event, error) {
+	list, err := Get[corev1.EventList](ctx, c, "/api/v1/namespaces/default/events?fieldSelector=source=nodeagent")
+	return list.Items, err
+}
