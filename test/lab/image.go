@@ -80,7 +80,7 @@ func (l *Lab) BuildImage(ctx context.Context) (string, error) {
 		inputs = append(inputs, string(content))
 	}
 	dir, err := l.cached("image-"+fingerprint(inputs...), "building the agent's image", func(dir string) error {
-		build := contained(exec.CommandContext(ctx, "unshare", "--mount-proc", "sh", "-ec", imageScript, "image", work, AgentImage))
+		build := contained(ctx, "sh", "-ec", imageScript, "image", work, AgentImage)
 		build.Dir = source
 		if _, err := output(build); err != nil {
 			return err
