@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/godbus/dbus/v5"
 )
@@ -35,9 +36,12 @@ func dial(ctx context.Context, socket Socket, path string) (*connection, error) 
 		return nil, errors.Join(err, raw.Close())
 	}
 	conn := &connection{socket: socket, raw: raw, bus: bus}
-	err = conn.within(ctx, func(context.Context, *connection) error {
-		if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil || socket == PrivateSocket {
+	err = conn.within(ctx, func(ctx context.Context, conn *connection) error {
+		if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil {
 			return err
+		}
+		if socket == PrivateSocket {
+			return conn.wake(ctx)
 		}
 		return bus.Hello()
 	})
@@ -50,6 +54,19 @@ func dial(ctx context.Context, socket Socket, path string) (*connection, error) 
 		err = fmt.Errorf("%w: %w", ErrDenied, err)
 	}
 	return nil, err
+}
+
+// wake pings until systemd answers. A message that systemd reads together with
+// the end of the handshake lies in its buffer until another one arrives.
+func (c *connection) wake(ctx context.Context) error {
+	for patience := 5 * time.Millisecond; ; patience *= 4 {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		err := c.manager().CallWithContext(attempt, "org.freedesktop.DBus.Peer.Ping", 0).Err
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+	}
 }
 
 func dialError(err error) error {
