@@ -1,0 +1,5 @@
+// Package cgroups finds a Kubernetes node's cgroup layout, names the cgroup
+// that each pod should have, and verifies it as the kubelet does.
+//
+// It only reads, and is empty on systems other than Linux.
+package cgroups

@@ -1,0 +1,98 @@
+//go:build linux
+
+package cgroups
+
+import (
+	"path"
+	"strings"
+
+	"github.com/opencontainers/cgroups/systemd"
+)
+
+// A QoS is a pod's class, as in its status.qosClass.
+type QoS string
+
+// The three classes.
+const (
+	Guaranteed QoS = "Guaranteed"
+	Burstable  QoS = "Burstable"
+	BestEffort QoS = "BestEffort"
+)
+
+// A Tree is one kubepods tree.
+type Tree struct {
+	Driver Driver
+	// Root is the kubelet's cgroupRoot.
+	Root string
+}
+
+// Kubepods returns the path of the tree's top cgroup.
+func (t Tree) Kubepods() string { return t.path() }
+
+// PodPath returns the path of a pod's cgroup, for the UID that CgroupUID gives.
+func (t Tree) PodPath(uid string, qos QoS) string {
+	return t.path(append(qosLevel(qos), "pod"+uid)...)
+}
+
+func qosLevel(qos QoS) []string {
+	if qos == Guaranteed {
+		return nil
+	}
+	return []string{strings.ToLower(string(qos))}
+}
+
+func (t Tree) path(below ...string) string {
+	levels := strings.FieldsFunc(t.Root, func(r rune) bool { return r == '/' })
+	levels = append(append(levels, "kubepods"), below...)
+	for i, level := range levels {
+		// A mirror pod's UID is an annotation, and must not lead out of the tree.
+		levels[i] = strings.ReplaceAll(level, "/", "_")
+		if t.Driver == Systemd {
+			levels[i] = strings.ReplaceAll(levels[i], "-", "_")
+		}
+	}
+	if t.Driver != Systemd {
+		return "/" + path.Join(levels...)
+	}
+	expanded, _ := systemd.ExpandSlice(strings.Join(levels, "-") + ".slice") // No level is empty or has a slash.
+	return expanded
+}
+
+// podUID undoes PodPath for the last element of a path.
+func (t Tree) podUID(folder string) (string, bool) {
+	if t.Driver != Systemd {
+		return strings.CutPrefix(folder, "pod")
+	}
+	slice, isSlice := strings.CutSuffix(folder, ".slice")
+	uid, isPod := strings.CutPrefix(slice[strings.LastIndex(slice, "-")+1:], "pod")
+	return strings.ReplaceAll(uid, "_", "-"), isSlice && isPod
+}
+
+// A Pod holds what decides whether a pod has a cgroup, and what it is called.
+type Pod struct {
+	UID string
+	// MirrorOf is the kubernetes.io/config.mirror annotation, if there is one.
+	MirrorOf string
+	// Phase is status.phase.
+	Phase string
+	// Admitted means that status.startTime is set and status.reason is not.
+	Admitted    bool
+	Terminating bool
+	HostNetwork bool
+}
+
+// CgroupUID is the UID in the pod's cgroup and in the kubelet's log. A static
+// pod's is not its mirror's.
+func (p Pod) CgroupUID() string {
+	if p.MirrorOf != "" {
+		return p.MirrorOf
+	}
+	return p.UID
+}
+
+// NeedsCgroup reports whether the kubelet should have made the pod's cgroup.
+// It does so before volumes, sandbox and images, so a Pending pod needs one.
+func (p Pod) NeedsCgroup(networkReady bool) bool {
+	active := p.Phase == "Pending" || p.Phase == "Running"
+	return active && p.Admitted && !p.Terminating && (networkReady || p.HostNetwork)
+}

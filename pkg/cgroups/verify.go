@@ -1,0 +1,89 @@
+//go:build linux
+
+package cgroups
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// ErrAbsent means that a cgroup does not exist.
+var ErrAbsent = errors.New("the cgroup does not exist")
+
+// An IncompleteError means that a cgroup lacks controllers. The kubelet takes
+// such a cgroup for absent.
+type IncompleteError struct{ Missing []string }
+
+func (e *IncompleteError) Error() string {
+	return "the cgroup lacks the controllers " + strings.Join(e.Missing, ", ")
+}
+
+// Verify checks a cgroup as the kubelet does. An error other than ErrAbsent or
+// an *IncompleteError means that it could not tell.
+func (l Layout) Verify(cgroup string) error {
+	present, err := l.controllers(cgroup)
+	if err != nil {
+		return err
+	}
+	missing := slices.DeleteFunc(slices.Clone(l.required), func(name string) bool { return slices.Contains(present, name) })
+	if len(missing) > 0 {
+		return &IncompleteError{missing}
+	}
+	return nil
+}
+
+func (l Layout) controllers(cgroup string) ([]string, error) {
+	if l.Version == V2 {
+		present, err := readWords(filepath.Join(l.mount, cgroup), "cgroup.controllers")
+		if gone(err) {
+			return nil, ErrAbsent
+		}
+		return present, err
+	}
+	var present []string
+	for _, name := range l.required {
+		if _, err := os.Stat(filepath.Join(l.mount, name, cgroup)); err == nil {
+			present = append(present, name)
+		} else if !gone(err) {
+			return nil, err
+		}
+	}
+	if len(present) == 0 {
+		return nil, ErrAbsent
+	}
+	return present, nil
+}
+
+// gone also knows the error for a cgroup that is removed in mid-read.
+func gone(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV)
+}
+
+// A PodCgroup is a pod's cgroup that is on the node.
+type PodCgroup struct {
+	UID  string
+	Tree Tree
+	Path string
+}
+
+// Pods lists the pod cgroups in every tree, whole or not.
+func (l Layout) Pods() []PodCgroup {
+	var pods []PodCgroup
+	for _, tree := range l.Trees {
+		for _, qos := range []QoS{Guaranteed, Burstable, BestEffort} {
+			parent := tree.path(qosLevel(qos)...)
+			for _, folder := range subfolders(filepath.Join(l.top(), parent)) {
+				if uid, ok := tree.podUID(folder); ok {
+					pods = append(pods, PodCgroup{uid, tree, path.Join(parent, folder)})
+				}
+			}
+		}
+	}
+	return pods
+}
