@@ -19,7 +19,7 @@ func parseHeader(text string) (record Record, body string, ok bool) {
 		}
 	}
 	place, body, closed := strings.Cut(text[len(shape):], "]")
-	_, place, spaced := strings.Cut(strings.TrimLeft(place, " "), " ")
+	pid, place, spaced := strings.Cut(strings.TrimLeft(place, " "), " ")
 	source, _, numbered := strings.Cut(place, ":")
 	if !closed || !spaced || !numbered || strings.Contains(place, " ") {
 		return record, "", false
@@ -29,7 +29,7 @@ func parseHeader(text string) (record Record, body string, ok bool) {
 		return n
 	}
 	stamp := time.Date(0, time.Month(number(1, 3)), number(3, 5), number(6, 8), number(9, 11), number(12, 14), number(15, 21)*1000, time.UTC)
-	return Record{Severity: text[0], Time: stamp, Source: source}, strings.TrimPrefix(body, " "), true
+	return Record{Severity: text[0], Time: stamp, PID: pid, Source: source}, strings.TrimPrefix(body, " "), true
 }
 
 // parseStructured reads `"MESSAGE" KEY=VALUE ...`.

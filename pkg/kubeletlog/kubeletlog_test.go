@@ -15,9 +15,9 @@ var stamp = time.Date(0, 1, 2, 3, 4, 5, 678901000, time.UTC)
 func TestSyncErrorsReadAlikeInEveryFormat(t *testing.T) {
 	web := Pod{"shop", "web-1", "u-1"}
 	klog := func(format Format, err string, pod Pod) Record {
-		return Record{format, 'E', stamp, "pod_workers.go", SyncMessage, err, pod}
+		return Record{format, 'E', stamp, "415", "pod_workers.go", SyncMessage, err, pod}
 	}
-	asJSON := Record{JSON, 'E', time.UnixMilli(1700000000123).UTC(), "pod_workers.go", SyncMessage, `no "x"`, web}
+	asJSON := Record{JSON, 'E', time.UnixMilli(1700000000123).UTC(), "", "pod_workers.go", SyncMessage, `no "x"`, web}
 	for text, want := range map[string]Record{
 		header + `Error syncing pod u-1 ("web-1_shop(u-1)"), skipping: no "x"`:                   klog(Klog, `no "x"`, web),
 		header + `Error syncing pod u-1, skipping: no`:                                           klog(Klog, "no", Pod{UID: "u-1"}),

@@ -30,6 +30,8 @@ type Record struct {
 	// Time is the kubelet's own stamp. klog gives neither year nor zone, so
 	// its stamps are in the year 0, in UTC.
 	Time time.Time
+	// PID is the kubelet's, where a klog header gives it.
+	PID string
 	// Source is the file that logged, such as "pod_workers.go".
 	Source string
 	// Message is the whole text of a Klog record, but for a sync error, which

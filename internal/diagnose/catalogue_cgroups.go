@@ -1,0 +1,138 @@
+package diagnose
+
+// The reasons of PodCgroupProblem.
+const (
+	DelegationMismatch      Reason = "DelegationMismatch"
+	StaleDBusConnection     Reason = "StaleDBusConnection"
+	CgroupDriverMismatch    Reason = "CgroupDriverMismatch"
+	CgroupLimitReached      Reason = "CgroupLimitReached"
+	KubepodsMissing         Reason = "KubepodsMissing"
+	CgroupControllerMissing Reason = "CgroupControllerMissing"
+	CPUQuotaRejected        Reason = "CPUQuotaRejected"
+	PodCgroupMissing        Reason = "PodCgroupMissing"
+)
+
+const insideKubeletProof = "It needs that line and a real pod whose cgroup is absent: one bound to the node, or else one that fails two retries. " +
+	"It stands until the kubelet starts anew or a new pod gets its cgroup."
+
+func cgroupProblems() []Problem {
+	return []Problem{{
+		Reason: DelegationMismatch, Condition: PodCgroupProblem, RestartCures: true,
+		Title: "The kubelet asks systemd for Delegate= on pod slices and is refused, so no new pod can start",
+		Mend:  "Restart the kubelet",
+		Meaning: "Kubelets 1.11 to 1.16 test once, at start-up, whether systemd takes Delegate= on a slice, and a race can give them the wrong answer. " +
+			"Every new pod then fails while the node stays Ready. systemd is healthy: since version 238 it always refuses this.",
+		Proof:  "The kubelet logs 'Delegation not available for unit type' for a pod's cgroup. " + insideKubeletProof,
+		Advice: "Run 'systemctl restart kubelet' on the node; running pods keep running. Kubelets from 1.17 on do not have the race.",
+		signs:  []sign{says("Delegation not available for unit type").at(usualStages &^ AtSandbox).alone()},
+		judge:  judgeDelegation,
+	}, {
+		Reason: StaleDBusConnection, Condition: PodCgroupProblem, RestartCures: true,
+		Title:   "The kubelet keeps using a closed D-Bus connection, so no new pod can start",
+		Mend:    "Restart the kubelet",
+		Meaning: "dbus was restarted, often by a package update, and this kubelet does not connect again.",
+		Proof:   "The kubelet logs 'dbus: connection closed by user' for a pod's cgroup, while systemd answers the agent. " + insideKubeletProof,
+		Advice:  "Run 'systemctl restart kubelet' on the node; running pods keep running. Upgrade the kubelet, or restart it whenever dbus restarts.",
+		signs: []sign{
+			says("dbus: connection closed").at(AtPodCgroup).alone(),
+			says("dbus: connection closed"),
+			says("dbus/system_bus_socket|/run/systemd/private", "broken pipe|use of closed network connection|connection reset"),
+		},
+		judge: judgeStaleConnection,
+	}, {
+		Reason: CgroupDriverMismatch, Condition: PodCgroupProblem,
+		Title:   "The kubelet and the container runtime use different cgroup drivers",
+		Mend:    "Set both to the same driver",
+		Meaning: "One of them names cgroups as systemd does and the other as plain folders, so the runtime refuses every sandbox, or the kubelet will not start.",
+		Proof: "The runtime refuses a pod's cgroup path for its form, and either the node shows both drivers in use or several workloads fail so. " +
+			"It clears when the kubelet starts anew or a pod starts.",
+		Advice: "Compare cgroupDriver in the kubelet's config with SystemdCgroup in containerd's, cgroup_manager in CRI-O's or native.cgroupdriver in Docker's. " +
+			"Set both to systemd. Drain the node first: the restart that changes a driver kills running pods.",
+		signs: []sign{
+			says("expected cgroupsPath to be of format|cgroup manager, but received systemd slice|but did not receive slice as parent|" +
+				"cgroup-parent for systemd cgroup should be a valid slice|systemd cgroup flag passed, but systemd support|" +
+				"systemd cgroup manager conmon cgroup").alone(),
+			says("cgroup driver", "is different from").alone(),
+			says("invalid slice name: /|Invalid unit name|invalid systemd cgroup path", "kubepods"),
+		},
+		judge: judgeDriver,
+	}, {
+		Reason: CgroupLimitReached, Condition: PodCgroupProblem,
+		Title: "The kernel refuses to make more cgroups, so no new pod can start",
+		Mend:  "Raise the limit, or drain and reboot the node",
+		Meaning: "Either cgroup.max.descendants or cgroup.max.depth is used up on kubepods or above it, or the kernel has run out of memory cgroups, " +
+			"which old kernels leak. systemd still logs 'Created slice'.",
+		Proof: "Two looks find such a limit used up, or the kubelet's mkdir fails for a real pod whose cgroup is absent. " +
+			"It clears when the limit has room, or a new pod gets its cgroup.",
+		Advice: "If the message names a file, write 'max' to it and find what set it. For leaked memory cgroups, see num_cgroups in /proc/cgroups, then drain and " +
+			"reboot; on a 3.10 kernel add cgroup.memory=nokmem to its command line. A kubelet restart does not help.",
+		signs: []sign{
+			says("mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup", "cannot allocate memory|no space left on device|Cannot allocate memory|No space left on device").
+				at(allStages).because("it has no memory cgroup left").alone(),
+			says("mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup", "esource temporarily unavailable").at(allStages).alone(),
+		},
+		judge: judgeCgroupLimit,
+	}, {
+		Reason: KubepodsMissing, Condition: PodCgroupProblem,
+		Title:   "The kubepods cgroup, which holds every pod, does not exist",
+		Mend:    "Check the kubelet's cgroupRoot, then restart it",
+		Meaning: "The kubelet makes kubepods when it starts. It could not, or something has removed it since.",
+		Proof: "The kubelet dies saying that its root cgroup does not exist, or kubepods stays absent for podCgroupGrace under a running kubelet that needs it. " +
+			"It clears when kubepods is back and the kubelet stays up.",
+		Advice: "Check that cgroupRoot names a cgroup that exists, with no '.slice' at its end, and that it has the cpu, cpuset, memory and pids controllers. " +
+			"Then run 'systemctl restart kubelet'. If that fails too, drain and reboot the node.",
+		signs: []sign{
+			says("root container |cgroup-root ", "doesn't exist").alone(),
+			says("has some missing paths"),
+			says("mkdir /sys/fs/cgroup", "kubepods", "no such file or directory").at(AtPodCgroup | AtStart),
+		},
+		judge: judgeKubepods,
+	}, {
+		Reason: CgroupControllerMissing, Condition: PodCgroupProblem,
+		Title:   "A cgroup controller that pods need is not available",
+		Mend:    "Enable the controller",
+		Meaning: "The kernel lacks a controller or one of its files, it is not mounted, or it is not handed down to kubepods.",
+		Proof: "The kubelet dies of it, or pods of several workloads fail on a controller's file, or a pod is overdue while kubepods lacks a controller " +
+			"that the root has. It clears when pods start again.",
+		Advice: "Compare /sys/fs/cgroup/cgroup.controllers with the same file in kubepods (on cgroup v1, read /proc/cgroups). Take cgroup_disable off the kernel's " +
+			"command line, or add cgroup_enable=memory; for a rootless or nested node, delegate the controller. Realtime processes block the cpu controller.",
+		signs: []sign{
+			says("requested cgroup controller|controller `", "not available").at(allStages).alone(),
+			says("failed to find subsystem mount for|mountpoint for |missing controllers|Following Cgroup subsystem not mounted|" +
+				"system validation failed|cgroup mountpoint does not exist|failed to find memory cgroup|failed to find cpuset cgroup|" +
+				"cgroup controller not|controller not supported").matching(`(?i)cgroup|subsystem|controller|mountpoint for \w+ not found`).alone(),
+			says("/sys/fs/cgroup").at(allStages).
+				matching(`/(cpu|cpuset|memory|pids|hugetlb|io|blkio)\.[\w.]+\W*: (no such file or directory|permission denied|operation not supported)`),
+			says("for writing: No such file|opening file `").at(allStages).matching("`(cpu|cpuset|memory|pids|hugetlb|io)\\."),
+			says("cgroup.subtree_control|cannot enter cgroupv2").at(allStages),
+		},
+		judge: judgeControllers,
+	}, {
+		Reason: CPUQuotaRejected, Condition: PodCgroupProblem,
+		Title: "The kernel refuses ordinary CPU limits",
+		Mend:  "Upgrade runc and the kubelet",
+		Meaning: "A container's CPU quota is above that of its pod's cgroup, which cgroup v1 forbids. " +
+			"Old versions of runc let systemd round the pod's quota down to a whole percent.",
+		Proof:  "Writing a sane quota fails for pods of several workloads, for sandboxGrace. It clears when those pods run or go.",
+		Advice: "Upgrade runc and the kubelet. Until then, give CPU limits in steps of 10m, and check that no cgroup above kubepods has a CPU quota.",
+		signs:  []sign{says("cpu.cfs_quota_us|cpu.cfs_period_us", "nvalid argument").at(allStages)},
+		judge:  (*trial).widespread,
+	}, {
+		Reason: PodCgroupMissing, Condition: PodCgroupProblem,
+		Title:   "Pods that the kubelet has accepted have no cgroup",
+		Mend:    "Read the kubelet's log and the pods' events",
+		Meaning: "The kubelet makes a pod's cgroup before anything else, within a second or so. It has not, or the cgroup has gone, and no known fault explains it.",
+		Proof: "An admitted pod has no whole cgroup after podCgroupGrace, at two looks, or the runtime finds the cgroups of several workloads gone. " +
+			"It clears when a pod gets its cgroup or the kubelet starts anew.",
+		Advice: "Look at SystemdProblem first. Then read 'journalctl -u kubelet' and 'kubectl describe pod' for a stuck pod. " +
+			"If the log says nothing the kubelet may hang: SIGQUIT makes it log its stacks and exit, and systemd starts it again.",
+		signs: []sign{
+			says("Unit kubepods|Unit kubelet-kubepods|Unit crio-|Unit cri-containerd-", "not found|not loaded").at(allStages).because("systemd has lost their slices"),
+			says("/sys/fs/cgroup", "cgroup.procs|cgroup.controllers|cgroup.freeze", "o such file or directory|no such device").at(allStages).because("they vanished in use"),
+			says("/run/systemd/transient/kubepods", "No such file").because("systemd has lost their slices"),
+			says(stagePhrases()[AtPodCgroup]).at(AtPodCgroup).lastResort(),
+		},
+		judge:  judgeMissing,
+		causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed},
+	}}
+}

@@ -1,0 +1,32 @@
+package diagnose
+
+// The reasons that give an event, and no condition.
+const (
+	PodCgroupsLeaked    Reason = "PodCgroupsLeaked"
+	KubeletLinesDropped Reason = "KubeletLinesDropped"
+)
+
+func eventProblems() []Problem {
+	return []Problem{{
+		Reason:  PodCgroupsLeaked,
+		Title:   "Cgroups outlive their pods",
+		Mend:    "See what holds them",
+		Meaning: "New pods still start. But each leftover slice slows systemd and the kubelet, and may hold a process that should be dead.",
+		Proof:   "A pod's cgroup is still there orphanGrace after the pod has gone, or the kubelet fails to remove one at two tries.",
+		Advice:  "Read cgroup.procs in each for processes that will not die, and look for volumes of the pod that are still mounted. Then run 'systemctl stop' on the slice.",
+		signs: []sign{
+			says("ailed to delete cgroup paths|unable to destroy cgroup paths|waiting for systemd to remove|Failed to remove paths|ailed to remove cgroup|" +
+				"Failed to reduce the CPU values"),
+		},
+		judge: judgeLeaks,
+	}, {
+		Reason:  KubeletLinesDropped,
+		Title:   "journald is dropping the kubelet's lines, so a fault that shows only in its log may be missed",
+		Mend:    "Quieten the kubelet, or raise its rate limit",
+		Meaning: "journald takes about 10,000 lines from a unit in 30 s. It reports a loss only when it takes the next line.",
+		Proof:   "journald has said so in the last ten minutes.",
+		Advice:  "Lower the kubelet's --v, mend what it repeats, or set LogRateLimitBurst= in its unit.",
+		signs:   []sign{says("Suppressed ", "messages from", "kubelet|k3s|rke2").alone()},
+		judge:   judgeDrops,
+	}}
+}

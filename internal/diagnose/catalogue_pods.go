@@ -1,0 +1,8 @@
+package diagnose
+
+// The reasons of SystemPodProblem.
+const (
+	PodAdmissionFailed Reason = "PodAdmissionFailed"
+)
+
+func systemPodProblems() []Problem { return nil }

@@ -1,0 +1,128 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// A Status is a condition's. True is a problem, and Unknown is never healthy.
+type Status string
+
+// The three answers.
+const (
+	True    Status = "True"
+	False   Status = "False"
+	Unknown Status = "Unknown"
+)
+
+// A Verdict is the state of one condition.
+type Verdict struct {
+	Condition Condition `json:"type"`
+	Status    Status    `json:"status"`
+	Reason    Reason    `json:"reason"`
+	Message   string    `json:"message"`
+
+	// Seen is when the evidence last bore it out.
+	Seen time.Time `json:"-"`
+	// Finding is behind a verdict of True. After a restart it is empty.
+	Finding Finding `json:"-"`
+}
+
+// A Diagnosis is all that follows from the evidence.
+type Diagnosis struct {
+	Verdicts []Verdict
+	// Findings include those that give only an event.
+	Findings []Finding
+	// Suspicions are the problems that a look or two more will prove or dismiss.
+	Suspicions []Problem
+}
+
+// Diagnose judges the present. prior holds the last verdicts, since some
+// problems stand until there is evidence of recovery.
+func Diagnose(e Evidence, s Settings, prior []Verdict) Diagnosis {
+	var d Diagnosis
+	t := trial{Evidence: &e, Settings: s, byUID: map[string]*Pod{}, byName: map[string]*Pod{}}
+	for i := range e.Pods.All {
+		pod := &e.Pods.All[i]
+		t.byUID[pod.UID], t.byName[pod.FullName()] = pod, pod
+	}
+	catalogue := Catalogue()
+	for _, problem := range catalogue {
+		if slices.Contains(s.Disabled, problem.Reason) {
+			continue
+		}
+		t.reason, t.prior = problem.Reason, nil
+		if before := verdictOf(prior, problem.Condition); before.Status == True && before.Reason == problem.Reason {
+			t.prior = &before
+		}
+		r := problem.judge(&t)
+		if r.outcome == suspected {
+			d.Suspicions = append(d.Suspicions, problem)
+		}
+		if r.outcome == present {
+			d.Findings = append(d.Findings, problem.finding(r, e.Now))
+		} else if r.outcome != absent && t.prior != nil {
+			d.Findings = append(d.Findings, problem.standing(*t.prior))
+		}
+	}
+	d.Findings = append(Explain(d.Findings), ruleFindings(&e, s)...)
+	for _, condition := range append(builtInConditions(&e), ruleConditions(&e, s)...) {
+		d.Verdicts = append(d.Verdicts, d.verdict(condition, verdictOf(prior, condition.name), &t))
+	}
+	return d
+}
+
+func verdictOf(verdicts []Verdict, condition Condition) Verdict {
+	for _, verdict := range verdicts {
+		if verdict.Condition == condition {
+			return verdict
+		}
+	}
+	return Verdict{}
+}
+
+type conditionInfo struct {
+	name    Condition
+	healthy Reason
+	message string
+	blind   *Blindness
+}
+
+func builtInConditions(e *Evidence) []conditionInfo {
+	var stopped, unheard *Blindness
+	if e.Kubelet.State == "inactive" || e.Kubelet.State == "failed" {
+		stopped = &Blindness{KubeletNotRunning, fmt.Sprintf("%s is %s. See 'systemctl status %[1]s'", e.Kubelet.Unit, e.Kubelet.State)}
+	}
+	if !e.Systemd.Answered {
+		unheard = &Blindness{NotYetConfirmed, "systemd has not answered yet"}
+	}
+	cgroups := "No pod is waiting for its cgroup"
+	if e.Cgroups.Unused {
+		cgroups = "The kubelet makes no pod cgroups (cgroupsPerQOS is false)"
+	}
+	return []conditionInfo{
+		{PodCgroupProblem, "PodCgroupsHealthy", cgroups, cmp.Or(e.Cgroups.Blind, e.Log.Blind, e.Pods.Blind, stopped)},
+		{SystemdProblem, "SystemdHealthy", "systemd answers and makes slices", cmp.Or(e.Systemd.Blind, unheard)},
+		{KubeletSyncProblem, "KubeletSyncHealthy", "The kubelet's log shows no fault of the node's", cmp.Or(e.Log.Blind, stopped)},
+	}
+}
+
+func (d Diagnosis) verdict(c conditionInfo, prior Verdict, t *trial) Verdict {
+	for _, finding := range d.Findings {
+		if finding.Condition == c.name {
+			return Verdict{c.name, True, finding.Reason, finding.Message, cmp.Or(finding.seen, t.Now), finding}
+		}
+	}
+	if c.blind == nil {
+		return Verdict{Condition: c.name, Status: False, Reason: c.healthy, Message: c.message, Seen: t.Now}
+	}
+	// A source that is away for a moment, as in a restart, flips nothing.
+	if prior.Status == False && t.ago(prior.Seen) < t.UnknownGrace {
+		return prior
+	}
+	return Verdict{Condition: c.name, Status: Unknown, Reason: c.blind.Reason, Message: text.Quote(c.blind.Message), Seen: t.Now}
+}

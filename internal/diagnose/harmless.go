@@ -1,0 +1,85 @@
+package diagnose
+
+// Reasons for lines that are no fault of the node's.
+const (
+	containerCrashing Reason = "ContainerCrashing"
+	imageUnavailable  Reason = "ImageUnavailable"
+	badContainerSpec  Reason = "BadContainerSpec"
+	badSandboxSpec    Reason = "BadSandboxSpec"
+	badLimits         Reason = "BadLimits"
+	missingConfig     Reason = "MissingConfig"
+	probeFailing      Reason = "ProbeFailing"
+	volumeFailing     Reason = "VolumeFailing"
+	slowContainer     Reason = "SlowContainerCreation"
+	podSpecDump       Reason = "PodSpecDump"
+
+	startUpNoise Reason = "KubeletStartUp"
+	statsNoise   Reason = "StatisticsUnavailable"
+	cleanUpNoise Reason = "VolumeCleanUp"
+	dnsNoise     Reason = "NameserverLimit"
+	otherNoise   Reason = "UnrelatedService"
+)
+
+// quotePhrases are the words after which a line holds text from a pod's spec
+// or from its output. Nothing from there on counts against the node.
+func quotePhrases() map[Reason]string {
+	return map[Reason]string{
+		containerCrashing: "CrashLoopBackOff|Back-off restarting failed|restarting failed container",
+		imageUnavailable: "ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|ImageInspectError|Failed to apply default image tag|" +
+			"Back-off pulling image|Failed to pull image|failed to pull image|failed to pull and unpack|PullImage|Failed to inspect image|ImageStatus|" +
+			"couldn't parse image|Container image \"|Pulling image|pulled image|Error pulling image|for image \"",
+		badContainerSpec: ` exec: "| exec: \|"exec: "|"exec: \|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
+			"chdir to cwd|error mounting|rootfs_linux.go|: mount `|: cannot stat `|unable to find user|unable to find group|no users found|" +
+			"invalid environment variable|failed to generate spec|failed to generate container|failed to mkdir|no command specified|" +
+			"PostStartHook|PreStopHook|lifecycle hook|postStart hook|PreStop hook|runAsNonRoot|cannot load seccomp profile|apparmor profile|AppArmor profile",
+		badSandboxSpec: "write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|forbidden sysctl|no runtime for \"|failed to find runtime handler|" +
+			"RuntimeClass \"|cannot open hostport|network-attachment-definition|NetworkAttachmentDefinition|parsePodNetwork|" +
+			"failed to construct FQDN|Failed to construct FQDN|sethostname",
+		missingConfig: "CreateContainerConfigError|secret \"|configmap \"|couldn't find key|Couldn't get secret|Couldn't get configMap|references non-existent|" +
+			"persistentvolumeclaim \"|hostPath type check",
+		probeFailing: "Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for \"|Non-running container probed|Exec-Probe|HTTP-Probe",
+		podSpecDump:  "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|Patch status|Failed to update status|failed to patch status",
+	}
+}
+
+// harmlessSigns are tried before the catalogue, which they resemble.
+func harmlessSigns() (known []knownSign) {
+	add := func(scope Scope, reason Reason, signs ...sign) {
+		for _, s := range signs {
+			known = append(known, know(s, reason, scope))
+		}
+	}
+	add(NoiseScope, startUpNoise,
+		says("pleg has yet to be successful|pleg was last seen active 2562047h|runtime status check may not have completed yet"),
+		says("Image garbage collection failed once|invalid capacity 0 on image filesystem|Starting kubelet main sync loop"),
+		says("Registration of the ", "container factory failed").matching(`^[^:]*(crio|docker|containerd|mesos|podman|rkt)|factory failed: [^i]`),
+		says("network is not ready|Container runtime network not ready|Unable to update cni config|node not synced|nodes have not yet been read"),
+		says("failed to sync secret cache|failed to sync configmap cache").at(allStages))
+	add(NoiseScope, statsNoise,
+		says("Failed to get system container stats|Failed to create existing container|Failed to create summary reader|Failed to update stats for container|"+
+			"Partial failure issuing cadvisor|Unable to fetch container log stats|failed to collect filesystem stats|Failed to get the info of the filesystem|"+
+			"Unable to get filesystem|Unable to read memory|Could not retrieve cgroup|Failed to read cgroup"),
+		says("Failed to process watch event").matching(`Status 404|can't find the container|no such file|not found|No such container|no such device`),
+		says("inotify_add_watch", "no such file or directory"))
+	add(NoiseScope, cleanUpNoise, says("orphaned pod|Orphaned pod", "found"), says("Cleaned up orphaned pod volumes"))
+	add(NoiseScope, dnsNoise, says("Nameserver limits|Search Line limits"))
+	add(NoiseScope, otherNoise, says("Failed to activate service").matching(`service '(?:[^o]|org\.[^f]|org\.freedesktop\.[^s])`))
+
+	// 10,000 cores or more, or under the kernel's least quota of 1 ms.
+	const absurdQuota = `write [\\"]*(\d{10,}|\d{1,3})\b`
+	add(WorkloadScope, badLimits,
+		says("read init-p: connection reset|write init-p: broken pipe|read init: connection reset|memory limit too low|OOM-killed|"+
+			"getting the final child's pid from pipe|can't get final child's PID from pipe|Minimum memory limit|memory limit too|"+
+			"unable to set memory limit to|set memory limit|is out of range|numerical result out of range|Numerical result out of range").at(allStages),
+		says("memory.limit_in_bytes|memory.max", "device or resource busy|Device or resource busy|invalid argument").at(allStages),
+		says("cpu.cfs_quota_us|cpu.max", "nvalid argument").at(allStages).matching(absurdQuota),
+		says("kubernetes.io~", "no space left on device").at(allStages))
+	add(WorkloadScope, slowContainer,
+		says("Kubelet may be retrying requests that are timing out|error reserving ctr name|Error: context deadline exceeded").at(Elsewhere|AtContainer))
+	add(WorkloadScope, badContainerSpec, says("argument list too long").at(allStages))
+	// The old line goes on with the probe's command.
+	add(WorkloadScope, probeFailing, says("ExecSync ").matching(`^ExecSync [0-9a-f]+ '`))
+	add(WorkloadScope, volumeFailing, says(stagePhrases()[AtVolume]).at(AtVolume).lastResort())
+	add(WorkloadScope, badContainerSpec, says(stagePhrases()[AtContainer]).at(AtContainer).lastResort())
+	return known
+}

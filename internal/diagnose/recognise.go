@@ -1,0 +1,153 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
+)
+
+// A Scope says whose fault a line reports.
+type Scope string
+
+// The scopes.
+const (
+	NodeScope     Scope = "node"
+	WorkloadScope Scope = "workload"
+	NoiseScope    Scope = "noise"
+)
+
+// A Sighting is a line that was recognised.
+type Sighting struct {
+	Reason Reason
+	Scope  Scope
+	Stage  Stage
+	Cause  string
+	// Enough means that it needs no second line; Vague that it needs many.
+	Enough, Vague bool
+	Pod           kubeletlog.Pod
+	// Text is the line's message, unescaped. Its first Trusted bytes are the
+	// kubelet's and the runtime's own words.
+	Text    string
+	Trusted int
+	// Stamp is the line's own, and Time is when it was received.
+	Stamp, Time time.Time
+}
+
+// A Recogniser tells what the kubelet's lines are about.
+type Recogniser struct {
+	signs   []knownSign
+	phrases phraseSet[clue]
+}
+
+// A clue is what a phrase stands for: one of its fields is set.
+type clue struct {
+	sign  int // index, plus one
+	stage Stage
+	quote Reason
+}
+
+// NewRecogniser knows the catalogue, and the lines that only look like it.
+func NewRecogniser() *Recogniser {
+	r := &Recogniser{signs: harmlessSigns()}
+	for _, problem := range Catalogue() {
+		for _, s := range problem.signs {
+			r.signs = append(r.signs, know(s, problem.Reason, NodeScope))
+		}
+	}
+	for i, s := range r.signs {
+		for phrase := range strings.SplitSeq(s.parts[0], "|") {
+			r.phrases.add(phrase, clue{sign: i + 1})
+		}
+	}
+	for stage, phrases := range stagePhrases() {
+		for phrase := range strings.SplitSeq(phrases, "|") {
+			r.phrases.add(phrase, clue{stage: stage})
+		}
+	}
+	for reason, phrases := range quotePhrases() {
+		for phrase := range strings.SplitSeq(phrases, "|") {
+			r.phrases.add(phrase, clue{quote: reason})
+		}
+	}
+	return r
+}
+
+// stagePhrases are the words with which the kubelet opens each kind of error.
+func stagePhrases() map[Stage]string {
+	return map[Stage]string{
+		AtPodCgroup: "failed to ensure that the pod|unable to ensure pod container exists|cgroups exist and are correctly applied|failed to create container for [",
+		AtStart: "Failed to start ContainerManager|failed to run Kubelet|Failed to run kubelet|Failed to start cAdvisor|command failed: failed to|" +
+			"Error: failed to run Kubelet|kubelet exited",
+		AtSandbox: "CreatePodSandbox|RunPodSandbox|Failed to create sandbox|Failed to create pod sandbox|Failed create pod sandbox|FailedCreatePodSandBox",
+		AtVolume:  "MountVolume.|UnmountVolume.|Unable to attach or mount|Unable to mount volumes|Operation for \"|unmounted volumes=|FailedMount",
+		AtContainer: "StartContainer|CreateContainer|ontainer start failed|start failed in pod|RunContainerError|Error: failed to start container|" +
+			"Error: failed to create containerd|Error: container create failed|Error: Error response from daemon",
+	}
+}
+
+// Recognise reads a record. It looks for a node's fault only in the words that
+// come before any that a pod's author could have written.
+func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {
+	text := subject(record)
+	s := Sighting{Stage: Elsewhere, Pod: record.Pod, Text: text, Trusted: len(text), Stamp: record.Time}
+	stageAt, candidates := len(text), make([]int, 0, 16)
+	var quote Reason
+	r.phrases.find(text, func(at int, c clue) {
+		switch {
+		case c.sign != 0:
+			candidates = append(candidates, c.sign-1)
+		case c.stage != 0 && at < stageAt:
+			s.Stage, stageAt = c.stage, at
+		case c.quote != "" && at < s.Trusted:
+			quote, s.Trusted = c.quote, at
+		}
+	})
+	// In a whole record these two stages are proved by the first words.
+	if stageAt >= s.Trusted || record.Severity != 0 && stageAt > 0 && s.Stage&(AtStart|AtPodCgroup) != 0 {
+		s.Stage = Elsewhere
+	}
+	if record.Severity == 'F' {
+		s.Stage = AtStart
+	}
+	slices.Sort(candidates)
+	var best *knownSign
+	for _, i := range slices.Compact(candidates) {
+		known := &r.signs[i]
+		// A vague sign gives way to any other, and to a quotation.
+		if (!known.vague || best == nil && quote == "") && known.in(text[:s.Trusted], s.Stage) {
+			if best = known; !known.vague {
+				break
+			}
+		}
+	}
+	switch {
+	case best != nil:
+		s.Reason, s.Scope, s.Cause, s.Vague = best.reason, best.scope, best.cause, best.vague
+		// The same words in a line of unknown shape may be a quotation.
+		s.Enough = best.enough && (s.Stage != Elsewhere || record.Severity == 0 || stageAt == len(text)) || s.Stage == AtStart && !best.vague
+	case quote != "" && quote != podSpecDump:
+		s.Reason, s.Scope = quote, WorkloadScope
+	default:
+		return s, false
+	}
+	return s, true
+}
+
+// subject returns the part of a record that says what went wrong.
+func subject(record kubeletlog.Record) string {
+	if record.IsSyncError() || record.Message == "Event occurred" {
+		return record.Err
+	}
+	if record.Err != "" {
+		return record.Message + ": " + record.Err
+	}
+	// Event(v1.ObjectReference{...}): type: 'Warning' reason: 'Failed' MESSAGE
+	if strings.HasPrefix(record.Message, "Event(v1.ObjectReference{") {
+		_, reason, _ := strings.Cut(record.Message, " reason: '")
+		_, message, _ := strings.Cut(reason, "' ")
+		return message
+	}
+	return record.Message
+}

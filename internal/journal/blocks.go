@@ -1,0 +1,75 @@
+package journal
+
+import (
+	"errors"
+	"io"
+)
+
+const (
+	blockSize  = 16 << 10
+	blockCount = 32
+	maxOffset  = 1 << 48
+)
+
+// blocks spares a system call for each of the many small objects in a file.
+type blocks struct {
+	r       io.ReaderAt
+	slots   [blockCount]block
+	scratch []byte
+}
+
+type block struct {
+	start uint64
+	data  []byte
+}
+
+// forget drops what was read, since journald may have written over it.
+func (b *blocks) forget() {
+	for i := range b.slots {
+		b.slots[i].data = b.slots[i].data[:0]
+	}
+	if cap(b.scratch) > 4*blockSize {
+		b.scratch = nil
+	}
+}
+
+// read returns bytes that are good until the next read.
+func (b *blocks) read(offset uint64, n int) ([]byte, error) {
+	within := int(offset % blockSize)
+	if within+n > blockSize || offset > maxOffset {
+		if cap(b.scratch) < n {
+			b.scratch = make([]byte, n)
+		}
+		return b.scratch[:n], b.readInto(b.scratch[:n], offset)
+	}
+	slot, start := &b.slots[offset/blockSize%blockCount], offset-uint64(within)
+	if slot.start != start || len(slot.data) < within+n {
+		if slot.data == nil {
+			slot.data = make([]byte, blockSize)
+		}
+		got, err := b.r.ReadAt(slot.data[:blockSize], int64(start))
+		slot.start, slot.data = start, slot.data[:got]
+		if got < within+n {
+			return nil, shortRead(err, offset)
+		}
+	}
+	return slot.data[within : within+n], nil
+}
+
+// readInto goes past the cache.
+func (b *blocks) readInto(into []byte, offset uint64) error {
+	if offset > maxOffset {
+		return damaged("a bad offset", offset)
+	}
+	if got, err := b.r.ReadAt(into, int64(offset)); got < len(into) {
+		return shortRead(err, offset)
+	}
+	return nil
+}
+
+func shortRead(err error, offset uint64) error {
+	if errors.Is(err, io.EOF) {
+		return damaged("cut off", offset)
+	}
+	return err
+}

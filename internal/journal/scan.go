@@ -1,0 +1,58 @@
+package journal
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+)
+
+// Scan gives see every entry of one file that want accepts. want sees an entry
+// before its long fields are unpacked.
+//
+// It goes by the objects and not by the indexes, so it reads past damage. It
+// then returns an error that says what it could not read.
+func Scan(r io.ReaderAt, want func(Entry) bool, see func(Entry)) error {
+	f := newFile(r, &codecs{})
+	if err := f.readHeader(); err != nil {
+		return err
+	}
+	var read uint64
+	var firstDamage error
+	note := func(err error) { firstDamage = cmp.Or(firstDamage, err) }
+	for offset, lost := f.header.size, false; offset <= f.header.lastObject; {
+		b, err := f.read(offset, objectHeaderSize)
+		if err != nil {
+			note(err)
+			break
+		}
+		kind, size := b[0], u64(b, 8)
+		// Bytes 2 to 7 are reserved, and zero.
+		plausible := kind >= objectData && kind <= objectLast && u64(b, 0)>>16 == 0 && size >= objectHeaderSize &&
+			(offset == f.header.lastObject || size <= f.header.lastObject-offset)
+		// After damage, only an entry that reads whole shows the way back.
+		if !plausible || lost && kind != objectEntry {
+			if !lost {
+				note(damaged("no object", offset))
+			}
+			offset, lost = offset+8, true
+			continue
+		}
+		if kind == objectEntry {
+			e, wanted, err := f.entry(offset, want)
+			if err != nil {
+				note(err)
+				offset, lost = offset+8, true
+				continue
+			}
+			if read, lost = read+1, false; wanted {
+				see(e)
+			}
+		}
+		offset += (min(size, maxOffset) + 7) &^ 7
+	}
+	// A file that was copied in mid-write may end in half an entry.
+	if read >= f.header.entries {
+		return nil
+	}
+	return fmt.Errorf("%d of %d entries could not be read: %w", f.header.entries-read, f.header.entries, cmp.Or(firstDamage, ErrDamaged))
+}

@@ -1,0 +1,113 @@
+package journal
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// A tail is one file that is being followed.
+type tail struct {
+	*file
+	handle  *os.File
+	root    int
+	watches []fieldWatch
+	cursors []*cursor
+
+	// finished means that journald writes to it no more.
+	finished bool
+	listed   bool
+	err      error
+
+	// The next entry, where offset is not zero.
+	offset uint64
+	head   Entry
+}
+
+func (t *tail) problem() error { return fmt.Errorf("%s: %w", t.handle.Name(), t.err) }
+
+// snapshot fixes how far this poll reads. The counts come first, so that all
+// they count is in the file by the time it is read.
+func (t *tail) snapshot(boot ID, recent func(Entry) bool) error {
+	t.offset = 0
+	t.forget()
+	err := t.readHeader()
+	// journald renames a file that it finds unclean, and leaves its state.
+	t.finished = t.header.archived || !t.listed || strings.HasSuffix(t.handle.Name(), "~")
+	if t.header.id != (ID{}) && t.header.lastBoot != boot {
+		return nil // Whatever its flags.
+	}
+	if err != nil || t.finished && !recent(Entry{Boot: boot, Monotonic: t.header.lastMonotonic}) {
+		return err
+	}
+	for i := range t.watches {
+		found, err := t.newValues(&t.watches[i])
+		if err != nil {
+			return err
+		}
+		for _, offset := range found {
+			t.cursors = append(t.cursors, &cursor{offset: offset})
+		}
+	}
+	t.forget()
+	for _, c := range t.cursors {
+		if c.data, err = t.data(c.offset); err != nil {
+			return err
+		}
+		// The count is written last, and one read may see it and not the rest.
+		t.forget()
+		linked, err := t.data(c.offset)
+		if err != nil {
+			return err
+		}
+		c.data.firstEntry, c.data.firstArray = linked.firstEntry, linked.firstArray
+	}
+	t.forget()
+	for _, c := range t.cursors {
+		if c.next == 0 {
+			if err := t.seek(c, recent); err != nil {
+				return err
+			}
+		}
+	}
+	return t.advance()
+}
+
+// advance steps past the entry at t.offset, which several cursors may share.
+func (t *tail) advance() error {
+	passed := t.offset
+	t.offset = 0
+	for _, c := range t.cursors {
+		for ; c.next < c.data.entries; c.next++ {
+			offset, err := t.entryAt(c, c.next)
+			if err != nil {
+				t.offset = 0
+				return err
+			}
+			if offset > passed {
+				if t.offset == 0 || offset < t.offset {
+					t.offset = offset
+				}
+				break
+			}
+		}
+	}
+	if t.offset != 0 {
+		// A bad entry sorts first, and is then counted as unreadable.
+		t.head, _, _ = t.entryHead(t.offset)
+	}
+	return nil
+}
+
+// before orders the next entries of two files. The lines of one write share a
+// time, so /run goes before its copy, and a rotated file before the next.
+func (t *tail) before(other *tail) bool {
+	switch {
+	case t.head.Monotonic != other.head.Monotonic:
+		return t.head.Monotonic < other.head.Monotonic
+	case t.root != other.root:
+		return t.root < other.root
+	default:
+		return t.header.firstSequence < other.header.firstSequence
+	}
+}

@@ -1,0 +1,129 @@
+// Package kube is all of the agent's traffic with the API server. It uses no
+// discovery and no clientset, which would cost a node 10 MB.
+package kube
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// requestTimeout bounds every request but a watch.
+const requestTimeout = 10 * time.Second
+
+// ErrNoConfig means that there is no kubeconfig, and that this is no pod.
+var ErrNoConfig = errors.New("no way to reach the API server: give --kubeconfig, or run in a pod with a service account")
+
+// Config loads a kubeconfig, or else the pod's service account. A server, if
+// given, replaces the address in either.
+func Config(kubeconfig, server string) (*rest.Config, error) {
+	if address, err := url.Parse(server); server != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
+		return nil, fmt.Errorf("--api-server=%q is not an https URL: write it as https://HOST:PORT", server)
+	}
+	if kubeconfig != "" {
+		file, err := clientcmd.LoadFromFile(kubeconfig)
+		if err == nil {
+			err = clientcmd.ResolveLocalPaths(file)
+		}
+		var config *rest.Config
+		if err == nil {
+			overrides := &clientcmd.ConfigOverrides{}
+			overrides.ClusterInfo.Server = server
+			config, err = clientcmd.NewDefaultClientConfig(*file, overrides).ClientConfig()
+		}
+		if clientcmd.IsEmptyConfig(err) {
+			err = errors.New("it names no cluster")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the kubeconfig %s (%w): give --kubeconfig a file that kubectl accepts", kubeconfig, err)
+		}
+		return config, nil
+	}
+	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	if _, err := os.Stat(account + "token"); err != nil {
+		return nil, ErrNoConfig
+	}
+	if server != "" {
+		return &rest.Config{Host: server, BearerTokenFile: account + "token", TLSClientConfig: rest.TLSClientConfig{CAFile: account + "ca.crt"}}, nil
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, fmt.Errorf("%w: give --api-server", err)
+	}
+	return config, nil
+}
+
+// A Client speaks for one node.
+type Client struct {
+	node       string
+	core       *rest.RESTClient
+	leases     *rest.RESTClient
+	parameters runtime.ParameterCodec
+}
+
+// NewClient does not yet connect.
+func NewClient(config *rest.Config, node string) (*Client, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.UserAgent = component
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the API server's credentials: %w", err)
+	}
+	c := &Client{node: node, parameters: runtime.NewParameterCodec(scheme)}
+	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	if c.core, err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	config.APIPath, config.GroupVersion = "/apis", &coordinationv1.SchemeGroupVersion
+	c.leases, err = rest.RESTClientForConfigAndClient(config, transport)
+	return c, err
+}
+
+// component names the agent in events and in the API server's audit log.
+const component = "nodeagent"
+
+// explain adds the mend to an error from a request that needs this permission.
+func explain(err error, permission string) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("the API server refuses to let the agent %s: grant that in its role: %w", permission, err)
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("the API server does not accept the agent's credentials: renew them: %w", err)
+	case Unreachable(err):
+		return fmt.Errorf("cannot reach the API server to %s: check it, and --api-server: %w", permission, err)
+	default:
+		return fmt.Errorf("cannot %s: %w", permission, err)
+	}
+}
+
+// Unreachable reports whether no API server answered. One that refuses or
+// throttles has answered.
+func Unreachable(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		code := status.ErrStatus.Code
+		return code >= 502 && code <= 504 // From a load balancer with nothing behind it.
+	}
+	_, failed := errors.AsType[*url.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return failed && !untrusted && !strings.Contains(err.Error(), "remote error: tls")
+}

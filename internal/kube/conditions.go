@@ -1,0 +1,138 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+)
+
+// RuleConditionsAnnotation lists the conditions that the user's rules own, so
+// that a later agent can remove those that it has no rule for.
+const RuleConditionsAnnotation = "nodeagent/rule-conditions"
+
+// A statusPatch merges by type, and so leaves others' conditions alone.
+type statusPatch struct {
+	Metadata struct {
+		Annotations map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata,omitzero"`
+	Status struct {
+		Conditions []conditionPatch `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+type conditionPatch struct {
+	Type       string      `json:"type"`
+	Directive  string      `json:"$patch,omitempty"`
+	Status     string      `json:"status,omitempty"`
+	Reason     string      `json:"reason,omitempty"`
+	Message    string      `json:"message,omitempty"`
+	Heartbeat  metav1.Time `json:"lastHeartbeatTime,omitzero"`
+	Transition metav1.Time `json:"lastTransitionTime,omitzero"`
+}
+
+func (p *statusPatch) annotate(key, value string) {
+	if p.Metadata.Annotations == nil {
+		p.Metadata.Annotations = map[string]*string{}
+	}
+	if p.Metadata.Annotations[key] = &value; value == "" {
+		p.Metadata.Annotations[key] = nil
+	}
+}
+
+func (c *Client) patchStatus(ctx context.Context, patch statusPatch) (*corev1.Node, error) {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	node := &corev1.Node{}
+	err = c.core.Patch(types.StrategicMergePatchType).Resource("nodes").Name(c.node).SubResource("status").
+		Timeout(requestTimeout).Body(body).Do(ctx).Into(node)
+	return node, explain(err, "patch nodes/status")
+}
+
+func (r *Reporter) writeConditions(ctx context.Context) (wrote bool, err error) {
+	node, err := r.view.Node()
+	// Without the node a patch would reset its transition times. But one that
+	// may not be read must still be told so.
+	if node == nil && !refused(err) {
+		return false, err
+	}
+	now := time.Now()
+	patch, due := r.plan(node, now)
+	if !due {
+		return false, nil
+	}
+	if node, err = r.view.client.patchStatus(ctx, patch); err != nil {
+		return false, err
+	}
+	r.nextBeat = now.Add(wait.Jitter(r.Heartbeat, 0.2))
+	r.view.mu.Lock()
+	defer r.view.mu.Unlock()
+	r.view.putNode(node)
+	return true, nil
+}
+
+// plan builds the patch, and says whether it is worth sending. A change of
+// message alone waits for the heartbeat.
+func (r *Reporter) plan(node *corev1.Node, now time.Time) (patch statusPatch, due bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.conditions) == 0 {
+		return patch, false
+	}
+	if node == nil {
+		node = &corev1.Node{}
+	}
+	if r.nextBeat.IsZero() {
+		lastBeat := conditionOf(node, string(r.conditions[0].Condition)).LastHeartbeatTime.Time
+		r.nextBeat = now.Add(wait.Jitter(r.Heartbeat, 0.2) - max(0, now.Sub(lastBeat)))
+	}
+	due = !now.Before(r.nextBeat)
+	for _, c := range r.conditions {
+		shown := conditionOf(node, string(c.Condition))
+		r.inherit(c, shown, now)
+		due = due || string(shown.Status) != string(c.Status) || shown.Reason != string(c.Reason)
+		patch.Status.Conditions = append(patch.Status.Conditions, conditionPatch{
+			Type: string(c.Condition), Status: string(c.Status), Reason: string(c.Reason), Message: c.Message,
+			Heartbeat: metav1.NewTime(now), Transition: metav1.NewTime(c.since),
+		})
+	}
+	for name := range strings.SplitSeq(node.Annotations[RuleConditionsAnnotation], ",") {
+		if name != "" && !slices.Contains(r.fromRules, name) && !diagnose.Reserved(diagnose.Condition(name)) {
+			patch.Status.Conditions = append(patch.Status.Conditions, conditionPatch{Type: name, Directive: "delete"})
+		}
+	}
+	r.annotations[RuleConditionsAnnotation] = strings.Join(r.fromRules, ",")
+	for key, value := range r.annotations {
+		if node.Annotations[key] != value {
+			patch.annotate(key, value)
+			due = true
+		}
+	}
+	return patch, due
+}
+
+// inherit carries on from the agent that wrote the condition before this one.
+func (r *Reporter) inherit(c *condition, shown corev1.NodeCondition, now time.Time) {
+	if c.first == nil {
+		return
+	}
+	if string(shown.Status) == string(c.Status) && !shown.LastTransitionTime.IsZero() {
+		c.since = shown.LastTransitionTime.Time
+	}
+	before := diagnose.Verdict{Status: diagnose.Status(shown.Status), Reason: diagnose.Reason(shown.Reason)}
+	// What it said while it could not yet see the node is not news.
+	if c.first.Status != diagnose.Unknown || c.Status == diagnose.Unknown {
+		r.announce(before, *c.first, now)
+	}
+	c.first = nil
+}

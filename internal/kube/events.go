@@ -1,0 +1,100 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// An Event is about the node.
+type Event struct {
+	Warning bool
+	Reason  string
+	Message string
+	Time    time.Time
+
+	name string
+}
+
+// maxQueuedEvents bounds what waits for an API server that is away.
+const maxQueuedEvents = 50
+
+// Emit sends an event, once, as soon as the API server takes it. client-go's
+// recorder would drop some, as its rate limit is shared by all reasons.
+func (r *Reporter) Emit(event Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queue(event)
+	r.nudge()
+}
+
+func (r *Reporter) queue(event Event) {
+	event.name = fmt.Sprintf("%.200s.%x", r.view.client.node, time.Now().UnixNano())
+	r.events = append(r.events[max(0, len(r.events)+1-maxQueuedEvents):], event)
+}
+
+// announce queues the event for a change of status or reason.
+func (r *Reporter) announce(before, now diagnose.Verdict, at time.Time) {
+	event := Event{Warning: now.Status != diagnose.False, Reason: string(now.Reason), Message: now.Message, Time: at}
+	switch {
+	case before.Status == now.Status && before.Reason == now.Reason:
+		return
+	case now.Status == diagnose.Unknown:
+		event.Message = fmt.Sprintf("%s is Unknown: %s", now.Condition, now.Message)
+	case now.Status == diagnose.False && before.Status == diagnose.True:
+		event.Message = fmt.Sprintf("%s has cleared. %s", before.Reason, now.Message)
+	case now.Status == diagnose.False && before.Status != diagnose.Unknown:
+		return
+	}
+	r.queue(event)
+}
+
+func (r *Reporter) sendEvents(ctx context.Context) error {
+	for {
+		r.mu.Lock()
+		if len(r.events) == 0 {
+			r.mu.Unlock()
+			return nil
+		}
+		event := r.events[0]
+		r.mu.Unlock()
+		err := r.view.client.createEvent(ctx, event)
+		if err != nil && !refused(err) {
+			return err
+		}
+		r.mu.Lock()
+		r.events = slices.DeleteFunc(r.events, func(queued Event) bool { return queued.name == event.name })
+		r.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Client) createEvent(ctx context.Context, event Event) error {
+	object := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: event.name},
+		// 'describe node' shows an event only if it has a UID, and takes the name for one.
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.node, UID: types.UID(c.node)},
+		Source:         corev1.EventSource{Component: component, Host: c.node},
+		Type:           corev1.EventTypeNormal, Reason: event.Reason, Message: text.Clip(event.Message, 1024),
+		FirstTimestamp: metav1.NewTime(event.Time), LastTimestamp: metav1.NewTime(event.Time), Count: 1,
+	}
+	if event.Warning {
+		object.Type = corev1.EventTypeWarning
+	}
+	err := c.core.Post().Namespace(metav1.NamespaceDefault).Resource("events").Timeout(requestTimeout).Body(object).Do(ctx).Error()
+	if apierrors.IsAlreadyExists(err) {
+		return nil // The reply to the last try was lost.
+	}
+	return explain(err, "create events in the default namespace")
+}

@@ -1,0 +1,148 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+)
+
+// A Reporter is the one writer of the agent's conditions and events. It
+// coalesces, retries and heartbeats, and never holds up its caller.
+type Reporter struct {
+	// Heartbeat is the least time between writes while nothing changes.
+	Heartbeat time.Duration
+
+	view *View
+	log  *zap.Logger
+	wake chan struct{}
+
+	mu         sync.Mutex
+	conditions []*condition
+	// fromRules are the conditions that go when their rules do.
+	fromRules   []string
+	annotations map[string]string
+	events      []Event
+	lastErr     error
+
+	nextBeat time.Time
+}
+
+// A condition is a verdict with its history.
+type condition struct {
+	diagnose.Verdict
+	since time.Time
+	// first is the verdict that this process began with, until it has been
+	// compared with what the node says.
+	first *diagnose.Verdict
+}
+
+// NewReporter returns a Reporter for the view's node.
+func NewReporter(view *View, log *zap.Logger) *Reporter {
+	return &Reporter{Heartbeat: 5 * time.Minute, view: view, log: log, wake: make(chan struct{}, 1), annotations: map[string]string{}, lastErr: errors.New("nothing has been reported yet")}
+}
+
+// Publish makes these the agent's conditions.
+func (r *Reporter) Publish(verdicts []diagnose.Verdict, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.conditions
+	r.conditions, r.fromRules = nil, nil
+	for _, verdict := range verdicts {
+		c := &condition{Verdict: verdict, since: now, first: &verdict}
+		if at := slices.IndexFunc(before, func(c *condition) bool { return c.Condition == verdict.Condition }); at >= 0 {
+			c = before[at]
+			r.announce(c.Verdict, verdict, now)
+			if c.Status != verdict.Status {
+				c.since = now
+			}
+			c.Verdict = verdict
+		}
+		r.conditions = append(r.conditions, c)
+		if !diagnose.BuiltIn(verdict.Condition) {
+			r.fromRules = append(r.fromRules, string(verdict.Condition))
+		}
+	}
+	r.nudge()
+}
+
+// Annotate keeps an annotation on the node, or off it if the value is empty.
+func (r *Reporter) Annotate(key, value string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.annotations[key] = value
+	r.nudge()
+}
+
+func (r *Reporter) nudge() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Err says why the node does not show the latest verdicts, if it does not.
+func (r *Reporter) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lastErr
+}
+
+// Run writes until ctx ends, and then tries once to send what is left.
+func (r *Reporter) Run(ctx context.Context) {
+	defer func() {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_ = r.sendEvents(last)
+	}()
+	// The floor on the pause also tames a fight with another writer.
+	const floor = 100 * time.Millisecond
+	pause, failure := floor, ""
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.wake:
+		}
+		wrote, conditionsErr := r.writeConditions(ctx)
+		r.mu.Lock()
+		r.lastErr = conditionsErr
+		r.mu.Unlock()
+		err := errors.Join(conditionsErr, r.sendEvents(ctx))
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			if err.Error() != failure {
+				r.log.Warn("cannot report, and will keep trying", zap.Error(err))
+			}
+			failure = err.Error()
+			r.nudge()
+		case failure != "":
+			r.log.Info("reporting again")
+			failure, pause = "", floor
+		case !wrote:
+			pause = floor
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait.Jitter(pause, 0.5)):
+		}
+		if pause = min(2*pause, 20*time.Second); err == nil {
+			pause = min(pause, 5*time.Second)
+		}
+	}
+}
+
+// refused reports whether trying again later would only get the same answer.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}

@@ -1,0 +1,24 @@
+//go:build linux
+
+package observe
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A bootClock turns systemd's monotonic times into Go's. The results keep Go's
+// own monotonic reading, so a step of the wall clock does not move them.
+type bootClock struct {
+	now    time.Time
+	uptime time.Duration
+}
+
+func readBootClock() bootClock {
+	var spec unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &spec) // It fails only for an unknown clock.
+	return bootClock{time.Now(), time.Duration(spec.Nano())}
+}
+
+func (c bootClock) at(monotonic time.Duration) time.Time { return c.now.Add(monotonic - c.uptime) }

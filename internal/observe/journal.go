@@ -1,0 +1,119 @@
+//go:build linux
+
+package observe
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/journal"
+)
+
+const journaldUnit = "systemd-journald.service"
+
+// A journalReader feeds a logSource from the journal.
+type journalReader struct {
+	source   *logSource
+	follower *journal.Follower
+	matches  []journal.Match
+	units    []string
+	// reached is the time of the last entry read.
+	reached time.Duration
+	run     string
+	// split means that the kubelet's last line goes on in its next entry.
+	split bool
+}
+
+func (r *journalReader) close() {
+	if r.follower != nil {
+		r.follower.Close()
+	}
+}
+
+func (r *journalReader) folders() []string {
+	if r.follower == nil {
+		return nil
+	}
+	return r.follower.Folders()
+}
+
+func (r *journalReader) poll(ctx context.Context) error {
+	clock := readBootClock()
+	if err := r.follow(clock); err != nil {
+		return err
+	}
+	count := 0
+	// Once all is read the reader is behind by nothing, however late it was.
+	defer func() { r.source.lag.Store(min(r.source.lag.Load(), int64(time.Since(clock.now)+lookEvery))) }()
+	r.source.lag.Store(0)
+	return r.follower.Poll(ctx, func(e journal.Entry) {
+		at := clock.at(e.Monotonic)
+		if count++; count%256 == 1 {
+			r.source.heard.Store(int64(time.Since(r.source.began)))
+			if at.After(r.source.began) {
+				r.source.lag.Store(int64(time.Since(at)))
+			}
+		}
+		r.reached = e.Monotonic
+		r.see(e, at)
+	})
+}
+
+// follow starts to follow, and starts again where it was if the rules have
+// changed what is to be read.
+func (r *journalReader) follow(clock bootClock) error {
+	options := r.source.options
+	if r.units = options.kubeletUnits(); r.source.fromFile() {
+		r.units = nil
+	}
+	matches := append(r.source.rules.matches(), journal.Match{Field: "_SYSTEMD_UNIT", Values: append(slices.Clone(r.units), journaldUnit)})
+	if r.follower != nil && reflect.DeepEqual(matches, r.matches) {
+		return nil
+	}
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	var boot journal.ID
+	if err == nil {
+		_, err = hex.Decode(boot[:], bytes.ReplaceAll(bytes.TrimSpace(id), []byte("-"), nil))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot tell which boot this is: %w", err)
+	}
+	r.close()
+	since := max(clock.uptime-options.Lookback, r.reached+time.Microsecond)
+	r.follower, r.matches = journal.Follow(journal.Options{HostRoot: options.HostRoot, Boot: boot, Since: since, Matches: matches}), matches
+	return nil
+}
+
+func (r *journalReader) see(e journal.Entry, at time.Time) {
+	fromKubelet := slices.Contains(r.units, e.Unit)
+	r.source.rules.see(e.Unit, e.Identifier, fromKubelet, e.Message, at)
+	if e.Unit == journaldUnit {
+		var lines int
+		var unit string
+		if _, err := fmt.Sscanf(e.Message, "Suppressed %d messages from %s", &lines, &unit); err == nil && slices.Contains(r.units, path.Base(unit)) {
+			r.source.dropped(lines, at)
+		}
+	}
+	if !fromKubelet {
+		return
+	}
+	// Before systemd 232 there are no invocation IDs.
+	if run := cmp.Or(e.Invocation, e.PID); run != r.run {
+		r.source.stream.flush()
+		r.source.enter(run, at)
+		r.run, r.split = run, false
+	}
+	// The rest of a long line could start with anything, a false header too.
+	if !r.split {
+		r.source.stream.add(e.Message, at)
+	}
+	r.split = e.Split
+}

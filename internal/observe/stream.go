@@ -1,0 +1,50 @@
+//go:build linux
+
+package observe
+
+import (
+	"time"
+
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
+)
+
+// burst is the longest gap between the lines of one record, which the kubelet
+// writes at once.
+const burst = time.Second
+
+// A kubeletStream makes records of the kubelet's lines. A line with no header
+// is dropped: it can only be the rest of some text that was quoted.
+type kubeletStream struct {
+	record func(kubeletlog.Record, time.Time)
+
+	joiner  kubeletlog.Joiner
+	last    time.Time
+	pending bool
+}
+
+func (k *kubeletStream) add(line string, at time.Time) {
+	k.idle(at)
+	k.last, k.pending = at, true
+	k.joiner.Add(line, k.emit)
+}
+
+// idle ends a record whose last line never came.
+func (k *kubeletStream) idle(now time.Time) {
+	if k.pending && now.Sub(k.last) > burst {
+		k.flush()
+	}
+}
+
+func (k *kubeletStream) flush() {
+	k.joiner.Flush(k.emit)
+	k.pending = false
+}
+
+func (k *kubeletStream) open() bool { return k.pending }
+
+func (k *kubeletStream) emit(text string) {
+	k.pending = false
+	if record, ok := kubeletlog.Parse(text); ok {
+		k.record(record, k.last)
+	}
+}
