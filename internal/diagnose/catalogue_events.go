@@ -3,6 +3,7 @@ package diagnose
 // The reasons that give an event, and no condition.
 const (
 	PodCgroupsLeaked    Reason = "PodCgroupsLeaked"
+	PodRejected         Reason = "PodRejected"
 	KubeletLinesDropped Reason = "KubeletLinesDropped"
 )
 
@@ -19,6 +20,14 @@ func eventProblems() []Problem {
 				"Failed to reduce the CPU values"),
 		},
 		judge: judgeLeaks,
+	}, {
+		Reason:  PodRejected,
+		Title:   "The kubelet refused an ordinary pod",
+		Mend:    "Delete the Failed pod",
+		Meaning: "The scheduler, or the pod's own nodeName, put it where the kubelet found no room or no match. Its owner makes another.",
+		Proof:   "A pod that is no system pod is Failed with a reason of admission, and is younger than rejectionAge.",
+		Advice:  "Delete the Failed pod. If it keeps happening, see what the scheduler does not count: static pods, devices, or pods that name their node.",
+		judge:   func(t *trial) ruling { return t.rejections(false) },
 	}, {
 		Reason:  KubeletLinesDropped,
 		Title:   "journald is dropping the kubelet's lines, so a fault that shows only in its log may be missed",

@@ -104,11 +104,15 @@ func builtInConditions(e *Evidence) []conditionInfo {
 	if e.Cgroups.Unused {
 		cgroups = "The kubelet makes no pod cgroups (cgroupsPerQOS is false)"
 	}
-	return []conditionInfo{
+	conditions := []conditionInfo{
 		{PodCgroupProblem, "PodCgroupsHealthy", cgroups, cmp.Or(e.Cgroups.Blind, e.Log.Blind, e.Pods.Blind, stopped)},
 		{SystemdProblem, "SystemdHealthy", "systemd answers and makes slices", cmp.Or(e.Systemd.Blind, unheard)},
 		{KubeletSyncProblem, "KubeletSyncHealthy", "The kubelet's log shows no fault of the node's", cmp.Or(e.Log.Blind, stopped)},
 	}
+	if e.Pods.Known || e.Pods.Blind != nil {
+		conditions = append(conditions, conditionInfo{SystemPodProblem, "SystemPodsHealthy", "No system pod is crashing, churning or refused", e.Pods.Blind})
+	}
+	return conditions
 }
 
 func (d Diagnosis) verdict(c conditionInfo, prior Verdict, t *trial) Verdict {

@@ -40,9 +40,10 @@ func (p Problem) finding(r ruling, now time.Time) Finding {
 	}
 	f.Message = p.Title
 	if r.detail != "" {
-		f.Message += ": " + text.Clip(text.Escape(r.detail), 200)
+		f.Message += ": " + text.Clip(text.Escape(r.detail), 400)
 	}
-	if len(f.Pods) > 0 {
+	// These name their pods in the detail.
+	if len(f.Pods) > 0 && p.Condition != SystemPodProblem && p.Condition != "" {
 		f.Message += stuckHeading + text.Clip(text.List(f.Pods, podsInALine), 400)
 	}
 	f.Message += ". " + mend + "."
@@ -81,3 +82,6 @@ func Explain(findings []Finding) (explained []Finding) {
 	}
 	return explained
 }
+
+// AtStart reports whether the kubelet dies of the problem at every start.
+func (f Finding) AtStart() bool { return f.atStart }

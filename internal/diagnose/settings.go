@@ -1,6 +1,10 @@
 package diagnose
 
-import "time"
+import (
+	"path"
+	"slices"
+	"time"
+)
 
 // Thresholds say how bad, and for how long, a thing must be to be a problem.
 type Thresholds struct {
@@ -10,6 +14,10 @@ type Thresholds struct {
 	SandboxGrace   time.Duration `yaml:"sandboxGrace"`
 	UnknownGrace   time.Duration `yaml:"unknownGrace"`
 	OrphanGrace    time.Duration `yaml:"orphanGrace"`
+	RejectionAge   time.Duration `yaml:"rejectionAge"`
+	ChurnWindow    time.Duration `yaml:"churnWindow"`
+	Replacements   int           `yaml:"replacements"`
+	PodRestarts    int           `yaml:"podRestarts"`
 	Owners         int           `yaml:"owners"`
 	KubeletCrashes int           `yaml:"kubeletCrashes"`
 	MaxUnits       int           `yaml:"maxUnits"`
@@ -21,17 +29,39 @@ type Settings struct {
 	Thresholds
 	Disabled []Reason
 	Rules    []Rule
+	System   SystemPods
+}
+
+// SystemPods says which pods the cluster itself depends on.
+type SystemPods struct {
+	// Namespaces may hold a * for any text.
+	Namespaces      []string `yaml:"namespaces"`
+	PriorityClasses []string `yaml:"priorityClasses"`
+	Static          bool     `yaml:"static"`
+}
+
+// Includes reports whether the pod is a system pod.
+func (s SystemPods) Includes(pod Pod) bool {
+	return s.Static && pod.Static || slices.Contains(s.PriorityClasses, pod.PriorityClass) || slices.ContainsFunc(s.Namespaces, func(pattern string) bool {
+		matches, _ := path.Match(pattern, pod.Namespace) // The config's loader refuses a bad one.
+		return matches
+	})
 }
 
 // DefaultSettings suit a node that nobody has tuned the agent for.
 func DefaultSettings() Settings {
-	return Settings{Thresholds: Thresholds{
+	system := SystemPods{[]string{"kube-system", "openshift-*"}, []string{"system-node-critical", "system-cluster-critical"}, true}
+	return Settings{System: system, Thresholds: Thresholds{
 		PodCgroupGrace: 40 * time.Second,
 		SystemdGrace:   30 * time.Second,
 		LogGrace:       30 * time.Second,
 		SandboxGrace:   90 * time.Second,
 		UnknownGrace:   30 * time.Second,
 		OrphanGrace:    10 * time.Minute,
+		RejectionAge:   time.Hour,
+		ChurnWindow:    10 * time.Minute,
+		Replacements:   3,
+		PodRestarts:    3,
 		Owners:         2,
 		KubeletCrashes: 3,
 		MaxUnits:       100_000, // systemd refuses more than 131,072 names.

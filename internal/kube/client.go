@@ -6,9 +6,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -67,10 +69,11 @@ func Config(kubeconfig, server string) (*rest.Config, error) {
 
 // A Client speaks for one node.
 type Client struct {
-	node       string
-	core       *rest.RESTClient
-	leases     *rest.RESTClient
-	parameters runtime.ParameterCodec
+	node   string
+	core   *rest.RESTClient
+	leases *rest.RESTClient
+	// skew is how far the API server's clock is ahead of this node's.
+	skew atomic.Int64
 }
 
 // NewClient does not yet connect.
@@ -83,11 +86,12 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 	config.UserAgent = component
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	c := &Client{node: node}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, c} })
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the API server's credentials: %w", err)
 	}
-	c := &Client{node: node, parameters: runtime.NewParameterCodec(scheme)}
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
 	if c.core, err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
 		return nil, err
@@ -96,6 +100,25 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 	c.leases, err = rest.RESTClientForConfigAndClient(config, transport)
 	return c, err
 }
+
+// A clockReader learns the API server's time from its replies.
+type clockReader struct {
+	next   http.RoundTripper
+	client *Client
+}
+
+func (r clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := r.next.RoundTrip(request)
+	if err == nil {
+		if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+			r.client.skew.Store(int64(time.Until(date)))
+		}
+	}
+	return response, err
+}
+
+// serverTime lets all nodes agree on when a lease ends, whatever their clocks say.
+func (c *Client) serverTime() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
 
 // component names the agent in events and in the API server's audit log.
 const component = "nodeagent"

@@ -1,13 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
@@ -19,11 +23,32 @@ func Summarise(pod *corev1.Pod) diagnose.Pod {
 		UID:   cgroups.Pod{UID: string(pod.UID), MirrorOf: mirrorOf}.CgroupUID(),
 		Phase: string(pod.Status.Phase), QoS: string(pod.Status.QOSClass),
 		HostNetwork: pod.Spec.HostNetwork, Terminating: pod.DeletionTimestamp != nil,
+		PriorityClass: pod.Spec.PriorityClassName, Created: pod.CreationTimestamp.Time,
+		Template: cmp.Or(pod.Labels["pod-template-hash"], pod.Labels["controller-revision-hash"]),
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		p.Controller = owner.Kind + "/" + owner.Name
+	}
+	if p.Terminating {
+		p.Left = pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+	}
+	if rejected(pod.Status) {
+		p.Rejection, p.RejectionMessage = pod.Status.Reason, text.Clip(pod.Status.Message, 1000)
+	}
+	for _, c := range pod.Status.Conditions {
+		p.Ready = p.Ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		if c.LastTransitionTime.After(p.Changed) {
+			p.Changed = c.LastTransitionTime.Time
+		}
 	}
 	if pod.Status.StartTime != nil && pod.Status.Reason == "" {
 		p.Admitted = pod.Status.StartTime.Time
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		p.Restarts += int(status.RestartCount)
+		if crash := crashOf(status); crash.Container != "" && (p.Crash.Container == "" || worse(crash, p.Crash)) {
+			p.Crash = crash
+		}
 		var started metav1.Time
 		if running := status.State.Running; running != nil {
 			p.Running, started = true, running.StartedAt
@@ -63,4 +88,48 @@ func workload(pod *corev1.Pod) string {
 		return diagnose.OwnerByName(pod.Namespace, owner.Name)
 	}
 	return pod.Namespace + "/" + owner.Name
+}
+
+// rejected passes over pods that a shutdown or an eviction turned away.
+func rejected(status corev1.PodStatus) bool {
+	reasons := []string{"UnexpectedAdmissionError", "NodeAffinity", "NodePorts", "TaintToleration", "TopologyAffinityError", "SMTAlignmentError",
+		"SysctlForbidden", "AppArmor", "PodOSNotSupported", "MatchNodeSelector", "PodFitsHostPorts"}
+	return status.Phase == corev1.PodFailed && (strings.HasPrefix(status.Reason, "OutOf") || slices.Contains(reasons, status.Reason) ||
+		strings.HasPrefix(status.Message, "Pod was rejected") && status.Reason != "NodeShutdown" && status.Reason != "Evicted")
+}
+
+func crashOf(status corev1.ContainerStatus) diagnose.Crash {
+	const longRun, thirdBackOff = 10 * time.Minute, 40 * time.Second // The kubelet forgets crashes after a long run.
+	waiting, ended, before := status.State.Waiting, status.State.Terminated, status.LastTerminationState.Terminated
+	backingOff := waiting != nil && waiting.Reason == "CrashLoopBackOff"
+	last := cmp.Or(ended, before)
+	if !backingOff && (last == nil || ended != nil && ended.ExitCode == 0) {
+		return diagnose.Crash{}
+	}
+	crash := diagnose.Crash{Container: status.Name, Restarts: int(status.RestartCount)}
+	if last != nil {
+		crash.ExitCode, crash.Ran = int(last.ExitCode), min(last.FinishedAt.Sub(last.StartedAt.Time), longRun)
+	}
+	switch {
+	case status.State.Running != nil:
+		crash.UpSince = status.State.Running.StartedAt.Time
+	case backingOff:
+		// The count of restarts also holds old ones, as from reboots. The back-off does not.
+		_, rest, _ := strings.Cut(waiting.Message, "ack-off ")
+		length, _, _ := strings.Cut(rest, " ")
+		backOff, err := time.ParseDuration(length)
+		crash.Looping = err != nil || backOff >= thirdBackOff
+	case ended != nil && before != nil:
+		// Newer kubelets show the end itself for most of a back-off.
+		pause := ended.StartedAt.Sub(before.FinishedAt.Time)
+		crash.Looping = before.Reason != "Unknown" && ended.Reason != "Unknown" && crash.Ran < longRun && pause >= thirdBackOff/2 && pause < longRun
+	}
+	return crash
+}
+
+func worse(a, b diagnose.Crash) bool {
+	if a.Looping != b.Looping {
+		return a.Looping
+	}
+	return a.Restarts > b.Restarts
 }

@@ -7,16 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 )
@@ -26,10 +22,12 @@ type View struct {
 	client  *Client
 	changed func()
 
-	mu               sync.Mutex
-	node             *corev1.Node
-	pods             map[types.UID]diagnose.Pod
-	nodeErr, podsErr error
+	mu                     sync.Mutex
+	node                   *corev1.Node
+	pods                   map[types.UID]diagnose.Pod
+	nodeErr, podsErr       error
+	departed               []diagnose.Pod
+	watchedSince, cordoned time.Time
 }
 
 var errNotListed = errors.New("the API server has not answered yet: check it, and --api-server")
@@ -43,107 +41,39 @@ func (c *Client) NewView(changed func()) *View {
 func (v *View) Run(ctx context.Context) {
 	var watches sync.WaitGroup
 	watches.Go(func() {
-		follow[*corev1.Node](ctx, v, "nodes", "metadata.name", &v.nodeErr, store[*corev1.Node]{v, v.putNode, func(*corev1.Node) bool { v.node = nil; return true }, func() {
-			v.node, v.nodeErr = nil, nil
-		}})
+		follow(ctx, v.client, "nodes", "metadata.name="+v.client.node, &v.nodeErr, store[*corev1.Node]{v, v.putNode, v.removeNode, v.resetNode})
 	})
 	watches.Go(func() {
-		follow[*corev1.Pod](ctx, v, "pods", "spec.nodeName", &v.podsErr, store[*corev1.Pod]{v, v.putPod, func(pod *corev1.Pod) bool { delete(v.pods, pod.UID); return true }, func() {
-			v.pods, v.podsErr = map[types.UID]diagnose.Pod{}, nil
-		}})
+		follow(ctx, v.client, "pods", "spec.nodeName="+v.client.node, &v.podsErr, store[*corev1.Pod]{v, v.putPod, v.removePod, v.resetPods})
 	})
 	watches.Wait()
 }
 
-func follow[T runtime.Object](ctx context.Context, v *View, resource, field string, health *error, into store[T]) {
-	source := cache.NewFilteredListWatchFromClient(v.client.core, resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
-		options.FieldSelector = field + "=" + v.client.node
-	})
-	listed := false
-	note := func(err error) {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		if err != nil && ctx.Err() == nil {
-			*health = explain(err, "list and watch "+resource)
-			v.changed()
-		} else if listed {
-			*health = nil
-		}
-	}
-	reset := into.reset
-	into.reset = func() { reset(); listed = true }
-	watched := listThenWatch{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
-			defer cancel()
-			list, err := source.ListWithContext(ctx, options)
-			if err != nil {
-				note(err)
-			}
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			stream, err := source.WatchWithContext(ctx, options)
-			note(err)
-			return stream, err
-		},
-	}}
-	var example T
-	reflector := cache.NewReflectorWithOptions(watched, example, into, cache.ReflectorOptions{Name: resource, TypeDescription: resource})
-	for pause := time.Second; ; pause = min(2*pause, 15*time.Second) {
-		began := time.Now()
-		if _ = reflector.ListAndWatchWithContext(ctx); time.Since(began) > time.Minute { // note has the error.
-			pause = time.Second
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.Jitter(pause, 1)):
-		}
-	}
+func (v *View) resetNode() { v.node, v.nodeErr = nil, nil }
+
+func (v *View) removeNode(*corev1.Node) bool {
+	v.node = nil
+	return true
 }
 
-// listThenWatch keeps to the way that every version of the API server knows.
-type listThenWatch struct{ *cache.ListWatch }
-
-func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
-
-// A store hands a reflector's objects to a View, under its lock.
-type store[T runtime.Object] struct {
-	view        *View
-	put, remove func(T) (changed bool)
-	reset       func()
+func (v *View) resetPods() {
+	v.pods, v.podsErr, v.watchedSince = map[types.UID]diagnose.Pod{}, nil, cmp.Or(v.watchedSince, time.Now())
 }
 
-func (s store[T]) Add(object any) error    { return s.apply(s.put, object) }
-func (s store[T]) Update(object any) error { return s.apply(s.put, object) }
-func (s store[T]) Delete(object any) error { return s.apply(s.remove, object) }
-func (s store[T]) Resync() error           { return nil }
-
-func (s store[T]) Replace(objects []any, _ string) error {
-	s.view.mu.Lock()
-	defer s.view.mu.Unlock()
-	s.reset()
-	for _, object := range objects {
-		if typed, ok := object.(T); ok {
-			s.put(typed)
-		}
+func (v *View) removePod(pod *corev1.Pod) bool {
+	const maxDeparted = 256
+	gone, known := v.pods[pod.UID]
+	if known && gone.Controller != "" && !strings.HasPrefix(gone.Controller, "Job/") {
+		gone.Left = cmp.Or(gone.Left, time.Now())
+		v.departed = append(v.departed[max(0, len(v.departed)+1-maxDeparted):], gone)
 	}
-	s.view.changed()
-	return nil
-}
-
-func (s store[T]) apply(change func(T) bool, object any) error {
-	s.view.mu.Lock()
-	defer s.view.mu.Unlock()
-	if typed, ok := object.(T); ok && change(typed) {
-		s.view.changed()
-	}
-	return nil
+	delete(v.pods, pod.UID)
+	return true
 }
 
 func (v *View) putPod(pod *corev1.Pod) bool {
 	before, now := v.pods[pod.UID], Summarise(pod)
+	now.Left = cmp.Or(before.Left, now.Left) // The kubelet's own delete moves the stamp.
 	v.pods[pod.UID] = now
 	return before != now
 }
@@ -190,6 +120,10 @@ func (v *View) Pods() diagnose.Pods {
 	pods := diagnose.Pods{Known: true, All: slices.SortedFunc(maps.Values(v.pods), func(a, b diagnose.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})}
+	if node.Spec.Unschedulable {
+		v.cordoned = time.Now()
+	}
+	pods.Departed, pods.WatchedSince, pods.Cordoned = slices.Clone(v.departed), v.watchedSince, v.cordoned
 	if ready := conditionOf(node, string(corev1.NodeReady)); ready.Status == corev1.ConditionTrue {
 		pods.ReadySince = ready.LastTransitionTime.Time
 	}

@@ -3,9 +3,15 @@
 package observe
 
 import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeagent/nodeagent/internal/journal"
 )
 
 // A bootClock turns systemd's monotonic times into Go's. The results keep Go's
@@ -22,3 +28,14 @@ func readBootClock() bootClock {
 }
 
 func (c bootClock) at(monotonic time.Duration) time.Time { return c.now.Add(monotonic - c.uptime) }
+
+func bootID() (boot journal.ID, err error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err == nil {
+		_, err = hex.Decode(boot[:], bytes.ReplaceAll(bytes.TrimSpace(id), []byte("-"), nil))
+	}
+	if err != nil {
+		return boot, fmt.Errorf("cannot tell which boot this is: %w", err)
+	}
+	return boot, nil
+}

@@ -3,12 +3,9 @@
 package observe
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
-	"os"
 	"path"
 	"reflect"
 	"slices"
@@ -51,8 +48,6 @@ func (r *journalReader) poll(ctx context.Context) error {
 		return err
 	}
 	count := 0
-	// Once all is read the reader is behind by nothing, however late it was.
-	defer func() { r.source.lag.Store(min(r.source.lag.Load(), int64(time.Since(clock.now)+lookEvery))) }()
 	r.source.lag.Store(0)
 	return r.follower.Poll(ctx, func(e journal.Entry) {
 		at := clock.at(e.Monotonic)
@@ -78,13 +73,9 @@ func (r *journalReader) follow(clock bootClock) error {
 	if r.follower != nil && reflect.DeepEqual(matches, r.matches) {
 		return nil
 	}
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	var boot journal.ID
-	if err == nil {
-		_, err = hex.Decode(boot[:], bytes.ReplaceAll(bytes.TrimSpace(id), []byte("-"), nil))
-	}
+	boot, err := bootID()
 	if err != nil {
-		return fmt.Errorf("cannot tell which boot this is: %w", err)
+		return err
 	}
 	r.close()
 	since := max(clock.uptime-options.Lookback, r.reached+time.Microsecond)

@@ -50,11 +50,15 @@ type logSource struct {
 	polled   bool
 }
 
-func newLogSource(options Options, changed func()) *logSource {
-	if _, err := os.Stat(filepath.Join(options.HostRoot, rke2Log)); err == nil && options.KubeletLog == "" && options.KubeletUnit == "" {
-		options.KubeletLog = rke2Log
+func (o Options) withDetectedLog() Options {
+	if _, err := os.Stat(filepath.Join(o.HostRoot, rke2Log)); err == nil && o.KubeletLog == "" && (o.KubeletUnit == "" || strings.HasPrefix(o.KubeletUnit, "rke2-")) {
+		o.KubeletLog = rke2Log
 	}
-	s := &logSource{options: options, changed: changed, recogniser: diagnose.NewRecogniser(), wake: make(chan struct{}, 1), began: time.Now()}
+	return o
+}
+
+func newLogSource(options Options, changed func()) *logSource {
+	s := &logSource{options: options.withDetectedLog(), changed: changed, recogniser: diagnose.NewRecogniser(), wake: make(chan struct{}, 1), began: time.Now()}
 	s.state.Hits = map[string]diagnose.Hit{}
 	s.stream.record = s.see
 	return s

@@ -87,3 +87,12 @@ func (l Layout) Pods() []PodCgroup {
 	}
 	return pods
 }
+
+// Tasks counts the threads in a cgroup and below it. It reports false where the
+// cgroup is gone or has no pids controller.
+func (l Layout) Tasks(cgroup string) (int, bool) {
+	if l.Version == V2 {
+		return readNumber(l.mount+cgroup, "pids.current", "")
+	}
+	return readNumber(filepath.Join(l.mount, "pids", cgroup), "pids.current", "")
+}

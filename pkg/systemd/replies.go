@@ -68,3 +68,10 @@ func sliceSupport(err error) Support {
 func noTransientUnits(err error) bool {
 	return replied(err, errInvalidArgs, "does not support transient units")
 }
+
+// refusal reports whether err is a reply that shows a request was not carried out.
+func refusal(err error) bool {
+	name := errorName(err)
+	return strings.HasPrefix(name, busName+".") || name == errAccessDenied || name == errNeedsAuthorization ||
+		name == errServiceUnknown || name == errNameHasNoOwner || name == errInvalidArgs
+}

@@ -1,0 +1,184 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// aboutPods makes a ruling of one line for each pod.
+func (t *trial) aboutPods(victims []Victim, lines []string) ruling {
+	switch {
+	case t.Pods.Blind != nil:
+		return ruling{outcome: unrefuted}
+	case len(lines) == 0:
+		return ruling{}
+	}
+	r := ruling{outcome: present, victims: victims, detail: text.List(lines, 1)}
+	for _, line := range lines {
+		r.evidence = append(r.evidence, "pods: "+text.Quote(line))
+	}
+	return r
+}
+
+func (t *trial) rejections(system bool) ruling {
+	var victims []Victim
+	var lines []string
+	for _, pod := range t.Pods.All {
+		if pod.Rejection == "" || pod.Terminating || t.System.Includes(pod) != system || t.ago(pod.RejectedAt()) > t.RejectionAge {
+			continue
+		}
+		replaced := slices.ContainsFunc(t.Pods.All, func(other Pod) bool {
+			return other.Ready && other.Active() && other.Owner == pod.Owner && pod.Controller != "" && !other.Created.Before(pod.Created)
+		})
+		if !replaced {
+			victims, lines = append(victims, pod.victim()), append(lines, pod.FullName()+" has "+pod.DescribeRejection())
+		}
+	}
+	return t.aboutPods(victims, lines)
+}
+
+// RejectedAt is as near as the API tells it: a kubelet that starts can refuse
+// a pod that has run for long.
+func (p Pod) RejectedAt() time.Time {
+	return slices.MaxFunc([]time.Time{p.Created, p.Changed}, time.Time.Compare)
+}
+
+// DescribeRejection gives the reason, and the resource and the shortfall where
+// the kubelet's message has them.
+func (p Pod) DescribeRejection() string {
+	amount := func(resource string, n int64) string {
+		switch {
+		case resource == "cpu":
+			return fmt.Sprintf("%dm of cpu", n)
+		case n >= 1<<20:
+			return fmt.Sprintf("%.1fMi of %s", float64(n)/(1<<20), resource)
+		default:
+			return fmt.Sprintf("%d of %s", n, resource)
+		}
+	}
+	number := func(digits string) int64 {
+		n, _ := strconv.ParseInt(digits, 10, 64) // Too many digits give the largest number.
+		return n
+	}
+	var short []string
+	for _, m := range regexp.MustCompile(`res: ([^,]+), q: (\d+)`).FindAllStringSubmatch(p.RejectionMessage, 4) {
+		short = append(short, amount(m[1], number(m[2])))
+	}
+	if m := regexp.MustCompile(`resource: ([^,]+), requested: (\d+), used: (\d+), capacity: (\d+)`).FindStringSubmatch(p.RejectionMessage); m != nil {
+		short = append(short, amount(m[1], number(m[2])+number(m[3])-number(m[4])))
+	}
+	if m := regexp.MustCompile(`unavailable for (\S+)\. Requested: (\d+), Available: (\d+)`).FindStringSubmatch(p.RejectionMessage); m != nil {
+		short = append(short, amount(m[1], number(m[2])-number(m[3])))
+	}
+	if len(short) == 0 {
+		return p.Rejection + " (" + text.Clip(p.RejectionMessage, 160) + ")"
+	}
+	return p.Rejection + ", short by " + strings.Join(short, " and ")
+}
+
+// CrashLooping reports whether a container is in a loop of at least so many restarts.
+func (p Pod) CrashLooping(restarts int) bool {
+	return p.Active() && p.Crash.Looping && p.Crash.Restarts >= restarts
+}
+
+// DescribeCrash names the pod's owner, the exit code and the count.
+func (p Pod) DescribeCrash() string {
+	name := p.FullName()
+	if p.Controller != "" && !p.Static {
+		name += " of " + p.Controller
+	}
+	return fmt.Sprintf("%s, container %s, exit code %d, %s", name, p.Crash.Container, p.Crash.ExitCode, text.Count(p.Crash.Restarts, "restart"))
+}
+
+func judgeCrashingPods(t *trial) ruling {
+	var victims []Victim
+	var lines []string
+	recovering := false
+	for _, pod := range t.Pods.All {
+		if !t.System.Includes(pod) {
+			continue
+		}
+		if pod.CrashLooping(t.PodRestarts) {
+			victims, lines = append(victims, pod.victim()), append(lines, pod.DescribeCrash())
+		}
+		brief := pod.Crash.UpSince.IsZero() || t.ago(pod.Crash.UpSince) < max(time.Minute, 2*pod.Crash.Ran)
+		recovering = recovering || pod.Active() && pod.Crash.Restarts >= t.PodRestarts && brief
+	}
+	if recovering {
+		return t.aboutPods(victims, lines).or(ruling{outcome: unrefuted})
+	}
+	return t.aboutPods(victims, lines)
+}
+
+// Replacements counts the times that one of a revision's pods left and another
+// was made at once. Scaling does only one or the other.
+func Replacements(left, made []time.Time) (count int) {
+	const early, late = 5 * time.Second, 30 * time.Second
+	slices.SortFunc(left, time.Time.Compare)
+	slices.SortFunc(made, time.Time.Compare)
+	for _, leaving := range left {
+		for len(made) > 0 && made[0].Before(leaving.Add(-early)) {
+			made = made[1:]
+		}
+		if len(made) > 0 && !made[0].After(leaving.Add(late)) {
+			count, made = count+1, made[1:]
+		}
+	}
+	return count
+}
+
+// Rounds counts the times that are apart. Pods that go together are one round,
+// as in a drain or a single 'delete pods --all'.
+func Rounds(times []time.Time) (count int) {
+	slices.SortFunc(times, time.Time.Compare)
+	var last time.Time
+	for _, at := range times {
+		if at.Sub(last) >= time.Second {
+			count, last = count+1, at
+		}
+	}
+	return count
+}
+
+func judgeChurn(t *trial) ruling {
+	type history struct {
+		left, made []time.Time
+		latest     Pod
+	}
+	revisions := map[string]*history{}
+	for _, pod := range slices.Concat(t.Pods.Departed, t.Pods.All) {
+		if pod.Controller == "" || pod.Static || strings.HasPrefix(pod.Controller, "Job/") || !t.System.Includes(pod) {
+			continue
+		}
+		key := pod.Namespace + " " + pod.Controller + " " + pod.Template
+		if revisions[key] == nil {
+			revisions[key] = &history{}
+		}
+		h := revisions[key]
+		h.made, h.latest = append(h.made, pod.Created), pod
+		if t.ago(pod.Left) < t.ChurnWindow && pod.Left.After(t.Pods.Cordoned) {
+			h.left = append(h.left, pod.Left)
+		}
+	}
+	var victims []Victim
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(revisions)) {
+		h := revisions[key]
+		if count := min(Replacements(h.left, h.made), Rounds(h.left)); count >= t.Replacements {
+			victims = append(victims, h.latest.victim())
+			lines = append(lines, fmt.Sprintf("%s in %s, %s in %s", h.latest.Controller, h.latest.Namespace, text.Count(count, "time"), text.Age(t.ChurnWindow)))
+		}
+	}
+	// A new agent has not seen what the last one saw.
+	if t.prior != nil && t.prior.Seen.Before(t.Pods.WatchedSince) && t.ago(t.Pods.WatchedSince) < t.ChurnWindow {
+		return t.aboutPods(victims, lines).or(ruling{outcome: unrefuted})
+	}
+	return t.aboutPods(victims, lines)
+}

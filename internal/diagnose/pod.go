@@ -1,0 +1,75 @@
+package diagnose
+
+import "time"
+
+// Pods is what the API server says of this node.
+type Pods struct {
+	Blind *Blindness
+	// Known is false with no API server, whether one is wanted or not.
+	Known bool
+	All   []Pod
+	// ReadySince is when the node last became Ready, or zero if it is not.
+	ReadySince time.Time
+	// Departed holds the pods that have lately gone, since WatchedSince.
+	Departed     []Pod
+	WatchedSince time.Time
+	// Cordoned is when the node was last seen closed to new pods.
+	Cordoned time.Time
+}
+
+// A Pod is one that is bound to this node.
+type Pod struct {
+	Namespace, Name string
+	// UID is the one in its cgroup's name and in the kubelet's log.
+	UID    string
+	Static bool
+	// Owner is the same for the replicas of one workload.
+	Owner       string
+	Phase, QoS  string
+	HostNetwork bool
+	Terminating bool
+	// Admitted is when the kubelet took it on, or zero.
+	Admitted time.Time
+	// Running means that a container runs, and Started is when the last one began.
+	Running bool
+	Started time.Time
+	// OddLimits means that its limits are too small or too large to work.
+	OddLimits bool
+	// Devices names a device-plugin resource that it holds.
+	Devices string
+
+	PriorityClass string
+	// Controller is KIND/NAME, and Template tells its revisions apart.
+	Controller, Template string
+	// Left is when its deletion was asked for or seen, or zero.
+	Created, Left time.Time
+	// Changed is when one of its conditions last did.
+	Changed time.Time
+	Ready   bool
+	// Rejection is status.reason and status.message, if the kubelet refused it.
+	Rejection, RejectionMessage string
+	// Restarts is the sum over its containers, and Crash is about the worst.
+	Restarts int
+	Crash    Crash
+}
+
+// A Crash is the last end of a container.
+type Crash struct {
+	Container string
+	ExitCode  int
+	Restarts  int
+	// Ran is for how long it ran.
+	Ran time.Duration
+	// Looping means that it waits out a back-off that several crashes have built.
+	Looping bool
+	// UpSince is when it started again, if it runs now.
+	UpSince time.Time
+}
+
+// FullName is NAMESPACE/NAME.
+func (p Pod) FullName() string { return p.Namespace + "/" + p.Name }
+
+// Active reports whether the kubelet should be running the pod.
+func (p Pod) Active() bool { return !p.Terminating && (p.Phase == "Pending" || p.Phase == "Running") }
+
+func (p Pod) victim() Victim { return Victim{p.UID, p.FullName(), p.Static} }
