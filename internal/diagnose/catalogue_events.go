@@ -39,3 +39,15 @@ func eventProblems() []Problem {
 		judge:   judgeDrops,
 	}}
 }
+
+// Doubts explains the reasons of a condition that is Unknown.
+func Doubts() []Problem {
+	return []Problem{
+		{Reason: SystemdUnreachable, Title: "Neither of systemd's sockets is there, or both refuse the agent", Advice: "Mount /run/dbus and /run/systemd, and run as uid 0. Look for denials by SELinux or AppArmor."},
+		{Reason: CgroupsUnreadable, Title: "The host's cgroups are not mounted, or hold no kubepods", Advice: "Mount /sys/fs/cgroup. For an unusual kubelet, give --cgroup-root or --cgroups-per-qos=false."},
+		{Reason: LogUnreadable, Title: "The journal is missing, too new or too fast, or holds no kubelet", Advice: "Mount /run/log and /var/log, upgrade the agent, or give --kubelet-unit or --kubelet-log."},
+		{Reason: PodsUnreadable, Title: "The API server is away, or refuses to list the node or its pods", Advice: "Grant the permission that the message names, or check --api-server."},
+		{Reason: KubeletNotRunning, Title: "The kubelet's unit is stopped, so there is nothing to judge", Advice: "See 'systemctl status kubelet'. The agent never starts a stopped kubelet."},
+		{Reason: NotYetConfirmed, Title: "Something is suspected, but has not lasted long enough", Advice: "Look again in a minute."},
+	}
+}

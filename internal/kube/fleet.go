@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -104,4 +105,13 @@ func machineConfigUpdate(annotations map[string]string) string {
 		return ""
 	}
 	return strings.TrimSpace("config " + get("desiredConfig") + " " + get("desiredImage"))
+}
+
+// RepairAnnotation on a node holds the last step of its last repair, as JSON.
+const RepairAnnotation = "nodeagent/last-repair"
+
+// LastRepair reads RepairAnnotation.
+func LastRepair(node *corev1.Node) (news repair.News, ok bool) {
+	ok = node != nil && json.Unmarshal([]byte(node.Annotations[RepairAnnotation]), &news) == nil && news.Step != ""
+	return news, ok
 }

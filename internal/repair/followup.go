@@ -63,3 +63,13 @@ func outcomeNews(a Attempt, story string) News {
 	}
 	return news
 }
+
+// Standing returns what holds a repair now, and when the node marked the slot
+// that it still has. Either may be zero.
+func (r *Repairer) Standing(p Policy) (hold HoldCode, slotSince time.Time) {
+	state, _ := LoadState(r.StateDir) // Step reports a damaged state.
+	if n := len(state.Attempts); n > 0 && state.Attempts[n-1].Slot && r.Host.Now().Since(state.Attempts[n-1].At) < p.SlotHold {
+		slotSince = state.Attempts[n-1].At.Time
+	}
+	return r.told.Hold, slotSince
+}

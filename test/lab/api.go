@@ -6,11 +6,13 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,4 +142,21 @@ func (c *Cluster) WatchNode(ctx context.Context, see func(corev1.Node)) error {
 func (c *Cluster) AgentEvents(ctx context.Context) ([]corev1.Event, error) {
 	list, err := Get[corev1.EventList](ctx, c, "/api/v1/namespaces/default/events?fieldSelector=source=nodeagent")
 	return list.Items, err
+}
+
+// AwaitEvent waits for an event of the agent's with that reason, and that text
+// in its message.
+func (c *Cluster) AwaitEvent(ctx context.Context, limit time.Duration, reason, text string) (found corev1.Event, err error) {
+	err = Await(ctx, limit, "the event "+reason+" "+text, func() error {
+		events, err := c.AgentEvents(ctx)
+		var others strings.Builder
+		for _, found = range slices.Backward(events) {
+			if found.Reason == reason && strings.Contains(found.Message, text) {
+				return nil
+			}
+			fmt.Fprintf(&others, "\n%s: %s", found.Reason, found.Message)
+		}
+		return errors.Join(err, fmt.Errorf("there are only:%s", &others))
+	})
+	return found, err
 }

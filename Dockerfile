@@ -1,0 +1,12 @@
+ARG BUILDER=golang:1.26
+FROM --platform=$BUILDPLATFORM $BUILDER AS build
+ARG TARGETARCH
+ENV CGO_ENABLED=0 GOARCH=$TARGETARCH
+WORKDIR /src
+COPY . .
+RUN ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/nodeagent", "./cmd/nodeagent"]
+
+FROM scratch
+COPY --from=build /nodeagent /nodeagent
+ENTRYPOINT ["/nodeagent"]
+CMD ["run"]

@@ -1,0 +1,54 @@
+ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(shell command -v $(engine))) docker)
+KUBECTL ?= kubectl
+export KUBECTL IMAGE API_SERVER REPAIR WITH
+
+.PHONY: help build test e2e demo lint docs setup image push manifests deploy needs-image
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
+	@echo
+	@echo '  IMAGE=NAME:TAG               the image, for image, push, manifests and deploy'
+	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
+	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
+	@echo '  WITH="NAME..."               more from deploy/components, such as confinement or openshift'
+
+build: ## Build bin/nodeagent
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/nodeagent ./cmd/nodeagent
+
+test: ## Run the unit and integration tests (as root; installs what they need)
+	go run ./test/setup hosts
+	go test -race -timeout 15m ./...
+
+e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
+	go run ./test/setup node
+	go test -tags e2e -count 1 -timeout 60m -v $(E2E_FLAGS) ./test/e2e
+
+demo: ## Break a real node, and watch the agent find and cure it (as root)
+	go run ./test/setup node
+	go run ./test/demo
+
+lint: ## Run go vet and golangci-lint
+	go vet -tags e2e ./...
+	GOOS=windows go vet ./cmd/... && GOOS=darwin go vet ./cmd/...
+	$$(go run ./test/setup -print golangci-lint) run
+
+docs: ## Make docs/reasons.md again from the catalogue
+	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
+
+setup: ## Install the lab's tools and fill its cache (as root)
+	go run ./test/setup hosts node
+
+image: needs-image ## Build the container image
+	$(ENGINE) build --tag '$(IMAGE)' .
+
+push: image ## Build the image and push it
+	$(ENGINE) push '$(IMAGE)'
+
+manifests: needs-image ## Print what deploy would apply
+	@deploy/render.sh
+
+deploy: needs-image ## Install or upgrade the agent on kubectl's current cluster
+	@manifests=$$(deploy/render.sh) && printf '%s\n' "$$manifests" | $(KUBECTL) apply --filename -
+
+needs-image:
+	@test -n '$(IMAGE)' || { echo 'name the image, as in IMAGE=registry.example/nodeagent:v1' >&2; exit 2; }

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeagent/nodeagent/internal/agent"
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/repair"
+	"github.com/nodeagent/nodeagent/internal/terminal"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+type checkReport struct {
+	Findings []diagnose.Finding `json:"findings"`
+	// Matches is there for the sake of one shape. Only analyze fills it.
+	Matches    []struct{}         `json:"matches"`
+	Notices    []diagnose.Finding `json:"notices"`
+	Conditions []diagnose.Verdict `json:"conditions"`
+	Host       hostFacts          `json:"host"`
+	Repair     *repair.Prospect   `json:"repair,omitempty"`
+}
+
+type hostFacts struct {
+	Systemd          string `json:"systemd"`
+	DelegateOnSlices string `json:"delegateOnSlices"`
+	Cgroups          string `json:"cgroups"`
+	PodCgroups       int    `json:"podCgroups"`
+	KubeletUnit      string `json:"kubeletUnit"`
+}
+
+func checkCommand() *cobra.Command {
+	flags := nodeFlags{Options: agent.Options{Log: zap.NewNop()}}
+	var patience time.Duration
+	output := "text"
+	cmd := &cobra.Command{
+		Use: "check", Short: "Look at this node once, and say what is wrong", Args: cobra.NoArgs,
+		Long: "Look at this node once, and say what is wrong. Run it as root on the node.\n\n" +
+			"It needs no API server. With one it also knows the node's pods, and so sees faults that leave no log line.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			klog.SetLogger(logr.Discard())
+			if err := flags.resolve(false); err != nil {
+				return err
+			}
+			progress := terminal.NewProgress(cmd.ErrOrStderr())
+			checkup := agent.New(flags.Options).Check(cmd.Context(), patience, func(suspects []diagnose.Problem) {
+				progress.Show("Making sure of "+string(suspects[0].Reason)+"...", 0, 0)
+			})
+			progress.Done()
+			report := newCheckReport(checkup)
+			if output == "text" {
+				printCheck(terminal.New(cmd.OutOrStdout()), report, checkup.Evidence)
+			} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
+				return err
+			}
+			return outcome(len(report.Findings) > 0, slices.ContainsFunc(report.Conditions, func(v diagnose.Verdict) bool { return v.Status == diagnose.Unknown }))
+		},
+	}
+	flags.addTo(cmd)
+	choose(&output, "text", "json").addTo(cmd, "output", "o", "how to print")
+	cmd.Flags().DurationVar(&patience, "wait", 50*time.Second, "how long to keep looking while something is only suspected")
+	return cmd
+}
+
+func newCheckReport(c agent.Checkup) checkReport {
+	report := checkReport{
+		Findings: []diagnose.Finding{}, Matches: []struct{}{}, Notices: []diagnose.Finding{}, Conditions: c.Verdicts, Repair: c.Repair,
+		Host: hostFacts{c.Systemd.Version, c.Systemd.SliceDelegate, c.Cgroups.Layout, len(c.Cgroups.Present), c.Kubelet.Unit},
+	}
+	for _, f := range c.Findings {
+		if f.Condition == "" {
+			report.Notices = append(report.Notices, f)
+		} else {
+			report.Findings = append(report.Findings, f)
+		}
+	}
+	return report
+}
+
+func printCheck(p *terminal.Printer, report checkReport, e diagnose.Evidence) {
+	var rows [][]terminal.Cell
+	for _, v := range report.Conditions {
+		word := map[diagnose.Status]string{diagnose.True: "PROBLEM", diagnose.False: "ok", diagnose.Unknown: "unknown"}[v.Status]
+		said := v.Message
+		if v.Status == diagnose.True {
+			said = string(v.Reason)
+		}
+		rows = append(rows, []terminal.Cell{{Text: string(v.Condition)}, {Text: word, Style: terminal.StyleOf(v.Status)}, {Text: said}})
+	}
+	p.Table(rows)
+	for _, f := range slices.Concat(report.Findings, report.Notices) {
+		p.Blank()
+		p.Finding(f, "")
+		if r := report.Repair; r != nil && r.Reason == f.Reason {
+			p.Field("Repair", describeProspect(r))
+		}
+	}
+	p.Blank()
+	p.Line(terminal.Bold, 0, "This node")
+	if e.Systemd.Answered {
+		delegate := map[string]string{"unsupported": "; refuses Delegate= on slices, as is normal", "supported": "; takes Delegate= on slices"}[e.Systemd.SliceDelegate]
+		p.Field("systemd", fmt.Sprintf("%s, %s%s", e.Systemd.Version, text.Count(e.Systemd.Units, "unit"), delegate))
+	}
+	if e.Cgroups.Layout != "" {
+		p.Field("cgroups", e.Cgroups.Layout+"; "+text.Count(len(e.Cgroups.Present), "pod cgroup"))
+	}
+	if e.Kubelet.Unit != "" {
+		state := cmp.Or(e.Kubelet.State, "in an unknown state")
+		if state == "active" {
+			state += " for " + text.Age(e.Now.Sub(e.Kubelet.Started))
+		}
+		p.Field("kubelet", e.Kubelet.Unit+", "+state)
+	}
+	switch {
+	case e.Pods.Known:
+		p.Field("pods", fmt.Sprintf("%d bound to it", len(e.Pods.All)))
+	case e.Pods.Blind == nil:
+		p.Field("pods", "not checked: give --kubeconfig and --node-name")
+	default:
+		p.Field("pods", "not known")
+	}
+}
+
+func describeProspect(r *repair.Prospect) string {
+	description := "An agent with --repair=on would restart " + r.Unit
+	if r.Hold != nil {
+		description = fmt.Sprintf("Held (%s): %s", r.Hold.Code, r.Hold.Message)
+	}
+	if len(r.Unchecked) > 0 {
+		description += ". Could not check: " + text.List(r.Unchecked, 5)
+	}
+	return description + "."
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/terminal"
+)
+
+const eventsOnly = "Events only"
+
+type explanation struct {
+	Reason    diagnose.Reason    `json:"reason"`
+	Condition diagnose.Condition `json:"condition"`
+	Summary   string             `json:"summary"`
+	Meaning   string             `json:"meaning"`
+	Proof     string             `json:"proof"`
+	Advice    string             `json:"advice"`
+	Repair    diagnose.Repair    `json:"repair"`
+}
+
+func explainCommand() *cobra.Command {
+	output := "text"
+	var reasons []cobra.Completion
+	for _, problem := range diagnose.Catalogue() {
+		reasons = append(reasons, cobra.CompletionWithDesc(string(problem.Reason), problem.Title))
+	}
+	cmd := &cobra.Command{
+		Use: "explain [REASON]", Short: "Say what a reason means and what to do", Args: cobra.MaximumNArgs(1), ValidArgs: reasons,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			problems, err := selectProblems(args)
+			switch out := cmd.OutOrStdout(); {
+			case err != nil:
+				return err
+			case output == "json":
+				return printJSON(out, map[string][]explanation{"reasons": explanations(problems)})
+			case output == "markdown":
+				return writeReasonsPage(out, problems)
+			case len(problems) == 1:
+				printProblem(terminal.New(out), problems[0])
+			default:
+				printProblemList(terminal.New(out), problems)
+			}
+			return nil
+		},
+	}
+	choose(&output, "text", "json", "markdown").addTo(cmd, "output", "o", "how to print")
+	return cmd
+}
+
+// selectProblems takes a reason or a condition, in any case.
+func selectProblems(args []string) (problems []diagnose.Problem, err error) {
+	if len(args) == 0 {
+		return diagnose.Catalogue(), nil
+	}
+	var near []string
+	for _, problem := range append(diagnose.Catalogue(), diagnose.Doubts()...) {
+		if strings.EqualFold(args[0], string(problem.Reason)) || problem.Condition != "" && strings.EqualFold(args[0], string(problem.Condition)) {
+			problems = append(problems, problem)
+		} else if len(args[0]) > 3 && strings.Contains(strings.ToLower(string(problem.Reason)), strings.ToLower(args[0][:min(len(args[0]), 6)])) {
+			near = append(near, string(problem.Reason))
+		}
+	}
+	switch {
+	case problems != nil:
+		return problems, nil
+	case near != nil:
+		return nil, fmt.Errorf("there is no reason %q: did you mean %s?", args[0], strings.Join(near, " or "))
+	default:
+		return nil, fmt.Errorf("there is no reason %q: 'nodeagent explain' lists them", args[0])
+	}
+}
+
+func explanations(problems []diagnose.Problem) (all []explanation) {
+	for _, p := range problems {
+		e := explanation{p.Reason, p.Condition, p.Title, p.Meaning, p.Proof, p.Advice, diagnose.NoRepair}
+		if p.RestartCures {
+			e.Repair = diagnose.RestartKubelet
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func printProblem(p *terminal.Printer, problem diagnose.Problem) {
+	heading := string(problem.Reason)
+	if problem.Condition != "" {
+		heading += " (" + string(problem.Condition) + ")"
+	}
+	p.Line(terminal.Bold, 0, heading)
+	p.Field("What", problem.Title+". "+problem.Meaning)
+	p.Field("Proof", problem.Proof)
+	p.Field("Advice", problem.Advice)
+	if problem.RestartCures {
+		p.Field("Repair", "With --repair=on the agent restarts the kubelet.")
+	}
+}
+
+func printProblemList(p *terminal.Printer, problems []diagnose.Problem) {
+	var rows [][]terminal.Cell
+	for i, problem := range problems {
+		if i == 0 || problem.Condition != problems[i-1].Condition {
+			rows = append(rows, []terminal.Cell{{Text: cmp.Or(string(problem.Condition), eventsOnly), Style: terminal.Bold}, {}})
+		}
+		rows = append(rows, []terminal.Cell{{Text: "  " + string(problem.Reason)}, {Text: problem.Title}})
+	}
+	p.Table(rows)
+}
+
+func writeReasonsPage(out io.Writer, problems []diagnose.Problem) error {
+	var page strings.Builder
+	page.WriteString("# Reasons\n\n<!-- Made by 'make docs' from the catalogue in internal/diagnose. -->\n\n" +
+		"What each reason means, and what to do. `nodeagent explain REASON` prints the same.\n" +
+		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Condition | Repair |\n|---|---|---|\n")
+	for _, e := range explanations(problems) {
+		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), cmp.Or(string(e.Condition), "none: an event"), e.Repair)
+	}
+	for _, p := range problems {
+		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Proof.** %s\n\n**What to do.** %s\n", p.Reason, p.Title, p.Meaning, p.Proof, p.Advice)
+	}
+	page.WriteString("\n## When a condition is Unknown\n\nThe agent cannot tell, and the message names the cause.\n\n| Reason | Meaning | What to do |\n|---|---|---|\n")
+	for _, p := range diagnose.Doubts() {
+		fmt.Fprintf(&page, "| %s | %s. | %s |\n", p.Reason, p.Title, p.Advice)
+	}
+	_, err := io.WriteString(out, page.String())
+	return err
+}

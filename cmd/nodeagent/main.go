@@ -1,0 +1,111 @@
+// Nodeagent finds Kubernetes nodes that say Ready but cannot start pods.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// An exitCode ends a command that has already said all there is to say.
+type exitCode int
+
+const (
+	exitProblem    exitCode = 1
+	exitCannotTell exitCode = 2
+)
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
+// outcome puts a problem before a doubt: it is the more useful thing to know.
+func outcome(problem, doubt bool) error {
+	switch {
+	case problem:
+		return exitProblem
+	case doubt:
+		return exitCannotTell
+	default:
+		return nil
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills.
+	err := newRoot(os.Args[0]).ExecuteContext(ctx)
+	if code, ok := errors.AsType[exitCode](err); ok {
+		os.Exit(int(code))
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "nodeagent:", text.Escape(strings.Join(strings.Fields(err.Error()), " ")))
+		os.Exit(int(exitCannotTell))
+	}
+}
+
+func newRoot(program string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "nodeagent",
+		Short: "Find Kubernetes nodes that say Ready but cannot start pods",
+		Long: "Find Kubernetes nodes that say Ready but cannot start pods.\n\n" +
+			"check, analyze and status exit 0 for no problem, 1 for a problem, and 2 if they could not tell.",
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(runCommand(), checkCommand(), explainCommand(), versionCommand())
+	if client, ok := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-nodeagent"); ok {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: client + " nodeagent"}
+	}
+	return root
+}
+
+// A choice is a flag with a few allowed values.
+type choice[T ~string] struct {
+	value   *T
+	allowed []T
+}
+
+func choose[T ~string](value *T, allowed ...T) choice[T] { return choice[T]{value, allowed} }
+
+func (c choice[T]) String() string { return string(*c.value) }
+
+func (c choice[T]) Type() string { return strings.Join(c.names(), "|") }
+
+func (c choice[T]) Set(value string) error {
+	if !slices.Contains(c.allowed, T(value)) {
+		return errors.New("choose from " + strings.Join(c.names(), ", "))
+	}
+	*c.value = T(value)
+	return nil
+}
+
+func (c choice[T]) names() (names []string) {
+	for _, value := range c.allowed {
+		names = append(names, string(value))
+	}
+	return names
+}
+
+func (c choice[T]) addTo(cmd *cobra.Command, name, shorthand, usage string) {
+	cmd.Flags().VarP(c, name, shorthand, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+func printJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

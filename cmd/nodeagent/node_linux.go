@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeagent/nodeagent/internal/agent"
+	"github.com/nodeagent/nodeagent/internal/config"
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/pkg/cgroups"
+)
+
+// nodeFlags are those that run and check share.
+type nodeFlags struct {
+	agent.Options
+	kubeconfig, repairKubeconfig, apiServer string
+	cgroupsPerQOS                           bool
+}
+
+func (f *nodeFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account)")
+	flags.StringVar(&f.apiServer, "api-server", "", "`URL` of the API server, to do without the Service proxy")
+	flags.StringVar(&f.NodeName, "node-name", "", "this node's `name` in the cluster (default: $NODE_NAME)")
+	flags.StringVar(&f.Host.HostRoot, "host-root", "/", "`folder` under which the host's files are mounted")
+	flags.StringVar(&f.ConfigPath, "config", "", "YAML `file` of thresholds, rules and repair limits")
+	flags.StringVar(&f.StateDir, "state-dir", "", "`folder` for the lock, past repairs and evidence (default: /var/lib/nodeagent under --host-root)")
+	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots and of the fleet's pause")
+	flags.StringVar(&f.repairKubeconfig, "repair-kubeconfig", "", "kubeconfig `file` for that namespace, where --kubeconfig is the kubelet's")
+	flags.BoolVar(&f.Offline, "repair-offline", false, "with no API server, repair a stuck static pod without a slot")
+	flags.StringVar(&f.Host.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd `unit` (default: detected)")
+	flags.StringVar(&f.Host.KubeletLog, "kubelet-log", "", "host path of the kubelet's log `file`, if it does not log to the journal")
+	flags.StringVar(&f.Host.Cgroups.Root, "cgroup-root", "", "the kubelet's cgroupRoot `path` (default: detected)")
+	flags.BoolVar(&f.cgroupsPerQOS, "cgroups-per-qos", true, "false if the kubelet makes no pod cgroups")
+	choose(&f.Host.Cgroups.Driver, cgroups.Systemd, cgroups.Cgroupfs).addTo(cmd, "cgroup-driver", "", "the kubelet's driver (default: detected)")
+	choose(&f.Host.Cgroups.Version, cgroups.V1, cgroups.Hybrid, cgroups.V2).addTo(cmd, "cgroup-version", "", "how cgroups are mounted (default: detected)")
+}
+
+// resolve checks the flags, and loads the files that they name. Where needAPI
+// is false, it does without an API server unless it was given one.
+func (f *nodeFlags) resolve(needAPI bool) (err error) {
+	if info, err := os.Stat(f.Host.HostRoot); err != nil || !info.IsDir() {
+		return fmt.Errorf("--host-root=%s is not a folder: name the one under which the host's /run, /sys and /var are mounted", f.Host.HostRoot)
+	}
+	if f.Config, err = config.Load(f.ConfigPath); err != nil {
+		return err
+	}
+	if unit := f.Host.KubeletUnit; unit != "" && !strings.HasSuffix(unit, ".service") {
+		f.Host.KubeletUnit += ".service"
+	}
+	f.Version, f.Host.NoPodCgroups = version(), !f.cgroupsPerQOS
+	f.StateDir = cmp.Or(f.StateDir, filepath.Join(f.Host.HostRoot, "var/lib/nodeagent"))
+	f.NodeName = strings.ToLower(cmp.Or(f.NodeName, os.Getenv("NODE_NAME"))) // As the kubelet does.
+	server, err := kube.Config(f.kubeconfig, f.apiServer)
+	switch {
+	case !needAPI && f.kubeconfig == "" && f.apiServer == "" && (errors.Is(err, kube.ErrNoConfig) || f.NodeName == ""):
+		return nil
+	case err != nil:
+		return err
+	case f.NodeName == "":
+		return errors.New("the node has no name: give --node-name, or set NODE_NAME")
+	case len(validation.IsDNS1123Subdomain(f.NodeName)) > 0:
+		return fmt.Errorf("%q cannot be a node's name: give --node-name as 'kubectl get nodes' shows it", f.NodeName)
+	case len(validation.IsDNS1123Label(f.LeaseNamespace)) > 0:
+		return fmt.Errorf("--lease-namespace=%q cannot be a namespace: use lower-case letters, digits and dashes", f.LeaseNamespace)
+	}
+	if f.Client, err = kube.NewClient(server, f.NodeName); err != nil {
+		return err
+	}
+	if f.RepairClient = f.Client; f.repairKubeconfig == "" {
+		return nil
+	}
+	if server, err = kube.Config(f.repairKubeconfig, f.apiServer); err == nil {
+		f.RepairClient, err = kube.NewClient(server, f.NodeName)
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"runtime/pprof"
+	"time"
+
+	"github.com/go-logr/zapr"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeagent/nodeagent/internal/agent"
+	"github.com/nodeagent/nodeagent/internal/repair"
+)
+
+func runCommand() *cobra.Command {
+	flags := nodeFlags{Options: agent.Options{Mode: repair.Off}}
+	var listen string
+	var profiling bool
+	level, format := "info", "json"
+	cmd := &cobra.Command{
+		Use: "run", Short: "Watch this node, and report its problems as conditions and events", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			flags.Log = newLogger(cmd.ErrOrStderr(), level, format)
+			if err := flags.resolve(true); err != nil {
+				return err
+			}
+			// The heap is a megabyte or two, so collecting it often is cheap.
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50)
+			}
+			a := agent.New(flags.Options)
+			stop, err := serve(cmd.Context(), listen, a.Handler(), profiling)
+			if err != nil && cmd.Flags().Changed("listen") {
+				return err
+			} else if err != nil {
+				flags.Log.Warn("serving no health checks or metrics", zap.Error(err))
+			}
+			defer stop()
+			flags.Log.Info("starting", zap.String("version", flags.Version), zap.String("node", flags.NodeName), zap.String("repair", string(flags.Mode)))
+			a.Run(cmd.Context())
+			flags.Log.Info("stopped")
+			return nil
+		},
+	}
+	flags.addTo(cmd)
+	choose(&flags.Mode, repair.Off, repair.DryRun, repair.On).addTo(cmd, "repair", "", "whether to restart the kubelet where that is the cure")
+	choose(&level, "debug", "info", "warn", "error").addTo(cmd, "log-level", "", "the least level to log")
+	choose(&format, "json", "text").addTo(cmd, "log-format", "", "how to log")
+	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:20258", "`address` for /healthz, /readyz and /metrics, or empty for none")
+	cmd.Flags().BoolVar(&profiling, "profiling", false, "also serve Go's profiles, under /debug/pprof/")
+	return cmd
+}
+
+func newLogger(out io.Writer, levelName, format string) *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
+	encoder := zapcore.NewJSONEncoder(encoding)
+	if format == "text" {
+		encoder = zapcore.NewConsoleEncoder(encoding)
+	}
+	level, _ := zapcore.ParseLevel(levelName) // The flag allows no other.
+	log := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), level))
+	klog.SetLogger(zapr.NewLogger(log.Named("client-go")))
+	return log
+}
+
+func serve(ctx context.Context, address string, mux *http.ServeMux, profiling bool) (stop func(), err error) {
+	if address == "" {
+		return func() {}, nil
+	}
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+	if err != nil {
+		return func() {}, fmt.Errorf("%w: give --listen a free HOST:PORT, or nothing", err)
+	}
+	if profiling {
+		mux.HandleFunc("GET /debug/pprof/{name}", serveProfile)
+	}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
+	go func() { _ = server.Serve(listener) }() // It returns only when it is closed.
+	return func() { _ = server.Close() }, nil
+}
+
+// serveProfile does without net/http/pprof, whose templates would add
+// megabytes to every agent.
+func serveProfile(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	if profile := pprof.Lookup(name); profile != nil {
+		_ = profile.WriteTo(w, 0) // The client has gone.
+		return
+	}
+	if name != "profile" {
+		http.NotFound(w, r)
+		return
+	}
+	if err := pprof.StartCPUProfile(w); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	defer pprof.StopCPUProfile()
+	select {
+	case <-r.Context().Done():
+	case <-time.After(30 * time.Second):
+	}
+}

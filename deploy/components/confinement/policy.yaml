@@ -1,0 +1,94 @@
+# RBAC cannot say "your own node", and a write to nodes/status can also change
+# labels and annotations. These policies close both gaps.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodeagent-node
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
+  matchConditions:
+    - name: from-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: ourAnnotations
+      expression: "['nodeagent/rule-conditions', 'nodeagent/last-repair']"
+    - name: was
+      expression: oldObject.status.?conditions.orValue([])
+    - name: now
+      expression: object.status.?conditions.orValue([])
+    - name: ruled
+      expression: variables.before[?'nodeagent/rule-conditions'].orValue('').split(',')
+    - name: claimed
+      expression: variables.after[?'nodeagent/rule-conditions'].orValue('').split(',')
+    - name: ours
+      expression: "['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'SystemPodProblem'] + variables.ruled + variables.claimed"
+  validations:
+    - message: nodeagent may change only the node that its pod is on
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name]
+    - message: nodeagent may change only its own annotations
+      expression: >-
+        variables.after.all(k, k in variables.ourAnnotations || k in variables.before && variables.before[k] == variables.after[k]) &&
+        variables.before.all(k, k in variables.ourAnnotations || k in variables.after)
+    - message: nodeagent may not change a node's labels, finalizers or owners
+      expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+    - message: a rule of nodeagent's may not claim a condition that another writer has set
+      expression: >-
+        variables.claimed.all(t, t in variables.ruled || !variables.was.exists(c, c.type == t)) &&
+        !variables.claimed.exists(t, t in ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'])
+    - message: nodeagent may change only its own conditions
+      expression: >-
+        variables.now.all(c, c.type in variables.ours || c in variables.was) &&
+        variables.was.all(c, c.type in variables.ours || c in variables.now)
+    - message: nodeagent may change nothing in a node's status but conditions
+      expression: >-
+        dyn(object.status).all(k, k == 'conditions' || k in dyn(oldObject.status) && dyn(object.status)[k] == dyn(oldObject.status)[k]) &&
+        dyn(oldObject.status).all(k, k == 'conditions' || k in dyn(object.status))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodeagent-node
+spec:
+  policyName: nodeagent-node
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodeagent-own-name
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [leases]}
+  matchConditions:
+    - name: from-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+  validations:
+    - message: nodeagent may send events only about the node that its pod is on
+      expression: request.resource.resource != 'events' || dyn(object).involvedObject.kind == 'Node' && variables.node == [dyn(object).involvedObject.name]
+    - message: nodeagent may take a slot only in its own node's name, and free only its own
+      expression: >-
+        request.resource.resource != 'leases' || variables.node == [dyn(object).spec.?holderIdentity.orValue('')] ||
+        dyn(object).spec.?holderIdentity.orValue('') == '' && oldObject != null && variables.node == [dyn(oldObject).spec.?holderIdentity.orValue('')]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodeagent-own-name
+spec:
+  policyName: nodeagent-own-name
+  validationActions: [Deny]

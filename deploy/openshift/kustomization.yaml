@@ -1,0 +1,5 @@
+# OpenShift 4.17 or later, with each agent held to its own node.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../kubernetes]
+components: [../components/openshift]

@@ -1,0 +1,262 @@
+//go:build linux
+
+// Package agent is the loop that joins the sources, the diagnosis, the reports
+// and the repair.
+package agent
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodeagent/nodeagent/internal/config"
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/metrics"
+	"github.com/nodeagent/nodeagent/internal/observe"
+	"github.com/nodeagent/nodeagent/internal/repair"
+)
+
+const (
+	tick = 10 * time.Second
+	// quickTick is for while something is suspected, or a repair is under way.
+	quickTick = 2 * time.Second
+	// settleLimit bounds the wait for the sources' first answers.
+	settleLimit = 15 * time.Second
+	lookback    = 10 * time.Minute
+)
+
+// Options are what the command line gives an agent.
+type Options struct {
+	Host     observe.Options
+	NodeName string
+	// Client may be nil for a check. RepairClient takes the leases.
+	Client, RepairClient *kube.Client
+	ConfigPath           string
+	Config               config.Config
+
+	Mode           repair.Mode
+	Offline        bool
+	StateDir       string
+	LeaseNamespace string
+
+	Version string
+	Log     *zap.Logger
+}
+
+// An Agent watches one node.
+type Agent struct {
+	Options
+	metrics  *metrics.Metrics
+	observer *observe.Observer
+	view     *kube.View
+	reporter *kube.Reporter
+	wake     chan struct{}
+	began    time.Time
+
+	// lastLook is the time since began of the last look, and zero before it.
+	lastLook atomic.Int64
+	standby  atomic.Bool
+
+	// mu makes looks take turns, and guards Config and what follows.
+	mu        sync.Mutex
+	verdicts  []diagnose.Verdict
+	inherited bool
+	notices   notices
+	refusal   string
+}
+
+// New returns an Agent that has yet to run.
+func New(options Options) *Agent {
+	a := &Agent{Options: options, wake: make(chan struct{}, 1), began: time.Now(), metrics: metrics.New(options.Version, options.Mode)}
+	a.Host.OnProbe, a.Host.OnSighting = a.metrics.Probe, a.metrics.Sighting
+	a.Host.Lookback = lookback
+	for _, rule := range a.Config.Diagnosis.Rules {
+		a.Host.Lookback = max(a.Host.Lookback, rule.ClearAfter)
+	}
+	a.observer = observe.New(a.Host, a.Config.Diagnosis, a.nudge)
+	if a.Client != nil {
+		a.view = a.Client.NewView(a.nudge)
+		a.reporter = kube.NewReporter(a.view, a.Log)
+	}
+	return a
+}
+
+func (a *Agent) nudge() {
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run watches, reports and repairs until ctx ends. It first waits for any other
+// agent on the node to end.
+func (a *Agent) Run(ctx context.Context) {
+	release, locked := a.lock(ctx)
+	if !locked {
+		return
+	}
+	defer release()
+	a.metrics.Activate()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	a.startSources(ctx, &workers)
+	workers.Go(func() { a.reporter.Run(ctx) })
+	looks := make(chan repair.Look, 1)
+	if a.Mode != repair.Off {
+		fleet := kube.NewFleet(a.view, a.RepairClient, a.LeaseNamespace)
+		workers.Go(func() { fleet.Run(ctx) })
+		workers.Go(func() { a.repair(ctx, fleet, looks) })
+	}
+	a.awaitSources(ctx)
+	for reloaded := time.Now(); ctx.Err() == nil; {
+		began := time.Now()
+		if began.Sub(reloaded) >= tick/2 {
+			a.reload()
+			reloaded = began
+		}
+		e, d := a.lookAndReport()
+		select {
+		case <-looks: // Only the latest is of use.
+		default:
+		}
+		looks <- repair.Look{Evidence: e, Findings: d.Findings}
+		pause := tick
+		if len(d.Suspicions) > 0 || len(d.Findings) > 0 && a.Mode != repair.Off {
+			pause = quickTick
+		}
+		// However often it is woken, the loop rests nine tenths of the time.
+		sleep(ctx, min(max(9*time.Since(began), 20*time.Millisecond), time.Second))
+		select {
+		case <-ctx.Done():
+		case <-a.wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (a *Agent) startSources(ctx context.Context, workers *sync.WaitGroup) {
+	workers.Go(func() { a.observer.Run(ctx) })
+	if a.view != nil {
+		workers.Go(func() { a.view.Run(ctx) })
+	}
+}
+
+// awaitSources keeps a restart of the agent from passing through Unknown.
+func (a *Agent) awaitSources(ctx context.Context) {
+	for limit := time.After(settleLimit); !a.observer.Settled() || a.view != nil && !a.view.Settled(); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-limit:
+			return
+		case <-a.wake:
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// lookLocked judges the node.
+func (a *Agent) lookLocked() (diagnose.Evidence, diagnose.Diagnosis) {
+	var pods diagnose.Pods
+	if a.view != nil {
+		a.inheritLocked()
+		pods = a.view.Pods()
+	}
+	e := a.observer.Look(pods)
+	d := diagnose.Diagnose(e, a.Config.Diagnosis, a.verdicts)
+	a.verdicts = d.Verdicts
+	// A pod that has waited a few seconds is reason to ask systemd early.
+	for _, missing := range e.Cgroups.Missing {
+		if missing.Looks > 1 && e.Now.Sub(missing.Since) > quickTick {
+			a.observer.Suspect()
+		}
+	}
+	return e, d
+}
+
+// inheritLocked takes over what the last agent left on the node, once that can be read.
+func (a *Agent) inheritLocked() {
+	if a.inherited {
+		return
+	}
+	var shown []diagnose.Verdict
+	shown, a.inherited = a.view.Verdicts()
+	for _, verdict := range shown {
+		at := slices.IndexFunc(a.verdicts, func(own diagnose.Verdict) bool { return own.Condition == verdict.Condition })
+		if at < 0 {
+			a.verdicts = append(a.verdicts, verdict)
+		} else if a.verdicts[at].Status != diagnose.True && verdict.Status == diagnose.True {
+			a.verdicts[at] = verdict
+		}
+	}
+}
+
+func (a *Agent) lookAndReport() (diagnose.Evidence, diagnose.Diagnosis) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := slices.Clone(a.verdicts)
+	e, d := a.lookLocked()
+	a.reporter.Publish(d.Verdicts, e.Now)
+	for _, event := range a.notices.due(e, d, a.Config.Diagnosis) {
+		a.Log.Warn(event.Message, zap.String("reason", event.Reason))
+		a.reporter.Emit(event)
+	}
+	if a.lastLook.Swap(int64(time.Since(a.began))) == 0 {
+		a.Log.Info("watching the node", zap.String("cgroups", e.Cgroups.Layout), zap.String("systemd", e.Systemd.Version),
+			zap.String("delegateOnSlices", e.Systemd.SliceDelegate), zap.String("kubeletUnit", e.Kubelet.Unit))
+	}
+	for _, v := range d.Verdicts {
+		if !slices.ContainsFunc(before, func(b diagnose.Verdict) bool {
+			return b.Condition == v.Condition && b.Status == v.Status && b.Reason == v.Reason
+		}) {
+			a.logVerdict(v)
+		}
+	}
+	a.metrics.Look(e, d, a.Config.Diagnosis, a.observer.Lag(), a.reporter.Err() == nil)
+	return e, d
+}
+
+func (a *Agent) logVerdict(v diagnose.Verdict) {
+	level, fields := zap.WarnLevel, []zap.Field{zap.String("condition", string(v.Condition)), zap.String("status", string(v.Status)), zap.String("reason", string(v.Reason))}
+	if v.Status == diagnose.False {
+		level = zap.InfoLevel
+	} else if v.Status == diagnose.True {
+		fields = append(fields, zap.Strings("evidence", v.Finding.Evidence))
+	}
+	a.Log.Log(level, v.Message, fields...)
+}
+
+// reload reads the config again. Reading is surer than watching, since a
+// ConfigMap changes by a swap of links.
+func (a *Agent) reload() {
+	if a.ConfigPath == "" {
+		return
+	}
+	next, err := config.Load(a.ConfigPath)
+	a.metrics.Config(err == nil)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case err != nil && err.Error() != a.refusal:
+		a.refusal = err.Error()
+		a.Log.Error("the config is refused, and the last good one stays", zap.Error(err))
+		a.reporter.Emit(kube.Event{Warning: true, Reason: "ConfigRefused", Message: "The last good config stays: " + a.refusal, Time: time.Now()})
+	case err == nil:
+		if a.refusal = ""; next.Digest != a.Config.Digest {
+			a.Config = next
+			a.observer.Configure(next.Diagnosis)
+			a.Log.Info("the config is reloaded")
+		}
+	}
+}

@@ -1,0 +1,64 @@
+//go:build linux
+
+package agent
+
+import (
+	"maps"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/kube"
+)
+
+// notices turns the findings that have no condition into events: one when a
+// finding appears or takes in a new pod, and at most one a minute for a reason.
+type notices struct {
+	// known holds what has been told, for as long as it is found.
+	known map[notice]bool
+	told  map[diagnose.Reason]time.Time
+}
+
+type notice struct {
+	reason diagnose.Reason
+	// about is a pod's UID, or the time of a rule's match.
+	about string
+}
+
+func (n *notices) due(e diagnose.Evidence, d diagnose.Diagnosis, s diagnose.Settings) (events []kube.Event) {
+	// What is there at the first look, the last agent has told.
+	first, found := n.known == nil, map[notice]bool{}
+	if first {
+		n.told = map[diagnose.Reason]time.Time{}
+	}
+	maps.DeleteFunc(n.told, func(_ diagnose.Reason, at time.Time) bool { return e.Now.Sub(at) >= time.Minute })
+	for _, f := range d.Findings {
+		if f.Condition != "" {
+			continue
+		}
+		_, resting := n.told[f.Reason]
+		news := false
+		for _, part := range partsOf(f, e, s) {
+			found[part] = first || n.known[part] || !resting
+			news = news || !first && !resting && !n.known[part]
+		}
+		if news {
+			n.told[f.Reason] = e.Now
+			events = append(events, kube.Event{Warning: true, Reason: string(f.Reason), Message: f.Message, Time: e.Now})
+		}
+	}
+	n.known = found
+	return events
+}
+
+func partsOf(f diagnose.Finding, e diagnose.Evidence, s diagnose.Settings) []notice {
+	parts := []notice{{reason: f.Reason}}
+	for _, victim := range f.Victims {
+		parts = append(parts, notice{f.Reason, victim.UID})
+	}
+	for _, rule := range s.Rules {
+		if rule.Reason == f.Reason {
+			parts = append(parts, notice{f.Reason, e.Log.Hits[rule.Key()].Time.String()})
+		}
+	}
+	return parts
+}

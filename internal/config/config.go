@@ -1,0 +1,214 @@
+// Package config reads the agent's optional YAML file, and
+// node-problem-detector's rule files.
+package config
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/repair"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// maxFileSize is a ConfigMap's own limit.
+const maxFileSize = 1 << 20
+
+// Config is a checked configuration.
+type Config struct {
+	Diagnosis diagnose.Settings
+	Repair    repair.Policy
+	// Digest changes when any of its files does.
+	Digest [sha256.Size]byte
+}
+
+// Default is the configuration with no file.
+func Default() Config {
+	return Config{Diagnosis: diagnose.DefaultSettings(), Repair: repair.DefaultPolicy()}
+}
+
+type file struct {
+	Thresholds      diagnose.Thresholds `yaml:"thresholds"`
+	DisabledReasons []diagnose.Reason   `yaml:"disabledReasons"`
+	SystemPods      diagnose.SystemPods `yaml:"systemPods"`
+	Rules           []rule              `yaml:"rules"`
+	RuleFiles       []string            `yaml:"ruleFiles"`
+	ClearAfter      time.Duration       `yaml:"clearAfter"`
+	Repair          repair.Policy       `yaml:"repair"`
+}
+
+// Load reads the file at name, or gives the defaults if that is empty. Every
+// error starts with its place.
+func Load(name string) (Config, error) {
+	c := Default()
+	if name == "" {
+		return c, nil
+	}
+	content, err := c.read(name)
+	if err != nil {
+		return c, fmt.Errorf("%w: give --config a YAML file, or leave it out", err)
+	}
+	f := file{Thresholds: c.Diagnosis.Thresholds, SystemPods: c.Diagnosis.System, ClearAfter: 10 * time.Minute, Repair: c.Repair}
+	if isDetectorFile(content) {
+		c.Diagnosis.Rules, err = detectorRules(name, content, f.ClearAfter)
+		return c, err
+	}
+	d, err := decode(name, content, &f)
+	if err == nil {
+		err = d.check(f)
+	}
+	if err != nil {
+		return c, err
+	}
+	c.Diagnosis, c.Repair = diagnose.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}, f.Repair
+	if c.Diagnosis.Rules, err = c.loadRules(d, f); err != nil {
+		return c, err
+	}
+	for i, reason := range f.DisabledReasons {
+		problem, _ := diagnose.Lookup(reason)
+		if problem.Reason != reason && !slices.ContainsFunc(c.Diagnosis.Rules, func(r diagnose.Rule) bool { return r.Reason == reason }) {
+			return c, d.at("disabledReasons", index(i)).errorf("there is no reason %q: 'nodeagent explain' lists them", reason)
+		}
+	}
+	return c, nil
+}
+
+func (c *Config) read(name string) ([]byte, error) {
+	opened, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	content, err := io.ReadAll(io.LimitReader(opened, maxFileSize+1))
+	if len(content) > maxFileSize {
+		return nil, fmt.Errorf("%s is over the limit of 1 MiB", name)
+	}
+	c.Digest = sha256.Sum256(append(c.Digest[:], content...))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(text.Decode(bytes.NewReader(content)))
+}
+
+func (c *Config) loadRules(d document, f file) (rules []diagnose.Rule, err error) {
+	for i, r := range f.Rules {
+		compiled, key, err := r.compile(f.ClearAfter)
+		if err != nil {
+			return nil, d.at("rules", index(i), key).errorf("%w", err)
+		}
+		rules = append(rules, compiled)
+	}
+	for i, name := range f.RuleFiles {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(filepath.Dir(d.name), name)
+		}
+		content, err := c.read(name)
+		if err != nil {
+			return nil, d.at("ruleFiles", index(i)).errorf("%w: a relative path starts beside this file", err)
+		}
+		more, err := detectorRules(name, content, f.ClearAfter)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, more...)
+	}
+	if len(rules) > maxRules {
+		return nil, d.at("rules").errorf("%d rules are over the limit of %d", len(rules), maxRules)
+	}
+	return rules, nil
+}
+
+func (d document) check(f file) error {
+	for _, section := range []string{"thresholds", "repair", "clearAfter"} {
+		if err := d.positive(section); err != nil {
+			return err
+		}
+	}
+	for i, pattern := range f.SystemPods.Namespaces {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return d.at("systemPods", "namespaces", index(i)).errorf("%q is no pattern: use a name, with * for any text", pattern)
+		}
+	}
+	if i := slices.Index(f.SystemPods.PriorityClasses, ""); i >= 0 {
+		return d.at("systemPods", "priorityClasses", index(i)).errorf("an empty name would match every ordinary pod: remove it")
+	}
+	for i, reason := range f.Repair.AlsoRepair {
+		if !repair.Repairable(reason) {
+			return d.at("repair", "alsoRepair", index(i)).errorf("%q cannot be repaired: name a reason of PodCgroupProblem, SystemdProblem or KubeletSyncProblem", reason)
+		}
+	}
+	for i, code := range f.Repair.Ignore {
+		if !slices.Contains(repair.Ignorable(), code) {
+			return d.at("repair", "ignore", index(i)).errorf("%q cannot be ignored: choose from %v", code, repair.Ignorable())
+		}
+	}
+	const mostSlots = 100
+	switch {
+	case f.Repair.Slots > mostSlots:
+		return d.at("repair", "slots").errorf("a held node reads every slot: keep to %d or fewer", mostSlots)
+	case f.Repair.MaxAttempts > mostSlots:
+		return d.at("repair", "maxAttempts").errorf("keep to %d or fewer", mostSlots)
+	case f.Repair.SlotHold < f.Repair.VerifyTimeout+f.Repair.Settle:
+		return d.at("repair", "slotHold").errorf("a slot must outlast verifyTimeout and settle together: raise it")
+	}
+	return nil
+}
+
+// decode fills f from a single document, and refuses a key that f lacks.
+func decode(name string, content []byte, f *file) (document, error) {
+	d := document{name: name}
+	if err := yaml.Unmarshal(content, &d.root); err != nil {
+		return d, yamlError(name, err)
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(f); err != nil && !errors.Is(err, io.EOF) {
+		return d, yamlError(name, err)
+	}
+	for {
+		var next yaml.Node
+		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
+			return d, nil
+		} else if err != nil {
+			return d, yamlError(name, err)
+		}
+		if len(next.Content) > 0 && next.Content[0].Tag != "!!null" {
+			return d, fmt.Errorf("%s:%d: a second document would be ignored: join it to the first", name, next.Content[0].Line)
+		}
+	}
+}
+
+// yamlError rewords the library's first complaint, which speaks of Go's types.
+func yamlError(name string, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if typed, ok := errors.AsType[*yaml.TypeError](err); ok {
+		message = typed.Errors[0]
+	}
+	for _, rewording := range [][2]string{
+		{`(?s)field (.*) not found in type .*`, `unknown key "$1": docs/configuration.md lists the keys`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into time.Duration`, `${1}is no duration: write it as 45s, 10m or 2h`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is no whole number`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into bool`, `${1}is neither true nor false`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into \[\].*`, `${1}is no list: write it as [a, b]`},
+		{`(?s)cannot unmarshal !!(?:seq|map) into (?:string|diagnose.(?:Reason|Condition)|repair.HoldCode)`, `text is needed here: put it in quotes`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into \w+\.\w+`, `${1}stands where keys and values are needed`},
+	} {
+		message = regexp.MustCompile(rewording[0]).ReplaceAllString(message, rewording[1])
+	}
+	if place, ok := strings.CutPrefix(message, "line "); ok {
+		return fmt.Errorf("%s:%s", name, text.Quote(place))
+	}
+	return fmt.Errorf("%s: %s", name, text.Quote(message))
+}

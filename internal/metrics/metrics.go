@@ -1,0 +1,196 @@
+// Package metrics holds the agent's Prometheus metrics. Every label's values
+// come from the catalogue or the config, and none from a log or a pod.
+package metrics
+
+import (
+	"net/http"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/repair"
+	"github.com/nodeagent/nodeagent/pkg/systemd"
+)
+
+// Metrics are safe for concurrent use, but for Look, which has one caller.
+type Metrics struct {
+	registry *prometheus.Registry
+
+	conditions, problems, detectorGauge         *prometheus.GaugeVec
+	delegate, podCgroups, sources, systemdLoad  *prometheus.GaugeVec
+	held                                        *prometheus.GaugeVec
+	detectorCounter, probes, sightings, repairs *prometheus.CounterVec
+	probeLatency                                *prometheus.HistogramVec
+	active, lastLook, lag, configOK, slotSince  prometheus.Gauge
+	cureTime                                    prometheus.Gauge
+	dropped                                     prometheus.Counter
+
+	droppedBefore int
+	shown         map[problem]bool
+}
+
+type problem struct {
+	condition diagnose.Condition
+	reason    diagnose.Reason
+}
+
+// New registers every metric.
+func New(version string, mode repair.Mode) *Metrics {
+	m := &Metrics{registry: prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(m.registry)
+	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."}, func() float64 { return float64(runtime.NumGoroutine()) })
+	gauges("nodeagent_info", "The agent's version and its repair mode.", "version", "repair").WithLabelValues(version, string(mode)).Set(1)
+	m.active = gauge("nodeagent_active", "1 for the agent that holds the node's lock, 0 for one that stands by.")
+	m.lastLook = gauge("nodeagent_last_look_timestamp_seconds", "When the node was last judged.")
+	m.configOK = gauge("nodeagent_config_ok", "0 while the config file is refused and the last good one is in use.")
+	m.conditions = gauges("nodeagent_condition", "1 for the status that a condition has.", "type", "status")
+	m.problems = gauges("nodeagent_problem", "1 while a problem is found. The type is empty for one that gives only an event.", "type", "reason")
+	m.sources = gauges("nodeagent_source_up", "1 while a source of evidence can be read.", "source")
+	m.probes = counters("nodeagent_probes_total", "Questions put to systemd, by their answer.", "question", "result")
+	m.probeLatency = with.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "nodeagent_probe_duration_seconds", Help: "How long systemd took to answer.", Buckets: []float64{.005, .025, .1, .5, 2.5},
+	}, []string{"question"})
+	m.delegate = gauges("nodeagent_delegate_supported", "1 if systemd takes Delegate= on a kind of unit. 0 for a slice is healthy.", "unit_type")
+	m.systemdLoad = gauges("nodeagent_systemd_objects", "systemd's loaded units and its jobs.", "kind")
+	m.podCgroups = gauges("nodeagent_pod_cgroups", "Pod cgroups that are expected, that are missing, and that have no pod.", "state")
+	m.sightings = counters("nodeagent_kubelet_errors_total", "Recognised lines of the kubelet's log.", "reason", "scope")
+	m.lag = gauge("nodeagent_journal_lag_seconds", "How long the last line waited in the journal before it was read.")
+	m.dropped = counters("nodeagent_journal_dropped_lines_total", "Lines of the kubelet's that journald's rate limit threw away.").WithLabelValues()
+	m.repairs = counters("nodeagent_repair_steps_total", "Steps in the stories of repairs, named as their events are.", "step")
+	m.held = gauges("nodeagent_repair_held", "1 for the reason that a repair is held now.", "hold")
+	m.cureTime = gauge("nodeagent_repair_cure_seconds", "How long after the last curing restart the pods started.")
+	m.slotSince = gauge("nodeagent_repair_slot_timestamp_seconds", "When this node marked the repair slot that it holds, or 0.")
+	m.detectorGauge = gauges("problem_gauge", "As node-problem-detector's: 1 while a condition is True for a reason.", "type", "reason")
+	m.detectorCounter = counters("problem_counter", "As node-problem-detector's: how often a problem has begun.", "reason")
+	for _, step := range []repair.Step{repair.StepHeld, repair.StepDryRun, repair.StepStarted, repair.StepCured, repair.StepUnproven, repair.StepFailed} {
+		m.repairs.WithLabelValues(string(step))
+	}
+	m.configOK.Set(1)
+	return m
+}
+
+// Handler serves the metrics. Compression would cost more memory than the agent's data.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4})
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Activate records that this agent has the node's lock.
+func (m *Metrics) Activate() { m.active.Set(1) }
+
+// Config records whether the config file was accepted.
+func (m *Metrics) Config(ok bool) { m.configOK.Set(truth(ok)) }
+
+// Look records one judgement of the node.
+func (m *Metrics) Look(e diagnose.Evidence, d diagnose.Diagnosis, s diagnose.Settings, lag time.Duration, reporting bool) {
+	m.problemsNow(d, s)
+	for _, verdict := range d.Verdicts {
+		for _, status := range []diagnose.Status{diagnose.True, diagnose.False, diagnose.Unknown} {
+			m.conditions.WithLabelValues(string(verdict.Condition), string(status)).Set(truth(verdict.Status == status))
+		}
+	}
+	for source, up := range map[string]bool{
+		"systemd": e.Systemd.Blind == nil && e.Systemd.Silent.Looks == 0, "cgroups": e.Cgroups.Blind == nil, "log": e.Log.Blind == nil,
+		"pods": e.Pods.Known, "reporting": reporting,
+	} {
+		m.sources.WithLabelValues(source).Set(truth(up))
+	}
+	m.systemdLoad.WithLabelValues("units").Set(float64(e.Systemd.Units))
+	m.systemdLoad.WithLabelValues("jobs").Set(float64(e.Systemd.Jobs))
+	m.podCgroups.WithLabelValues("expected").Set(float64(e.Cgroups.Expected))
+	m.podCgroups.WithLabelValues("missing").Set(float64(len(e.Cgroups.Missing)))
+	m.podCgroups.WithLabelValues("orphaned").Set(float64(len(e.Cgroups.Orphans)))
+	m.dropped.Add(float64(max(0, e.Log.Dropped-m.droppedBefore)))
+	m.droppedBefore = e.Log.Dropped
+	m.lag.Set(lag.Seconds())
+	m.lastLook.Set(float64(e.Now.UnixMilli()) / 1000)
+}
+
+func (m *Metrics) problemsNow(d diagnose.Diagnosis, s diagnose.Settings) {
+	now := map[problem]bool{}
+	for _, known := range diagnose.Catalogue() {
+		now[problem{known.Condition, known.Reason}] = false
+	}
+	for _, rule := range s.Rules {
+		now[problem{rule.Condition, rule.Reason}] = false
+	}
+	for _, finding := range d.Findings {
+		now[problem{finding.Condition, finding.Reason}] = true
+	}
+	for p, found := range now {
+		if before, known := m.shown[p]; known && before == found {
+			continue
+		}
+		m.problems.WithLabelValues(string(p.condition), string(p.reason)).Set(truth(found))
+		m.detectorCounter.WithLabelValues(string(p.reason)).Add(truth(found))
+		if p.condition != "" {
+			m.detectorGauge.WithLabelValues(string(p.condition), string(p.reason)).Set(truth(found))
+		}
+	}
+	for p := range m.shown {
+		if _, kept := now[p]; kept {
+			continue
+		}
+		m.problems.DeleteLabelValues(string(p.condition), string(p.reason))
+		m.detectorGauge.DeleteLabelValues(string(p.condition), string(p.reason))
+		if !slices.ContainsFunc(d.Verdicts, func(v diagnose.Verdict) bool { return v.Condition == p.condition }) {
+			m.conditions.DeletePartialMatch(prometheus.Labels{"type": string(p.condition)})
+		}
+	}
+	m.shown = now
+}
+
+// Probe records systemd's answers.
+func (m *Metrics) Probe(report systemd.Report) {
+	for question, answer := range map[string]systemd.Answer{"slice": report.Slice, "slice_delegate": report.SliceDelegate, "scope_delegate": report.ScopeDelegate} {
+		m.probes.WithLabelValues(question, string(answer.Support)).Inc()
+		m.probeLatency.WithLabelValues(question).Observe(answer.Latency.Seconds())
+	}
+	for kind, answer := range map[string]systemd.Answer{"slice": report.SliceDelegate, "scope": report.ScopeDelegate} {
+		if answer.Support == systemd.Inconclusive {
+			m.delegate.DeleteLabelValues(kind)
+		} else {
+			m.delegate.WithLabelValues(kind).Set(truth(answer.Support == systemd.Supported))
+		}
+	}
+}
+
+// Sighting counts a recognised line.
+func (m *Metrics) Sighting(s diagnose.Sighting) {
+	m.sightings.WithLabelValues(string(s.Reason), string(s.Scope)).Inc()
+}
+
+// Repair counts a step of a repair.
+func (m *Metrics) Repair(news repair.News) {
+	if m.repairs.WithLabelValues(string(news.Step)).Inc(); news.Step == repair.StepCured {
+		m.cureTime.Set(news.Took.Seconds())
+	}
+}
+
+// RepairStanding records what a repair waits for, and since when it holds a slot.
+func (m *Metrics) RepairStanding(hold repair.HoldCode, slotSince time.Time) {
+	if m.held.Reset(); hold != "" {
+		m.held.WithLabelValues(string(hold)).Set(1)
+	}
+	m.slotSince.Set(float64(max(0, slotSince.Unix())))
+}

@@ -1,0 +1,195 @@
+// Package terminal lays text out for people. All that it prints is escaped, so
+// no log line or pod can drive the terminal.
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// A Style is an ANSI attribute.
+type Style string
+
+// The styles.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Bad    Style = "1;31"
+	Good   Style = "32"
+	Unsure Style = "33"
+)
+
+// A Printer writes to a terminal, or to a pipe with no colour and no wrapping.
+type Printer struct {
+	Out    io.Writer
+	Colour bool
+	// Width is zero for no wrapping.
+	Width int
+}
+
+// New suits a Printer to out. It heeds NO_COLOR, TERM=dumb and COLUMNS.
+func New(out io.Writer) *Printer {
+	p := &Printer{Out: out}
+	if fd, ok := descriptor(out); ok {
+		p.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(fd)
+		p.Width, _, _ = term.GetSize(fd)
+	}
+	if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil && columns > 0 {
+		p.Width = columns
+	}
+	p.Width = min(p.Width, 120)
+	return p
+}
+
+func descriptor(w io.Writer) (int, bool) {
+	file, ok := w.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// Clear empties a terminal's screen, and reports whether it could.
+func (p *Printer) Clear() bool {
+	if p.Colour {
+		_, _ = io.WriteString(p.Out, "\x1b[H\x1b[2J")
+	}
+	return p.Colour
+}
+
+func (p *Printer) paint(style Style, s string) string {
+	if !p.Colour || style == Plain || s == "" {
+		return s
+	}
+	return "\x1b[" + string(style) + "m" + s + "\x1b[0m"
+}
+
+// Blank prints an empty line.
+func (p *Printer) Blank() { _, _ = fmt.Fprintln(p.Out) }
+
+// Line prints a paragraph.
+func (p *Printer) Line(style Style, indent int, s string) {
+	for _, line := range wrap(text.Escape(s), p.room(indent)) {
+		_, _ = fmt.Fprintln(p.Out, strings.Repeat(" ", indent)+p.paint(style, line))
+	}
+}
+
+// Field prints labelled paragraphs, with the label above them in a narrow window.
+func (p *Printer) Field(label string, values ...string) {
+	const indent, column, narrow = 2, 12, 60
+	if len(values) == 0 || values[0] == "" {
+		return
+	}
+	if p.Width > 0 && p.Width < narrow {
+		p.Line(Bold, indent, label)
+		for _, value := range values {
+			p.Line(Plain, 2*indent, value)
+		}
+		return
+	}
+	margin := strings.Repeat(" ", indent) + p.paint(Bold, label) + strings.Repeat(" ", max(1, column-indent-len(label)))
+	for _, value := range values {
+		for _, line := range wrap(text.Escape(value), p.room(column)) {
+			_, _ = fmt.Fprintln(p.Out, margin+line)
+			margin = strings.Repeat(" ", column)
+		}
+	}
+}
+
+func (p *Printer) room(indent int) int {
+	if p.Width == 0 {
+		return 0
+	}
+	return max(10, p.Width-indent)
+}
+
+func wrap(s string, width int) (lines []string) {
+	for runes := []rune(s); width > 0 && len(runes) > width; s = string(runes) {
+		at := width
+		for at > 0 && runes[at] != ' ' {
+			at--
+		}
+		if at == 0 {
+			lines, runes = append(lines, string(runes[:width])), runes[width:]
+		} else {
+			lines, runes = append(lines, string(runes[:at])), runes[at+1:]
+		}
+	}
+	return append(lines, s)
+}
+
+// A Cell is one value in a table.
+type Cell struct {
+	Text  string
+	Style Style
+}
+
+// Table aligns the rows. The last column wraps, under the others if it must.
+func (p *Printer) Table(rows [][]Cell) {
+	const gap, leastRoom = 2, 24
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row[:len(row)-1] {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(text.Escape(cell.Text))+gap)
+		}
+	}
+	total := 0
+	for _, width := range widths {
+		total += width
+	}
+	for _, row := range rows {
+		var margin strings.Builder
+		var plain []string
+		for i, cell := range row[:len(row)-1] {
+			escaped := text.Escape(cell.Text)
+			plain = append(plain, cell.Text)
+			margin.WriteString(p.paint(cell.Style, escaped) + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(escaped)))
+		}
+		last := row[len(row)-1]
+		if p.Width > 0 && p.Width-total < leastRoom {
+			p.Line(row[min(1, len(row)-1)].Style, 0, strings.Join(plain, "  "))
+			if last.Text != "" {
+				p.Line(last.Style, gap, last.Text)
+			}
+			continue
+		}
+		start := margin.String()
+		for _, line := range wrap(text.Escape(last.Text), p.room(total)) {
+			_, _ = fmt.Fprintln(p.Out, strings.TrimRight(start+p.paint(last.Style, line), " "))
+			start = strings.Repeat(" ", total)
+		}
+	}
+}
+
+// StyleOf colours a condition's status.
+func StyleOf(status diagnose.Status) Style {
+	return map[diagnose.Status]Style{diagnose.True: Bad, diagnose.False: Good, diagnose.Unknown: Unsure}[status]
+}
+
+// Finding prints a finding under a heading, with when as its first field if given.
+func (p *Printer) Finding(f diagnose.Finding, when string) {
+	style, heading := Unsure, string(f.Reason)
+	if f.Condition != "" {
+		style, heading = Bad, heading+" ("+string(f.Condition)+")"
+	}
+	p.Line(style, 0, heading)
+	p.Field("When", when)
+	p.Field("What", f.Message)
+	p.Field("Pods", text.List(f.Pods, 10))
+	p.Field("Evidence", f.Evidence...)
+	if f.Cause == "" {
+		p.Field("Advice", f.Advice)
+	}
+}
