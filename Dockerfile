@@ -4,7 +4,7 @@ ARG TARGETARCH
 ENV CGO_ENABLED=0 GOARCH=$TARGETARCH
 WORKDIR /src
 COPY . .
-RUN ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/nodeagent", "./cmd/nodeagent"]
+RUN ["/usr/local/go/bin/go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/nodeagent", "./cmd/nodeagent"]
 
 FROM scratch
 COPY --from=build /nodeagent /nodeagent

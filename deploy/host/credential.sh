@@ -5,6 +5,7 @@ server=${1:?"give the API server's URL as the nodes know it"}
 kubectl=${KUBECTL:-kubectl}
 secret() { $kubectl --namespace nodeagent get secret nodeagent-host --output "jsonpath={.data.$1}"; }
 
+$kubectl get namespace nodeagent >/dev/null 2>&1 || $kubectl create namespace nodeagent >&2
 $kubectl apply --filename "$(dirname "$0")/credential.yaml" >&2
 tries=30
 until [ -n "$(secret token)" ]; do

@@ -79,8 +79,11 @@ func syncProblems() []Problem {
 		Meaning: "A kubelet that lives a few seconds at a time can keep its node Ready, and start nothing.",
 		Proof:   "systemd restarts it kubeletCrashes times in five minutes. Restarts by a person do not count. It clears when a kubelet has stayed up for a minute.",
 		Advice:  "Read the last lines of each run in 'journalctl -u kubelet', and undo the latest change to its config or flags.",
-		signs:   []sign{says(stagePhrases()[AtStart]).at(AtStart).lastResort()},
-		judge:   judgeCrashLoop,
+		signs: []sign{
+			says(stagePhrases()[AtStart]).at(AtStart).lastResort(),
+			says("kubelet.service: |k3s.service: |k3s-agent.service: ", "ain process exited", "FAILURE|EXCEPTION|INVALIDARGUMENT|status=255|KILL|dumped").lastResort(),
+		},
+		judge: judgeCrashLoop,
 		causes: []Reason{CheckpointInvalid, KernelLimitReached, RuntimeUnavailable, DelegationMismatch, CgroupDriverMismatch, CgroupLimitReached,
 			KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive},
 	}, {

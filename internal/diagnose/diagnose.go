@@ -50,8 +50,8 @@ func Diagnose(e Evidence, s Settings, prior []Verdict) Diagnosis {
 		pod := &e.Pods.All[i]
 		t.byUID[pod.UID], t.byName[pod.FullName()] = pod, pod
 	}
-	catalogue := Catalogue()
-	for _, problem := range catalogue {
+	var findings []Finding
+	for _, problem := range Catalogue() {
 		if slices.Contains(s.Disabled, problem.Reason) {
 			continue
 		}
@@ -64,12 +64,17 @@ func Diagnose(e Evidence, s Settings, prior []Verdict) Diagnosis {
 			d.Suspicions = append(d.Suspicions, problem)
 		}
 		if r.outcome == present {
-			d.Findings = append(d.Findings, problem.finding(r, e.Now))
+			findings = append(findings, problem.finding(r, e.Now))
 		} else if r.outcome != absent && t.prior != nil {
-			d.Findings = append(d.Findings, problem.standing(*t.prior))
+			findings = append(findings, problem.standing(*t.prior))
 		}
 	}
-	d.Findings = append(Explain(d.Findings), ruleFindings(&e, s)...)
+	for _, finding := range findings {
+		if explained, keep := Explain(finding, findings); keep {
+			d.Findings = append(d.Findings, explained)
+		}
+	}
+	d.Findings = append(d.Findings, ruleFindings(&e, s)...)
 	for _, condition := range append(builtInConditions(&e), ruleConditions(&e, s)...) {
 		d.Verdicts = append(d.Verdicts, d.verdict(condition, verdictOf(prior, condition.name), &t))
 	}

@@ -63,24 +63,19 @@ func (p Problem) standing(prior Verdict) Finding {
 	return f
 }
 
-// Explain makes each symptom name its cause. It drops a symptom whose cause is
-// under the same condition.
-func Explain(findings []Finding) (explained []Finding) {
-	for _, f := range findings {
-		problem, _ := Lookup(f.Reason)
-		at := slices.IndexFunc(findings, func(cause Finding) bool { return slices.Contains(problem.causes, cause.Reason) })
-		if at >= 0 {
-			cause := findings[at]
-			if cause.Condition == f.Condition {
-				continue
-			}
-			story, _, _ := strings.Cut(strings.TrimSuffix(f.Message, ". "+problem.Mend+"."), causePrefix)
-			f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, NoRepair
-			f.Message = story + causePrefix + string(cause.Reason) + ": see " + string(cause.Condition) + "."
-		}
-		explained = append(explained, f)
+// Explain makes a symptom name its cause, if that is among the others. It
+// reports false for a symptom whose cause is under the same condition.
+func Explain(f Finding, others []Finding) (_ Finding, keep bool) {
+	problem, _ := Lookup(f.Reason)
+	causes := slices.DeleteFunc(slices.Clone(others), func(other Finding) bool { return !slices.Contains(problem.causes, other.Reason) })
+	if len(causes) == 0 {
+		return f, true
 	}
-	return explained
+	cause := causes[0]
+	story, _, _ := strings.Cut(strings.TrimSuffix(f.Message, ". "+problem.Mend+"."), causePrefix)
+	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, NoRepair
+	f.Message = story + causePrefix + string(cause.Reason) + ": see " + string(cause.Condition) + "."
+	return f, !slices.ContainsFunc(causes, func(cause Finding) bool { return cause.Condition == f.Condition })
 }
 
 // AtStart reports whether the kubelet dies of the problem at every start.

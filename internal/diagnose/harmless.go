@@ -68,7 +68,7 @@ func harmlessSigns() (known []knownSign) {
 	// 10,000 cores or more, or under the kernel's least quota of 1 ms.
 	const absurdQuota = `write [\\"]*(\d{10,}|\d{1,3})\b`
 	add(WorkloadScope, badLimits,
-		says("read init-p: connection reset|write init-p: broken pipe|read init: connection reset|memory limit too low|OOM-killed|"+
+		says("running exec setns process for init|read init-p: connection reset|write init-p: broken pipe|read init: connection reset|memory limit too low|OOM-killed|"+
 			"getting the final child's pid from pipe|can't get final child's PID from pipe|Minimum memory limit|memory limit too|"+
 			"unable to set memory limit to|set memory limit|is out of range|numerical result out of range|Numerical result out of range").at(allStages),
 		says("memory.limit_in_bytes|memory.max", "device or resource busy|Device or resource busy|invalid argument").at(allStages),

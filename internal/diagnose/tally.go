@@ -57,7 +57,7 @@ func (t *Tally) Enter(run string, at time.Time) bool {
 // Add takes a sighting, and reports whether it starts a trail or is a retry.
 func (t *Tally) Add(s Sighting) bool {
 	// A workload's own failure matters only where it could pass for the node's.
-	if s.Scope == NoiseScope || s.Scope == WorkloadScope && s.Stage&(AtPodCgroup|AtSandbox) == 0 {
+	if s.Scope != NodeScope && !s.BreaksItself() {
 		return false
 	}
 	s.Text = strings.Clone(text.Clip(s.Text, 2000))

@@ -191,6 +191,8 @@ func unboundVictim(pod kubeletlog.Pod) Victim {
 	name := pod.Namespace + "/" + pod.Name
 	if pod.Name == "" {
 		name = pod.UID
+	} else if pod.Namespace == "" {
+		name = pod.Name
 	}
 	return Victim{UID: pod.UID, Name: text.Quote(name), Static: staticUID(pod.UID)}
 }

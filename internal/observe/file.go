@@ -113,7 +113,7 @@ func (r *fileReader) drain(ctx context.Context, see func(string)) error {
 }
 
 func (r *fileReader) see(line string, at time.Time) {
-	r.source.rules.see("", "kubelet", true, line, at)
+	r.source.rules.See("", "kubelet", true, line, at)
 	// A quoted line is inside a record that is still open.
 	if record, ok := kubeletlog.Parse(line); ok && !r.source.stream.open() && "pid "+record.PID != r.run {
 		r.run = "pid " + record.PID

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/journal"
 )
 
@@ -69,7 +70,7 @@ func (r *journalReader) follow(clock bootClock) error {
 	if r.units = options.kubeletUnits(); r.source.fromFile() {
 		r.units = nil
 	}
-	matches := append(r.source.rules.matches(), journal.Match{Field: "_SYSTEMD_UNIT", Values: append(slices.Clone(r.units), journaldUnit)})
+	matches := append(slices.Clone(r.source.ruleMatches), journal.Match{Field: "_SYSTEMD_UNIT", Values: append(slices.Clone(r.units), journaldUnit)})
 	if r.follower != nil && reflect.DeepEqual(matches, r.matches) {
 		return nil
 	}
@@ -85,7 +86,7 @@ func (r *journalReader) follow(clock bootClock) error {
 
 func (r *journalReader) see(e journal.Entry, at time.Time) {
 	fromKubelet := slices.Contains(r.units, e.Unit)
-	r.source.rules.see(e.Unit, e.Identifier, fromKubelet, e.Message, at)
+	r.source.rules.See(e.Unit, e.Identifier, fromKubelet, e.Message, at)
 	if e.Unit == journaldUnit {
 		var lines int
 		var unit string
@@ -107,4 +108,23 @@ func (r *journalReader) see(e journal.Entry, at time.Time) {
 		r.source.stream.add(e.Message, at)
 	}
 	r.split = e.Split
+}
+
+// ruleMatches returns what the rules read besides the kubelet's lines.
+func ruleMatches(rules []diagnose.Rule) (matches []journal.Match) {
+	var units, identifiers []string
+	for _, rule := range rules {
+		if rule.Unit != "" {
+			units = append(units, rule.Unit)
+		} else if rule.Identifier != "" {
+			identifiers = append(identifiers, rule.Identifier)
+		}
+	}
+	if units != nil {
+		matches = append(matches, journal.Match{Field: "_SYSTEMD_UNIT", Values: units})
+	}
+	if identifiers != nil {
+		matches = append(matches, journal.Match{Field: "SYSLOG_IDENTIFIER", Values: identifiers})
+	}
+	return matches
 }

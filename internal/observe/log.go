@@ -37,8 +37,9 @@ type logSource struct {
 	began time.Time
 
 	// Only run's goroutine uses these.
-	stream kubeletStream
-	rules  *ruleMatcher
+	stream      kubeletStream
+	rules       *diagnose.RuleMatcher
+	ruleMatches []journal.Match
 
 	mu       sync.Mutex
 	newRules []diagnose.Rule
@@ -119,12 +120,12 @@ func (s *logSource) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
 		if s.reload {
-			s.rules, s.reload = newRuleMatcher(s.newRules, s.hit), false
+			s.rules, s.ruleMatches, s.reload = diagnose.NewRuleMatcher(s.newRules, s.hit), ruleMatches(s.newRules), false
 		}
 		s.mu.Unlock()
 		var err error
 		var folders []string
-		if !s.fromFile() || len(s.rules.matches()) > 0 {
+		if !s.fromFile() || len(s.ruleMatches) > 0 {
 			err = reader.poll(ctx)
 			folders = reader.folders()
 		}

@@ -17,33 +17,30 @@ const burst = time.Second
 type kubeletStream struct {
 	record func(kubeletlog.Record, time.Time)
 
-	joiner  kubeletlog.Joiner
-	last    time.Time
-	pending bool
+	joiner kubeletlog.Joiner
+	last   time.Time
 }
 
 func (k *kubeletStream) add(line string, at time.Time) {
 	k.idle(at)
-	k.last, k.pending = at, true
+	k.last = at
 	k.joiner.Add(line, k.emit)
 }
 
 // idle ends a record whose last line never came.
 func (k *kubeletStream) idle(now time.Time) {
-	if k.pending && now.Sub(k.last) > burst {
+	if k.open() && now.Sub(k.last) > burst {
 		k.flush()
 	}
 }
 
 func (k *kubeletStream) flush() {
 	k.joiner.Flush(k.emit)
-	k.pending = false
 }
 
-func (k *kubeletStream) open() bool { return k.pending }
+func (k *kubeletStream) open() bool { return k.joiner.Open() }
 
 func (k *kubeletStream) emit(text string) {
-	k.pending = false
 	if record, ok := kubeletlog.Parse(text); ok {
 		k.record(record, k.last)
 	}

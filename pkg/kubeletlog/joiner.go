@@ -47,6 +47,9 @@ func (j *Joiner) Add(line string, emit func(record string)) {
 	emit(line)
 }
 
+// Open reports whether a record is waiting for its last line.
+func (j *Joiner) Open() bool { return j.pending.Len() > 0 }
+
 // Flush emits a record that is still open, as at the end of a log.
 func (j *Joiner) Flush(emit func(record string)) {
 	if record := j.pending.String(); record != "" {

@@ -5,6 +5,8 @@ package lab
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
 	"os/exec"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,14 +31,38 @@ func (c *Cluster) MakeDeploy(ctx context.Context, variables ...string) error {
 	return err
 }
 
+// Configure replaces the config in the agent's ConfigMap.
+func (c *Cluster) Configure(ctx context.Context, config string) error {
+	_, err := c.Request(ctx, http.MethodPatch, "/api/v1/namespaces/"+AgentNamespace+"/configmaps/nodeagent", fmt.Sprintf(`{"data":{"config.yaml":%q}}`, config))
+	return err
+}
+
+// RepairCredential makes the host service's kubeconfig, with the shipped script.
+func (c *Cluster) RepairCredential(ctx context.Context) (string, error) {
+	source, err := SourceDir(ctx)
+	if err != nil {
+		return "", err
+	}
+	kubectl, err := c.lab.Program(ctx, Kubectl)
+	if err != nil {
+		return "", err
+	}
+	return c.asAdmin(exec.CommandContext(ctx, "env", "KUBECTL="+kubectl, source+"/deploy/host/credential.sh", APIServerFromNode))
+}
+
+// LoadImage gives the node's runtime an image's archive.
+func (n *Node) LoadImage(ctx context.Context, image string) error {
+	if err := n.Put(ctx, image, "/tmp/image.tar"); err != nil {
+		return err
+	}
+	return n.Do(ctx, "ctr -n k8s.io images import /tmp/image.tar")
+}
+
 // Deploy loads the image's archive on the node, applies the manifests, and
 // waits for the agent's pod to be ready.
 func (n *Node) Deploy(ctx context.Context, image string, variables ...string) error {
 	defer n.lab.step("deploying the agent")()
-	if err := n.Put(ctx, image, "/tmp/image.tar"); err != nil {
-		return err
-	}
-	if err := n.Do(ctx, "ctr -n k8s.io images import /tmp/image.tar"); err != nil {
+	if err := n.LoadImage(ctx, image); err != nil {
 		return err
 	}
 	if err := n.MakeDeploy(ctx, variables...); err != nil {

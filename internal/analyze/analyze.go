@@ -1,0 +1,250 @@
+// Package analyze reads saved logs of any common form, in flat memory, and
+// tells what went wrong on which node, and when.
+package analyze
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/text"
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
+)
+
+const (
+	maxNodes    = 10_000
+	maxEpisodes = 50 // of one reason on one node
+	maxWarnings = 50
+	maxBroken   = 10_000
+)
+
+// An Analyzer gathers what its inputs show. Their order does not matter.
+type Analyzer struct {
+	// Progress, if set, hears which input is being read, and how many bytes of
+	// all the files are done.
+	Progress func(name string, done int64)
+
+	settings   diagnose.Settings
+	recogniser *diagnose.Recogniser
+	nodes      map[string]*node
+	matches    map[Match]int
+	// broken holds the pods that the logs show to be at fault themselves.
+	broken       map[string]bool
+	kubeletLines int
+	done         int64
+	warnings     []string
+	incomplete   bool
+}
+
+type node struct {
+	name     string
+	episodes map[diagnose.Reason][]*episode
+	hits     map[string]*ruleHits
+}
+
+type episode struct {
+	diagnose.Episode
+	// dated is false where the year is a guess.
+	dated bool
+}
+
+type ruleHits struct {
+	diagnose.Hit
+	first moment
+}
+
+// New returns an Analyzer that has read nothing.
+func New(settings diagnose.Settings) *Analyzer {
+	return &Analyzer{settings: settings, recogniser: diagnose.NewRecogniser(), nodes: map[string]*node{}, matches: map[Match]int{}, broken: map[string]bool{}}
+}
+
+func (a *Analyzer) warn(name string, problem string) {
+	if len(a.warnings) < maxWarnings {
+		a.warnings = append(a.warnings, text.Quote(name+": "+problem))
+	}
+}
+
+// lose records that some of an input could not be read.
+func (a *Analyzer) lose(name string, err error) {
+	a.incomplete = true
+	a.warn(name, err.Error())
+}
+
+// node joins a host's short name to its long one.
+func (a *Analyzer) node(name string) *node {
+	key, _, _ := strings.Cut(strings.ToLower(name), ".")
+	if _, err := netip.ParseAddr(name); err == nil {
+		key = name
+	}
+	n := a.nodes[key]
+	if n == nil && len(a.nodes) >= maxNodes && name != "" {
+		return a.node("")
+	} else if n == nil {
+		n = &node{episodes: map[diagnose.Reason][]*episode{}, hits: map[string]*ruleHits{}}
+		a.nodes[strings.Clone(key)] = n
+	}
+	if len(name) > len(n.name) {
+		n.name = text.Quote(strings.Clone(name))
+	}
+	return n
+}
+
+func (a *Analyzer) count(host string, s diagnose.Sighting, at moment, repeats int, over time.Duration) {
+	a.matches[Match{Reason: s.Reason, Scope: s.Scope}]++
+	if s.BreaksItself() && len(a.broken) < maxBroken {
+		for _, key := range podKeys(s.Pod) {
+			a.broken[strings.Clone(key)] = true
+		}
+	}
+	if s.Scope != diagnose.NodeScope {
+		return
+	}
+	s.Time = at.time
+	n := a.node(host)
+	episodes := n.episodes[s.Reason]
+	i, _ := slices.BinarySearchFunc(episodes, at.time, func(e *episode, t time.Time) int { return e.Last.Add(e.Gap()).Compare(t) })
+	if i == len(episodes) || episodes[i].First.Sub(at.time) > episodes[i].Gap() {
+		episodes = slices.Insert(episodes, i, &episode{})
+	}
+	episodes[i].Add(s, repeats, over)
+	episodes[i].dated = episodes[i].dated || at.dated
+	if i+1 < len(episodes) && episodes[i+1].First.Sub(episodes[i].Last) <= episodes[i].Gap() {
+		episodes[i].Absorb(&episodes[i+1].Episode)
+		episodes = slices.Delete(episodes, i+1, i+2)
+	}
+	n.episodes[s.Reason] = a.thin(episodes, i)
+}
+
+// thin keeps a long log's episodes bounded. A slight one goes; failing that,
+// the two oldest become one.
+func (a *Analyzer) thin(episodes []*episode, current int) []*episode {
+	if len(episodes) <= maxEpisodes {
+		return episodes
+	}
+	for i, e := range episodes {
+		if _, proved := e.Conclude(a.settings, a.ownFault); !proved && i != current {
+			return slices.Delete(episodes, i, i+1)
+		}
+	}
+	episodes[0].Absorb(&episodes[1].Episode)
+	return slices.Delete(episodes, 1, 2)
+}
+
+func podKeys(pod kubeletlog.Pod) (keys []string) {
+	if pod.UID != "" {
+		keys = append(keys, text.Clip(pod.UID, 253))
+	}
+	if pod.Name != "" {
+		keys = append(keys, text.Clip(pod.Namespace+"/"+pod.Name, 512))
+	}
+	return keys
+}
+
+func (a *Analyzer) ownFault(pod kubeletlog.Pod) bool {
+	return slices.ContainsFunc(podKeys(pod), func(key string) bool { return a.broken[key] })
+}
+
+// A Match counts the lines of one reason.
+type Match struct {
+	Reason diagnose.Reason `json:"reason"`
+	Scope  diagnose.Scope  `json:"scope"`
+	Count  int             `json:"count"`
+}
+
+// A Finding is a problem on one node, for a time.
+type Finding struct {
+	diagnose.Finding
+	Node string `json:"node,omitempty"`
+	// From and To are in RFC 3339, or as "Jan 02 15:04:05" where the log gives no year.
+	From  string `json:"from,omitempty"`
+	To    string `json:"to,omitempty"`
+	Lines int    `json:"lines"`
+
+	first, last time.Time
+}
+
+// A Report is all that the inputs showed. Its JSON form is a promise to scripts.
+type Report struct {
+	Findings []Finding `json:"findings"`
+	Matches  []Match   `json:"matches"`
+	// Notices are findings that would give only an event.
+	Notices      []Finding `json:"notices"`
+	KubeletLines int       `json:"kubeletLines"`
+	Warnings     []string  `json:"warnings"`
+	// Incomplete means that some of the input could not be read.
+	Incomplete bool `json:"incomplete"`
+}
+
+// Report concludes from what has been read.
+func (a *Analyzer) Report() Report {
+	r := Report{Findings: []Finding{}, Matches: []Match{}, Notices: []Finding{}, KubeletLines: a.kubeletLines, Warnings: append([]string{}, a.warnings...), Incomplete: a.incomplete}
+	for _, key := range slices.Sorted(maps.Keys(a.nodes)) {
+		for _, f := range a.conclude(a.nodes[key]) {
+			if f.Condition == "" {
+				r.Notices = append(r.Notices, f)
+			} else {
+				r.Findings = append(r.Findings, f)
+			}
+		}
+	}
+	for match, count := range a.matches {
+		match.Count = count
+		r.Matches = append(r.Matches, match)
+	}
+	rank := map[diagnose.Scope]int{diagnose.WorkloadScope: 1, diagnose.NoiseScope: 2}
+	slices.SortFunc(r.Matches, func(a, b Match) int {
+		return cmp.Or(rank[a.Scope]-rank[b.Scope], b.Count-a.Count, cmp.Compare(a.Reason, b.Reason))
+	})
+	return r
+}
+
+func (a *Analyzer) conclude(n *node) (timeline []Finding) {
+	var found []Finding
+	add := func(f diagnose.Finding, first, last moment, lines int) {
+		found = append(found, Finding{f, n.name, first.String(), last.String(), lines, first.time, last.time})
+	}
+	for _, problem := range diagnose.Catalogue() {
+		for _, e := range n.episodes[problem.Reason] {
+			if f, proved := e.Conclude(a.settings, a.ownFault); proved {
+				add(f, moment{e.First, e.dated}, moment{e.Last, e.dated}, e.Lines)
+			}
+		}
+	}
+	for _, rule := range a.settings.Rules {
+		if hits := n.hits[rule.Key()]; hits != nil && !slices.Contains(a.settings.Disabled, rule.Reason) {
+			add(rule.Finding(hits.Hit), hits.first, moment{hits.Time, hits.first.dated}, hits.Count)
+		}
+	}
+	for _, f := range found {
+		var meanwhile []diagnose.Finding
+		for _, other := range found {
+			if other.first.Sub(f.last) < time.Minute && f.first.Sub(other.last) < time.Minute {
+				meanwhile = append(meanwhile, other.Finding)
+			}
+		}
+		var keep bool
+		if f.Finding, keep = diagnose.Explain(f.Finding, meanwhile); keep {
+			timeline = append(timeline, f)
+		}
+	}
+	slices.SortStableFunc(timeline, func(a, b Finding) int { return a.first.Compare(b.first) })
+	return timeline
+}
+
+// When describes the finding's time for a person.
+func (f Finding) When() string {
+	lines := text.Count(f.Lines, "line")
+	switch {
+	case f.From == "":
+		return "not in the input (" + lines + ")"
+	case f.From == f.To:
+		return f.From + " (" + lines + ")"
+	default:
+		return fmt.Sprintf("%s to %s (%s, %s)", f.From, f.To, text.Age(f.last.Sub(f.first)), lines)
+	}
+}

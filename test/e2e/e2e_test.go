@@ -1,0 +1,214 @@
+//go:build e2e && linux
+
+// Package e2e runs the real image, with the shipped manifests, on a real node.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodeagent/nodeagent/test/lab"
+	"github.com/nodeagent/nodeagent/test/lab/labtest"
+)
+
+const (
+	cgroupProblem  = "PodCgroupProblem"
+	systemdProblem = "SystemdProblem"
+	syncProblem    = "KubeletSyncProblem"
+	podProblem     = "SystemPodProblem"
+)
+
+// A rig is a node with an agent on it.
+type rig struct {
+	*lab.Node
+	lab *lab.Lab
+}
+
+func boot(t *testing.T, kubelet lab.Program) rig {
+	l := labtest.Open(t)
+	_, err := l.BuildImage(t.Context()) // While both cores are free.
+	labtest.Check(t, err)
+	node, err := l.StartNode(t.Context(), kubelet)
+	labtest.Check(t, err)
+	return rig{node, l}
+}
+
+// deploy installs the DaemonSet, and waits for its first verdicts.
+func (r rig) deploy(t *testing.T, config string, variables ...string) {
+	image, err := r.lab.BuildImage(t.Context())
+	labtest.Check(t, err)
+	labtest.Check(t, r.LoadImage(t.Context(), image))
+	labtest.Check(t, r.MakeDeploy(t.Context(), variables...))
+	labtest.Check(t, r.Configure(t.Context(), config))
+	r.awaitHealthy(t)
+}
+
+func (r rig) awaitHealthy(t *testing.T) {
+	t.Helper()
+	for _, condition := range []string{cgroupProblem, systemdProblem, syncProblem} {
+		r.await(t, lab.Patience, condition, corev1.ConditionFalse, "")
+	}
+}
+
+// step runs a subtest that the next ones build on.
+func (r rig) step(t *testing.T, name string, f func(*testing.T)) {
+	if !t.Run(name, f) {
+		events, _ := r.Kubectl(t.Context(), "get", "events,pods", "--all-namespaces")
+		t.Fatalf("%s\n%s", events, r.Logs(t.Context()))
+	}
+}
+
+func (r rig) await(t *testing.T, limit time.Duration, condition string, status corev1.ConditionStatus, reason string) corev1.NodeCondition {
+	t.Helper()
+	got, err := r.AwaitCondition(t.Context(), limit, condition, status, reason)
+	labtest.Check(t, err)
+	return got
+}
+
+func (r rig) event(t *testing.T, reason, text string) corev1.Event {
+	t.Helper()
+	event, err := r.AwaitEvent(t.Context(), lab.Patience, reason, text)
+	labtest.Check(t, err)
+	return event
+}
+
+func (r rig) countEvents(t *testing.T, reason string) int {
+	events, err := r.AgentEvents(t.Context())
+	labtest.Check(t, err)
+	return len(slices.DeleteFunc(events, func(e corev1.Event) bool { return e.Reason != reason }))
+}
+
+func (r rig) awaitEvents(t *testing.T, reason string, count int) {
+	t.Helper()
+	labtest.Await(t, lab.Patience, fmt.Sprint(count, " events of ", reason), func() error {
+		if got := r.countEvents(t, reason); got != count {
+			return fmt.Errorf("there are %d", got)
+		}
+		return nil
+	})
+}
+
+func (r rig) create(t *testing.T, name string, changes ...func(*corev1.Pod)) corev1.Pod {
+	t.Helper()
+	pod, err := r.CreatePod(t.Context(), lab.Pod(name, changes...))
+	labtest.Check(t, err)
+	return pod
+}
+
+func (r rig) running(t *testing.T, limit time.Duration, name string) corev1.Pod {
+	t.Helper()
+	pod, err := r.AwaitPod(t.Context(), limit, name, corev1.PodRunning)
+	labtest.Check(t, err)
+	return pod
+}
+
+func (r rig) remove(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		labtest.Check(t, r.DeletePod(t.Context(), name, true))
+	}
+}
+
+func (r rig) annotate(t *testing.T, key, jsonValue string) {
+	_, err := r.Request(t.Context(), http.MethodPatch, "/api/v1/nodes/"+lab.NodeName, fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, jsonValue))
+	labtest.Check(t, err)
+}
+
+func (r rig) kubeletRun(t *testing.T) string {
+	return labtest.Sh(t, r, "systemctl show --property InvocationID kubelet")
+}
+
+// sleepers lists the processes of the workload image, to show that none was touched.
+func (r rig) sleepers(t *testing.T) []string {
+	return strings.Fields(labtest.Sh(t, r, "pgrep -f 'sleep 9999999[9]'"))
+}
+
+func (r rig) untouched(t *testing.T, before []string) {
+	t.Helper()
+	after := r.sleepers(t)
+	if len(before) < 2 || slices.ContainsFunc(before, func(pid string) bool { return !slices.Contains(after, pid) }) {
+		t.Errorf("the pods' processes were %v, and are now %v", before, after)
+	}
+}
+
+// record notes every state of the three node conditions until stop is called.
+func (r rig) record(t *testing.T) (stop func() []string) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var states []string
+	var watch sync.WaitGroup
+	watch.Go(func() {
+		err := r.WatchNode(ctx, func(node corev1.Node) {
+			for _, c := range node.Status.Conditions {
+				state := fmt.Sprintf("%s=%s %s", c.Type, c.Status, c.Reason)
+				if (c.Type == cgroupProblem || c.Type == systemdProblem || c.Type == syncProblem) && !slices.Contains(states, state) {
+					states = append(states, state)
+				}
+			}
+		})
+		if !errors.Is(err, context.Canceled) {
+			states = append(states, "the watch broke: "+err.Error())
+		}
+	})
+	return func() []string {
+		cancel()
+		watch.Wait()
+		slices.Sort(states)
+		return states
+	}
+}
+
+// installService puts the shipped unit on the node, with repair on.
+func (r rig) installService(t *testing.T, config, flags string) {
+	credential, err := r.RepairCredential(t.Context())
+	labtest.Check(t, err)
+	source, err := lab.SourceDir(t.Context())
+	labtest.Check(t, err)
+	unit, err := os.ReadFile(source + "/deploy/host/nodeagent.service")
+	labtest.Check(t, err)
+	agent, err := lab.BuildAgent(t.Context(), t.TempDir())
+	labtest.Check(t, err)
+	labtest.Check(t, r.Put(t.Context(), agent, "/usr/bin/nodeagent"))
+	labtest.Check(t, r.WriteFiles(t.Context(), map[string]string{
+		"/etc/systemd/system/nodeagent.service": string(unit), "/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
+		"/etc/nodeagent/env": "NODEAGENT_FLAGS=--repair=on --repair-kubeconfig=/etc/nodeagent/repair.conf --config=/etc/nodeagent/config.yaml " + flags + "\n",
+	}))
+	labtest.Sh(t, r, "systemctl enable --now nodeagent")
+}
+
+func (r rig) serviceSays(t *testing.T, text string) {
+	t.Helper()
+	labtest.Await(t, lab.Patience, "the service to log "+text, func() error {
+		return r.Do(t.Context(), "sleep 1; journalctl --unit nodeagent --grep '"+text+"'")
+	})
+}
+
+func limits(cpu, memory string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse(memory)}
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse("10m"), "memory": resource.MustParse(memory)}
+	}
+}
+
+func command(words ...string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = words }
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
