@@ -147,7 +147,7 @@ func (s *source) record(text string) {
 	case strings.TrimSpace(text) == "":
 		s.inAQuote = false
 		return
-	case s.inAQuote, s.headed && (s.cut || strings.HasPrefix(text, "{")):
+	case s.inAQuote && !strings.HasPrefix(strings.TrimSpace(text), "Output: Failed to "), s.headed && (s.cut || strings.HasPrefix(text, "{")):
 		return
 	default:
 		record = kubeletlog.ParseFragment(strings.TrimSpace(text))

@@ -1,5 +1,7 @@
 package diagnose
 
+import "strings"
+
 // Reasons for lines that are no fault of the node's.
 const (
 	containerCrashing Reason = "ContainerCrashing"
@@ -28,18 +30,46 @@ func quotePhrases() map[Reason]string {
 		imageUnavailable: "ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|ImageInspectError|Failed to apply default image tag|" +
 			"Back-off pulling image|Failed to pull image|failed to pull image|failed to pull and unpack|PullImage|Failed to inspect image|ImageStatus|" +
 			"couldn't parse image|Container image \"|Pulling image|pulled image|Error pulling image|for image \"",
-		badContainerSpec: ` exec: "| exec: \|"exec: "|"exec: \|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
+		badContainerSpec: ` exec: "|"exec: "|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
 			"chdir to cwd|error mounting|rootfs_linux.go|: mount `|: cannot stat `|unable to find user|unable to find group|no users found|" +
 			"invalid environment variable|failed to generate spec|failed to generate container|failed to mkdir|no command specified|" +
 			"PostStartHook|PreStopHook|lifecycle hook|postStart hook|PreStop hook|runAsNonRoot|cannot load seccomp profile|apparmor profile|AppArmor profile",
-		badSandboxSpec: "write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|forbidden sysctl|no runtime for \"|failed to find runtime handler|" +
+		badSandboxSpec: "failed to write \"|write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|forbidden sysctl|no runtime for \"|failed to find runtime handler|" +
 			"RuntimeClass \"|cannot open hostport|network-attachment-definition|NetworkAttachmentDefinition|parsePodNetwork|" +
 			"failed to construct FQDN|Failed to construct FQDN|sethostname",
 		missingConfig: "CreateContainerConfigError|secret \"|configmap \"|couldn't find key|Couldn't get secret|Couldn't get configMap|references non-existent|" +
 			"persistentvolumeclaim \"|hostPath type check",
-		probeFailing: "Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for \"|Non-running container probed|Exec-Probe|HTTP-Probe",
-		podSpecDump:  "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|Patch status|Failed to update status|failed to patch status",
+		probeFailing:  "ExecSync |Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for \"|Non-running container probed|Exec-Probe|HTTP-Probe",
+		volumeFailing: mountArguments,
+		podSpecDump:   "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|Patch status|Failed to update status|failed to patch status",
 	}
+}
+
+// opensQuote sorts out the two phrases that the node's own errors share.
+func opensQuote(text string) bool {
+	if value, ok := strings.CutPrefix(text, "failed to write "); ok {
+		// A sysctl's value is any text, and a cgroup's is numbers and controllers.
+		value = strings.TrimLeft(value, `\"`)
+		value = value[:max(0, strings.IndexAny(value, `\"`))]
+		return strings.Trim(value, "0123456789 ,:+-") != "" && !strings.HasPrefix(value, "+") || len(value) > 60
+	}
+	// The old form goes on with the probe's command.
+	return !strings.HasPrefix(text, "ExecSync cmd from")
+}
+
+const mountArguments = "Mounting arguments:"
+
+// withoutMountArguments drops what a volume's author wrote, where it is
+// systemd-run that failed and not the mount.
+func withoutMountArguments(text string) string {
+	start := strings.Index(text, mountArguments)
+	if start < 0 {
+		return text
+	}
+	if output := strings.LastIndex(text, "Output: "); output > start && strings.HasPrefix(text[output:], "Output: Failed to ") {
+		return text[:start] + text[output:]
+	}
+	return text
 }
 
 // harmlessSigns are tried before the catalogue, which they resemble.
@@ -77,8 +107,6 @@ func harmlessSigns() (known []knownSign) {
 	add(WorkloadScope, slowContainer,
 		says("Kubelet may be retrying requests that are timing out|error reserving ctr name|Error: context deadline exceeded").at(Elsewhere|AtContainer))
 	add(WorkloadScope, badContainerSpec, says("argument list too long").at(allStages))
-	// The old line goes on with the probe's command.
-	add(WorkloadScope, probeFailing, says("ExecSync ").matching(`^ExecSync [0-9a-f]+ '`))
 	add(WorkloadScope, volumeFailing, says(stagePhrases()[AtVolume]).at(AtVolume).lastResort())
 	add(WorkloadScope, badContainerSpec, says(stagePhrases()[AtContainer]).at(AtContainer).lastResort())
 	return known

@@ -69,6 +69,10 @@ func NewRecogniser() *Recogniser {
 	for reason, phrases := range quotePhrases() {
 		for phrase := range strings.SplitSeq(phrases, "|") {
 			r.phrases.add(phrase, clue{quote: reason})
+			// Each level of quoting puts backslashes before a quotation mark.
+			if start, ok := strings.CutSuffix(phrase, `"`); ok {
+				r.phrases.add(start+`\`, clue{quote: reason})
+			}
 		}
 	}
 	return r
@@ -90,7 +94,7 @@ func stagePhrases() map[Stage]string {
 // Recognise reads a record. It looks for a node's fault only in the words that
 // come before any that a pod's author could have written.
 func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {
-	text := subject(record)
+	text := withoutMountArguments(subject(record))
 	s := Sighting{Stage: Elsewhere, Pod: record.Pod, Text: text, Trusted: len(text), Stamp: record.Time}
 	stageAt, candidates := len(text), make([]int, 0, 16)
 	var quote Reason
@@ -100,7 +104,7 @@ func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {
 			candidates = append(candidates, c.sign-1)
 		case c.stage != 0 && at < stageAt:
 			s.Stage, stageAt = c.stage, at
-		case c.quote != "" && at < s.Trusted:
+		case c.quote != "" && at < s.Trusted && opensQuote(text[at:]):
 			quote, s.Trusted = c.quote, at
 		}
 	})

@@ -4,5 +4,6 @@ cgroupDriver: systemd
 staticPodPath: /etc/kubernetes/manifests
 failSwapOn: false
 authentication:
+  anonymous: {enabled: true}
   webhook: {enabled: false}
 authorization: {mode: AlwaysAllow}
