@@ -12,7 +12,17 @@ import (
 	"github.com/nodeagent/nodeagent/internal/terminal"
 )
 
-const eventsOnly = "Events only"
+// source says where a reason with no condition shows.
+func source(p diagnose.Problem) string {
+	if _, fromAgent := diagnose.Lookup(p.Reason); fromAgent {
+		return cmp.Or(string(p.Condition), "An event only")
+	}
+	return "nodeagent status"
+}
+
+func allProblems() []diagnose.Problem {
+	return append(diagnose.Catalogue(), diagnose.ClusterProblems()...)
+}
 
 type explanation struct {
 	Reason    diagnose.Reason    `json:"reason"`
@@ -27,7 +37,7 @@ type explanation struct {
 func explainCommand() *cobra.Command {
 	output := "text"
 	var reasons []cobra.Completion
-	for _, problem := range diagnose.Catalogue() {
+	for _, problem := range allProblems() {
 		reasons = append(reasons, cobra.CompletionWithDesc(string(problem.Reason), problem.Title))
 	}
 	cmd := &cobra.Command{
@@ -56,10 +66,10 @@ func explainCommand() *cobra.Command {
 // selectProblems takes a reason or a condition, in any case.
 func selectProblems(args []string) (problems []diagnose.Problem, err error) {
 	if len(args) == 0 {
-		return diagnose.Catalogue(), nil
+		return allProblems(), nil
 	}
 	var near []string
-	for _, problem := range append(diagnose.Catalogue(), diagnose.Doubts()...) {
+	for _, problem := range append(allProblems(), diagnose.Doubts()...) {
 		if strings.EqualFold(args[0], string(problem.Reason)) || problem.Condition != "" && strings.EqualFold(args[0], string(problem.Condition)) {
 			problems = append(problems, problem)
 		} else if len(args[0]) > 3 && strings.Contains(strings.ToLower(string(problem.Reason)), strings.ToLower(args[0][:min(len(args[0]), 6)])) {
@@ -104,8 +114,8 @@ func printProblem(p *terminal.Printer, problem diagnose.Problem) {
 func printProblemList(p *terminal.Printer, problems []diagnose.Problem) {
 	var rows [][]terminal.Cell
 	for i, problem := range problems {
-		if i == 0 || problem.Condition != problems[i-1].Condition {
-			rows = append(rows, []terminal.Cell{{Text: cmp.Or(string(problem.Condition), eventsOnly), Style: terminal.Bold}, {}})
+		if i == 0 || source(problem) != source(problems[i-1]) {
+			rows = append(rows, []terminal.Cell{{Text: source(problem), Style: terminal.Bold}, {}})
 		}
 		rows = append(rows, []terminal.Cell{{Text: "  " + string(problem.Reason)}, {Text: problem.Title}})
 	}
@@ -116,9 +126,9 @@ func writeReasonsPage(out io.Writer, problems []diagnose.Problem) error {
 	var page strings.Builder
 	page.WriteString("# Reasons\n\n<!-- Made by 'make docs' from the catalogue in internal/diagnose. -->\n\n" +
 		"What each reason means, and what to do. `nodeagent explain REASON` prints the same.\n" +
-		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Condition | Repair |\n|---|---|---|\n")
-	for _, e := range explanations(problems) {
-		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), cmp.Or(string(e.Condition), "none: an event"), e.Repair)
+		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Shows in | Repair |\n|---|---|---|\n")
+	for i, e := range explanations(problems) {
+		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), source(problems[i]), e.Repair)
 	}
 	for _, p := range problems {
 		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Proof.** %s\n\n**What to do.** %s\n", p.Reason, p.Title, p.Meaning, p.Proof, p.Advice)

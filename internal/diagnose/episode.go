@@ -104,7 +104,7 @@ func later(a, b time.Time) time.Time {
 }
 
 // Conclude reports false if the episode is too slight to blame the node.
-// ownFault tells the pods that the log shows to be broken themselves.
+// ownFault, if set, tells the pods that the log shows to be broken themselves.
 func (e *Episode) Conclude(s Settings, ownFault func(kubeletlog.Pod) bool) (Finding, bool) {
 	problem, _ := Lookup(e.Reason)
 	r := ruling{detail: e.cause, evidence: e.quotes, atStart: e.atStart}
@@ -114,7 +114,7 @@ func (e *Episode) Conclude(s Settings, ownFault func(kubeletlog.Pod) bool) (Find
 	}
 	system := false
 	for pod := range e.pods {
-		if ownFault(pod) || pod.Name == "" && namedUIDs[pod.UID] {
+		if ownFault != nil && ownFault(pod) || pod.Name == "" && namedUIDs[pod.UID] {
 			continue
 		}
 		r.victims = append(r.victims, unboundVictim(pod))

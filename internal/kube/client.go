@@ -117,8 +117,8 @@ func (r clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// serverTime lets all nodes agree on when a lease ends, whatever their clocks say.
-func (c *Client) serverTime() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
+// ServerTime lets all nodes agree on when a lease ends, whatever their clocks say.
+func (c *Client) ServerTime() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
 
 // component names the agent in events and in the API server's audit log.
 const component = "nodeagent"

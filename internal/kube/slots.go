@@ -64,7 +64,7 @@ func (s *Slots) get(ctx context.Context, name string) (*coordinationv1.Lease, er
 
 func (s *Slots) write(ctx context.Context, lease *coordinationv1.Lease, holder string, life time.Duration, mark diagnose.Reason) error {
 	next := lease.DeepCopy()
-	now := metav1.NewMicroTime(s.client.serverTime())
+	now := metav1.NewMicroTime(s.client.ServerTime())
 	next.Spec = coordinationv1.LeaseSpec{HolderIdentity: &holder, AcquireTime: &now, RenewTime: &now, LeaseDurationSeconds: new(int32(life / time.Second))}
 	if delete(next.Annotations, MarkAnnotation); mark != "" {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, MarkAnnotation, string(mark))
@@ -99,7 +99,7 @@ func (s *Slots) choose(ctx context.Context, slots int, controlPlane bool) (chose
 			if err != nil {
 				return nil, err
 			}
-			holder, until := SlotHolder(lease, s.client.serverTime())
+			holder, until := SlotHolder(lease, s.client.ServerTime())
 			if holder == s.client.node || holder == "" && best == nil {
 				best = lease
 			} else if holder != "" {
@@ -132,7 +132,7 @@ func (s *Slots) Take(ctx context.Context, slots int, controlPlane bool) error {
 	s.taken = nil
 	chosen, err := s.choose(ctx, slots, controlPlane)
 	for _, lease := range chosen {
-		holder, _ := SlotHolder(lease, s.client.serverTime())
+		holder, _ := SlotHolder(lease, s.client.ServerTime())
 		wasMarked := holder == s.client.node && lease.Annotations[MarkAnnotation] != ""
 		if !wasMarked {
 			if err := s.write(ctx, lease, s.client.node, unmarkedLife, ""); err != nil {

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeagent/nodeagent/internal/config"
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/status"
+	"github.com/nodeagent/nodeagent/internal/terminal"
+)
+
+type statusFlags struct {
+	status.Options
+	rules              *clientcmd.ClientConfigLoadingRules
+	overrides          clientcmd.ConfigOverrides
+	output, configPath string
+	watch, everywhere  bool
+	interval           time.Duration
+}
+
+func statusCommand() *cobra.Command {
+	f := statusFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules(), output: "text"}
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads", Args: cobra.NoArgs,
+		Long: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads.\n\n" +
+			"It only reads, and needs no agent to be installed, though a node without one is never called healthy.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			klog.SetLogger(logr.Discard())
+			client, err := f.connect()
+			if err != nil {
+				return err
+			}
+			if f.watch {
+				return f.keepShowing(cmd, client)
+			}
+			return f.show(cmd, client)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, or ~/.kube/config)")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
+	names.AuthOverrideFlags.Username, names.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+	clientcmd.BindOverrideFlags(&f.overrides, flags, names)
+	flags.StringVarP(&f.Namespace, "namespace", "n", "", "read only this `namespace`, and judge all its workloads as system ones")
+	flags.BoolVarP(&f.everywhere, "all-namespaces", "A", false, "read every namespace, as is the default")
+	flags.StringVarP(&f.Selector, "selector", "l", "", "show only the nodes that this label `selector` picks")
+	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots")
+	flags.StringVar(&f.configPath, "config", "", "YAML `file` of thresholds and system pods")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "keep looking, and print again at each change")
+	flags.DurationVar(&f.interval, "interval", 5*time.Second, "the least pause between looks, with --watch")
+	choose(&f.output, "text", "wide", "json").addTo(cmd, "output", "o", "how to print; wide lists healthy nodes too")
+	return cmd
+}
+
+func (f *statusFlags) connect() (*kube.Client, error) {
+	if _, err := labels.Parse(f.Selector); err != nil {
+		return nil, fmt.Errorf("--selector=%q: %w: write it as for 'kubectl get nodes -l'", f.Selector, err)
+	}
+	if f.everywhere {
+		f.Namespace = ""
+	}
+	for _, namespace := range []string{cmp.Or(f.Namespace, "default"), f.LeaseNamespace} {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return nil, fmt.Errorf("%q cannot be a namespace: use lower-case letters, digits and dashes", namespace)
+		}
+	}
+	settings, err := config.Load(f.configPath)
+	if err != nil {
+		return nil, err
+	}
+	f.Settings = settings.Diagnosis
+	// With no kubeconfig, client-go would try localhost:8080.
+	server, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: give --kubeconfig, or set KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w: check --kubeconfig and --context", err)
+	}
+	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // One request at a time is limit enough.
+	return kube.NewClient(server, "")
+}
+
+func (f *statusFlags) survey(cmd *cobra.Command, client *kube.Client) (status.Report, error) {
+	progress := terminal.NewProgress(cmd.ErrOrStderr())
+	defer progress.Done()
+	f.Progress = func(list string, read int) {
+		if read%100 == 1 {
+			progress.Show(fmt.Sprintf("Reading %s: %d", list, read), 0, 0)
+		}
+	}
+	return status.Survey(cmd.Context(), client, f.Options)
+}
+
+func (f *statusFlags) show(cmd *cobra.Command, client *kube.Client) error {
+	report, err := f.survey(cmd, client)
+	if err != nil {
+		return err
+	}
+	if f.output != "json" {
+		printStatus(terminal.New(cmd.OutOrStdout()), report, f.output == "wide")
+	} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
+		return err
+	}
+	return outcome(len(report.Findings) > 0, report.Doubtful())
+}
+
+// keepShowing lists again and again: a watch of every pod would cost more.
+func (f *statusFlags) keepShowing(cmd *cobra.Command, client *kube.Client) error {
+	out, shown := terminal.New(cmd.OutOrStdout()), ""
+	for first := true; ; first = false {
+		began := time.Now()
+		report, err := f.survey(cmd, client)
+		switch now := gist(report); {
+		case errors.Is(cmd.Context().Err(), context.Canceled):
+			return nil
+		case err != nil && first:
+			return err
+		case err != nil:
+			shown = ""
+			terminal.New(cmd.ErrOrStderr()).Line(terminal.Unsure, 0, "nodeagent: "+err.Error())
+		case f.output == "json" && now != shown:
+			if shown, err = now, json.NewEncoder(out.Out).Encode(report); err != nil {
+				return err
+			}
+		case f.output != "json" && (out.Clear() || now != shown):
+			shown = now
+			out.Line(terminal.Bold, 0, report.Time.Format(time.RFC3339))
+			printStatus(out, report, f.output == "wide")
+			out.Blank()
+		}
+		// A large cluster is left alone for five times as long as it took to read.
+		select {
+		case <-cmd.Context().Done():
+			return nil
+		case <-time.After(max(f.interval, 5*time.Since(began))):
+		}
+	}
+}
+
+// gist is the same for reports that differ only in their ages.
+func gist(report status.Report) string {
+	var parts []string
+	for _, f := range append(report.Findings, report.Notices...) {
+		parts = append(parts, fmt.Sprint(f.Reason, f.Node, f.Object, f.Pods))
+	}
+	for _, n := range report.Nodes {
+		parts = append(parts, fmt.Sprint(n.Name, n.Health, n.Agent, n.Repair, n.Paused))
+	}
+	return fmt.Sprint(parts, report.Slots, report.Pause, report.Unread)
+}

@@ -1,0 +1,125 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+)
+
+// These lists are for a workstation. A node never makes one.
+
+const pageSize = "500"
+
+// paged reads one page at a time, so that no list is ever whole in memory.
+func paged(ctx context.Context, request func() *rest.Request, read func(rest.Result) (next string, err error)) error {
+	for token := ""; ; {
+		r := request().Param("limit", pageSize).Timeout(time.Minute)
+		if token != "" {
+			r = r.Param("continue", token)
+		}
+		next, err := read(r.Do(ctx))
+		// A long list outlives its snapshot. The server then offers to go on from the present.
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.ErrStatus.Continue != "" && status.ErrStatus.Continue != token {
+			next, err = status.ErrStatus.Continue, nil
+		}
+		if token = next; err != nil || token == "" {
+			return err
+		}
+	}
+}
+
+type typedList[L any] interface {
+	*L
+	runtime.Object
+	GetContinue() string
+}
+
+func listTyped[L any, P typedList[L]](ctx context.Context, client *rest.RESTClient, namespace, resource, selector string, each func(P)) error {
+	request := func() *rest.Request {
+		r := client.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
+		if selector != "" {
+			r = r.Param("labelSelector", selector)
+		}
+		return r
+	}
+	return paged(ctx, request, func(result rest.Result) (string, error) {
+		page := P(new(L))
+		if err := result.Into(page); err != nil {
+			return "", err
+		}
+		each(page)
+		return page.GetContinue(), nil
+	})
+}
+
+func forEach[T any](items []T, each func(*T)) {
+	for i := range items {
+		each(&items[i])
+	}
+}
+
+// Nodes lists the nodes that a label selector picks.
+func (c *Client) Nodes(ctx context.Context, selector string, each func(*corev1.Node)) error {
+	return listTyped(ctx, c.core, "", "nodes", selector, func(page *corev1.NodeList) { forEach(page.Items, each) })
+}
+
+// Pods lists the pods of a namespace, or of all if that is empty.
+func (c *Client) Pods(ctx context.Context, namespace string, each func(*corev1.Pod)) error {
+	return listTyped(ctx, c.core, namespace, "pods", "", func(page *corev1.PodList) { forEach(page.Items, each) })
+}
+
+// Events lists the events of a namespace, or of all if that is empty.
+func (c *Client) Events(ctx context.Context, namespace string, each func(*corev1.Event)) error {
+	return listTyped(ctx, c.core, namespace, "events", "", func(page *corev1.EventList) { forEach(page.Items, each) })
+}
+
+// Leases lists the leases of a namespace.
+func (c *Client) Leases(ctx context.Context, namespace string, each func(*coordinationv1.Lease)) error {
+	return listTyped(ctx, c.leases, namespace, "leases", "", func(page *coordinationv1.LeaseList) { forEach(page.Items, each) })
+}
+
+// ListJSON lists what is at an API path into a type of the caller's, which
+// spares every node the code of more API groups.
+func ListJSON[T any](ctx context.Context, c *Client, path string, each func(*T)) error {
+	return paged(ctx, func() *rest.Request { return c.jsonRequest(path) }, func(result rest.Result) (string, error) {
+		var page struct {
+			Metadata metav1.ListMeta `json:"metadata"`
+			Items    []T             `json:"items"`
+		}
+		if err := decodeJSON(result, &page); err != nil {
+			return "", err
+		}
+		forEach(page.Items, each)
+		return page.Metadata.Continue, nil
+	})
+}
+
+// GetJSON reads one object as ListJSON does.
+func GetJSON[T any](ctx context.Context, c *Client, path string) (object T, err error) {
+	err = decodeJSON(c.jsonRequest(path).Timeout(requestTimeout).Do(ctx), &object)
+	return object, err
+}
+
+func (c *Client) jsonRequest(path string) *rest.Request {
+	return c.core.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON)
+}
+
+func decodeJSON[T any](result rest.Result, into *T) error {
+	if err := result.Error(); err != nil {
+		return err
+	}
+	body, _ := result.Raw() // Error has had its say.
+	if err := json.Unmarshal(body, into); err != nil {
+		return fmt.Errorf("the API server's reply cannot be read: %w", err)
+	}
+	return nil
+}
