@@ -93,7 +93,11 @@ func cutTime(line string) (stamp time.Time, rest string, ok bool) {
 				return stamp, rest, true
 			}
 		}
-	case len(first) == 3:
+	case strings.HasPrefix(first, "["): // short-monotonic
+		if seconds, rest, closed := strings.Cut(strings.TrimLeft(line, " ["), "] "); closed && seconds != "" && strings.Trim(seconds, " 0123456789.") == "" {
+			return stamp, rest, true
+		}
+	case len(first) >= 3 && len(first) <= 8 && !strings.ContainsAny(first[1:], "0123456789") || strings.HasSuffix(first, "月"):
 		day, rest := cutWord(rest)
 		clock, rest := cutWord(rest)
 		if stamp, err := time.Parse("Jan 2 15:04:05", first+" "+day+" "+clock); err == nil {
@@ -107,10 +111,6 @@ func cutTime(line string) (stamp time.Time, rest string, ok bool) {
 		// A month in another language: the line's own stamp must do.
 		if _, err := time.Parse("2 15:04:05", day+" "+clock); err == nil {
 			return time.Time{}, rest, true
-		}
-	case line[0] == '[': // short-monotonic
-		if seconds, rest, closed := strings.Cut(line[1:], "] "); closed && seconds != "" && strings.Trim(seconds, " 0123456789.") == "" {
-			return stamp, rest, true
 		}
 	}
 	return time.Time{}, line, false

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -131,10 +132,8 @@ func (c *Config) loadRules(d document, f file) (rules []diagnose.Rule, err error
 }
 
 func (d document) check(f file) error {
-	for _, section := range []string{"thresholds", "repair", "clearAfter"} {
-		if err := d.positive(section); err != nil {
-			return err
-		}
+	if err := d.at().positive(reflect.ValueOf(f)); err != nil {
+		return err
 	}
 	for i, pattern := range f.SystemPods.Namespaces {
 		if _, err := path.Match(pattern, ""); err != nil {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -56,23 +57,22 @@ func (p place) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s: %w", p.file, max(1, p.node.Line), p.path, fmt.Errorf(format, args...))
 }
 
-// positive refuses a number or a duration, at key or just under it, that is
-// not above zero.
-func (d document) positive(key string) error {
-	section := d.at(key)
-	values := []place{section}
-	for i := 0; section.found && section.node.Kind == yaml.MappingNode && i < len(section.node.Content); i += 2 {
-		values = append(values, section.child(section.node.Content[i].Value))
-	}
-	for _, value := range values {
-		var number float64
-		var duration time.Duration
-		switch {
-		case !value.found || value.node.Tag == "!!null":
-		case value.node.Decode(&number) == nil && number < 1:
-			return value.errorf("%s is too small: give 1 or more", value.node.Value)
-		case value.node.Decode(&duration) == nil && (duration <= 0 || duration > 365*24*time.Hour):
-			return value.errorf("%s is out of range: give more than nothing, and less than a year", value.node.Value)
+// positive refuses a number or a duration that is out of range, in value or in
+// its fields.
+func (p place) positive(value reflect.Value) error {
+	const year = 365 * 24 * time.Hour
+	switch duration := time.Duration(0); {
+	case value.Kind() == reflect.Struct:
+		for field, inner := range value.Fields() {
+			if err := p.child(field.Tag.Get("yaml")).positive(inner); err != nil {
+				return err
+			}
+		}
+	case value.Kind() == reflect.Int && value.Int() < 1:
+		return p.errorf("%d is too small: give 1 or more", value.Int())
+	case value.Type() == reflect.TypeOf(duration):
+		if duration = time.Duration(value.Int()); duration <= 0 || duration > year {
+			return p.errorf("%s is out of range: give more than nothing, and less than a year", duration)
 		}
 	}
 	return nil

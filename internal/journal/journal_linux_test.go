@@ -2,9 +2,11 @@ package journal
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -246,4 +248,20 @@ func TestBadFiles(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+var update = flag.Bool("update", false, "write the fuzzer's journals in testdata")
+
+func TestUpdateSeeds(t *testing.T) {
+	if !*update {
+		t.Skip("only with -update")
+	}
+	for name, environment := range map[string]string{"zstd": "", "lz4": "SYSTEMD_JOURNAL_COMPRESS=LZ4 SYSTEMD_JOURNAL_COMPACT=0", "xz": "SYSTEMD_JOURNAL_COMPRESS=XZ"} {
+		host := bootHost(t, lab.Systemd257, "volatile\nRuntimeMaxFileSize=512K", environment)
+		labtest.Sh(t, host, "journalctl --rotate;"+say("talker", 1, 30)+"journalctl --sync")
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		_, err := w.Write(append(bytes.TrimRight(liveFile(t, host), "\x00"), make([]byte, 512)...))
+		labtest.Check(t, errors.Join(err, w.Close(), os.WriteFile("testdata/"+name+".journal.gz", packed.Bytes(), 0o644)))
+	}
 }

@@ -32,20 +32,21 @@ const (
 // A rig is a node with an agent on it.
 type rig struct {
 	*lab.Node
-	lab *lab.Lab
+	lab          *lab.Lab
+	bystanderPID string
 }
 
-func boot(t *testing.T, kubelet lab.Program) rig {
+func boot(t *testing.T, kubelet lab.Program) *rig {
 	l := labtest.Open(t)
 	_, err := l.BuildImage(t.Context()) // While both cores are free.
 	labtest.Check(t, err)
 	node, err := l.StartNode(t.Context(), kubelet)
 	labtest.Check(t, err)
-	return rig{node, l}
+	return &rig{Node: node, lab: l}
 }
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
-func (r rig) deploy(t *testing.T, config string, variables ...string) {
+func (r *rig) deploy(t *testing.T, config string, variables ...string) {
 	image, err := r.lab.BuildImage(t.Context())
 	labtest.Check(t, err)
 	labtest.Check(t, r.LoadImage(t.Context(), image))
@@ -54,7 +55,7 @@ func (r rig) deploy(t *testing.T, config string, variables ...string) {
 	r.awaitHealthy(t)
 }
 
-func (r rig) awaitHealthy(t *testing.T) {
+func (r *rig) awaitHealthy(t *testing.T) {
 	t.Helper()
 	for _, condition := range []string{cgroupProblem, systemdProblem, syncProblem} {
 		r.await(t, lab.Patience, condition, corev1.ConditionFalse, "")
@@ -62,34 +63,34 @@ func (r rig) awaitHealthy(t *testing.T) {
 }
 
 // step runs a subtest that the next ones build on.
-func (r rig) step(t *testing.T, name string, f func(*testing.T)) {
+func (r *rig) step(t *testing.T, name string, f func(*testing.T)) {
 	if !t.Run(name, f) {
 		events, _ := r.Kubectl(t.Context(), "get", "events,pods", "--all-namespaces")
 		t.Fatalf("%s\n%s", events, r.Logs(t.Context()))
 	}
 }
 
-func (r rig) await(t *testing.T, limit time.Duration, condition string, status corev1.ConditionStatus, reason string) corev1.NodeCondition {
+func (r *rig) await(t *testing.T, limit time.Duration, condition string, status corev1.ConditionStatus, reason string) corev1.NodeCondition {
 	t.Helper()
 	got, err := r.AwaitCondition(t.Context(), limit, condition, status, reason)
 	labtest.Check(t, err)
 	return got
 }
 
-func (r rig) event(t *testing.T, reason, text string) corev1.Event {
+func (r *rig) event(t *testing.T, reason, text string) corev1.Event {
 	t.Helper()
 	event, err := r.AwaitEvent(t.Context(), lab.Patience, reason, text)
 	labtest.Check(t, err)
 	return event
 }
 
-func (r rig) countEvents(t *testing.T, reason string) int {
+func (r *rig) countEvents(t *testing.T, reason string) int {
 	events, err := r.AgentEvents(t.Context())
 	labtest.Check(t, err)
 	return len(slices.DeleteFunc(events, func(e corev1.Event) bool { return e.Reason != reason }))
 }
 
-func (r rig) awaitEvents(t *testing.T, reason string, count int) {
+func (r *rig) awaitEvents(t *testing.T, reason string, count int) {
 	t.Helper()
 	labtest.Await(t, lab.Patience, fmt.Sprint(count, " events of ", reason), func() error {
 		if got := r.countEvents(t, reason); got != count {
@@ -99,51 +100,55 @@ func (r rig) awaitEvents(t *testing.T, reason string, count int) {
 	})
 }
 
-func (r rig) create(t *testing.T, name string, changes ...func(*corev1.Pod)) corev1.Pod {
+func (r *rig) create(t *testing.T, name string, changes ...func(*corev1.Pod)) corev1.Pod {
 	t.Helper()
 	pod, err := r.CreatePod(t.Context(), lab.Pod(name, changes...))
 	labtest.Check(t, err)
 	return pod
 }
 
-func (r rig) running(t *testing.T, limit time.Duration, name string) corev1.Pod {
+func (r *rig) running(t *testing.T, limit time.Duration, name string) corev1.Pod {
 	t.Helper()
 	pod, err := r.AwaitPod(t.Context(), limit, name, corev1.PodRunning)
 	labtest.Check(t, err)
 	return pod
 }
 
-func (r rig) remove(t *testing.T, names ...string) {
+func (r *rig) remove(t *testing.T, names ...string) {
 	t.Helper()
 	for _, name := range names {
 		labtest.Check(t, r.DeletePod(t.Context(), name, true))
 	}
 }
 
-func (r rig) annotate(t *testing.T, key, jsonValue string) {
+func (r *rig) annotate(t *testing.T, key, jsonValue string) {
 	_, err := r.Request(t.Context(), http.MethodPatch, "/api/v1/nodes/"+lab.NodeName, fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, jsonValue))
 	labtest.Check(t, err)
 }
 
-func (r rig) kubeletRun(t *testing.T) string {
+func (r *rig) kubeletRun(t *testing.T) string {
 	return labtest.Sh(t, r, "systemctl show --property InvocationID kubelet")
 }
 
-// sleepers lists the processes of the workload image, to show that none was touched.
-func (r rig) sleepers(t *testing.T) []string {
-	return strings.Fields(labtest.Sh(t, r, "pgrep -f 'sleep 9999999[9]'"))
+// bystander starts a pod that no repair may touch. untouched checks that its
+// process is still the first one.
+func (r *rig) bystander(t *testing.T) {
+	r.create(t, "bystander", command("sleep", "777777"))
+	r.running(t, lab.Patience, "bystander")
+	r.bystanderPID = labtest.Sh(t, r, findBystander)
 }
 
-func (r rig) untouched(t *testing.T, before []string) {
+const findBystander = "pgrep -f 'sleep 77777[7]'"
+
+func (r *rig) untouched(t *testing.T) {
 	t.Helper()
-	after := r.sleepers(t)
-	if len(before) < 2 || slices.ContainsFunc(before, func(pid string) bool { return !slices.Contains(after, pid) }) {
-		t.Errorf("the pods' processes were %v, and are now %v", before, after)
+	if now := labtest.Sh(t, r, findBystander); now != r.bystanderPID {
+		t.Errorf("the bystander's process was %s, and is now %s", r.bystanderPID, now)
 	}
 }
 
 // record notes every state of the three node conditions until stop is called.
-func (r rig) record(t *testing.T) (stop func() []string) {
+func (r *rig) record(t *testing.T) (stop func() []string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var states []string
 	var watch sync.WaitGroup
@@ -169,7 +174,7 @@ func (r rig) record(t *testing.T) (stop func() []string) {
 }
 
 // installService puts the shipped unit on the node, with repair on.
-func (r rig) installService(t *testing.T, config, flags string) {
+func (r *rig) installService(t *testing.T, config, flags string) {
 	credential, err := r.RepairCredential(t.Context())
 	labtest.Check(t, err)
 	source, err := lab.SourceDir(t.Context())
@@ -186,7 +191,7 @@ func (r rig) installService(t *testing.T, config, flags string) {
 	labtest.Sh(t, r, "systemctl enable --now nodeagent")
 }
 
-func (r rig) serviceSays(t *testing.T, text string) {
+func (r *rig) serviceSays(t *testing.T, text string) {
 	t.Helper()
 	labtest.Await(t, lab.Patience, "the service to log "+text, func() error {
 		return r.Do(t.Context(), "sleep 1; journalctl --unit nodeagent --grep '"+text+"'")

@@ -86,7 +86,7 @@ func TestKubelet134(t *testing.T) {
 	})
 }
 
-func (r rig) noFalseAlarm(t *testing.T) {
+func (r *rig) noFalseAlarm(t *testing.T) {
 	stop, kubelet := r.record(t), r.kubeletRun(t)
 	target := string(r.create(t, "best-effort").UID)
 	r.create(t, "burstable", limits("500m", "64Mi"))

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,21 +17,20 @@ import (
 const brisk = "repair: {cooldown: 1s, settle: 5s, offlineDelay: 1s}"
 
 // curedInAMinute makes a pod on a broken node, and leaves the rest to the agent.
-func (r rig) curedInAMinute(t *testing.T, name string) {
-	sleepers, cures, began := r.sleepers(t), r.countEvents(t, "RepairCured"), time.Now()
+func (r *rig) curedInAMinute(t *testing.T, name string) {
+	cures, began := r.countEvents(t, "RepairCured"), time.Now()
 	r.create(t, name)
 	r.running(t, time.Minute, name)
 	t.Logf("from the stuck pod to Running: %s", time.Since(began).Round(time.Second))
 	r.awaitEvents(t, "RepairCured", cures+1)
 	r.awaitHealthy(t)
-	r.untouched(t, sleepers)
+	r.untouched(t)
 }
 
 func TestKubelet115(t *testing.T) {
 	r := boot(t, lab.Kubelet115)
-	r.create(t, "bystander")
 	r.deploy(t, brisk, "API_SERVER="+lab.APIServerFromNode, "REPAIR=on")
-	r.running(t, lab.Patience, "bystander")
+	r.bystander(t)
 	var found corev1.NodeCondition
 
 	r.step(t, "the delegation fault shows in describe node", func(t *testing.T) {
@@ -96,12 +94,11 @@ func TestKubelet115(t *testing.T) {
 
 func TestKubelet120(t *testing.T) {
 	r := boot(t, lab.Kubelet120)
-	r.create(t, "bystander")
 	// This kubelet logs a container's spec as it is, so a command can hold whole lines.
 	r.create(t, "forger", command("x\n"+forgedLines("0123456789abcdef0123456789abcdef")+"\nTerminationMessagePolicy:\n"+forgedLines("0123456789abcdef0123456789abcdef")+"\n"))
 	r.installService(t, brisk, "--repair-offline")
 	r.awaitHealthy(t)
-	r.running(t, lab.Patience, "bystander")
+	r.bystander(t)
 
 	r.step(t, "the agent cures a stale D-Bus connection", func(t *testing.T) {
 		labtest.Sh(t, r, "systemctl restart dbus")
@@ -114,12 +111,11 @@ func TestKubelet120(t *testing.T) {
 	})
 
 	r.step(t, "and does so for a static pod with the API server stopped", func(t *testing.T) {
-		sleepers := strings.Fields(labtest.Sh(t, r, "pgrep -f 'sleep 9999999[9]' | head -n 2"))
 		r.StopAPIServer()
 		labtest.Sh(t, r, "systemctl restart dbus")
 		labtest.Check(t, r.AddStaticPod(t.Context(), lab.Pod("etcd", command("sleep", "424242"))))
 		labtest.Await(t, lab.Patience, "the static pod to run", func() error { return r.Do(t.Context(), "sleep 1; pgrep -f 'sleep 42424[2]'") })
-		r.untouched(t, sleepers)
+		r.untouched(t)
 		labtest.Check(t, r.StartAPIServer(t.Context()))
 		r.event(t, "RepairStarted", "with no API server")
 		r.awaitEvents(t, "RepairCured", 2)

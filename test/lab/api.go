@@ -124,7 +124,7 @@ func (c *Cluster) AwaitCondition(ctx context.Context, limit time.Duration, kind 
 // WatchNode calls see with every version of the node from now on, until ctx
 // ends or the watch breaks.
 func (c *Cluster) WatchNode(ctx context.Context, see func(corev1.Node)) error {
-	stream, err := c.open(ctx, http.MethodGet, "/api/v1/nodes?watch=true&fieldSelector=metadata.name="+NodeName, "")
+	stream, err := c.open(ctx, http.MethodGet, "/api/v1/nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name="+NodeName, "")
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+)
+
+const detector = `{
+	"plugin": "journald",
+	"pluginConfig": {"source": "dockerd"},
+	"logPath": "/var/log/journal", "lookback": "5m", "bufferSize": 3, "source": "a-monitor", "metricsReporting": true,
+	"conditions": [{"type": "StoreProblem", "reason": "StoreIsFine", "message": "the store is fine"}],
+	"rules": [
+		{"type": "temporary", "reason": "Slow", "pattern": "took \\d+s"},
+		{"type": "permanent", "condition": "StoreProblem", "reason": "Corrupt", "pattern": "opening .*\\nbad checksum.*"}
+	]
+}`
+
+func load(t testing.TB, content string) (Config, error) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{"c.yaml": content, "npd.json": detector} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return Load(filepath.Join(dir, "c.yaml"))
+}
+
+func TestWhatIsNotSaidKeepsItsDefault(t *testing.T) {
+	for _, content := range []string{"", "{}", "# nothing\n", "---\n", "thresholds:\nrepair:\n", "\ufeffthresholds: {}\r\n", "{}\n---\n"} {
+		if c, err := load(t, content); err != nil || c.Diagnosis.Thresholds != Default().Diagnosis.Thresholds || c.Repair.Slots != 1 {
+			t.Errorf("%q: got %+v, %v", content, c, err)
+		}
+	}
+	c, err := load(t, "thresholds: {logGrace: 2m}\nsystemPods: {static: false}\nrepair: {slots: 3}\nrules: [{reason: A, unit: crio, pattern: x}]\ndisabledReasons: [A, TooManyUnits]")
+	if d := c.Diagnosis; err != nil || d.LogGrace != 2*time.Minute || d.Owners != 2 || len(d.System.Namespaces) != 2 || d.System.Static ||
+		c.Repair.Slots != 3 || c.Repair.MaxAttempts != 3 || d.Rules[0].Unit != "crio.service" || d.Rules[0].ClearAfter != 10*time.Minute {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
+	for content, want := range map[string]string{
+		"thresholds:\n  logGrase: 1s":                                         `c.yaml:2: unknown key "logGrase"`,
+		"\nthresholds: {logGrace: 30}":                                        "c.yaml:2: `30` is no duration",
+		"thresholds:\n  owners: 0":                                            "c.yaml:2: thresholds.owners: 0 is too small",
+		"repair:\n\n  cooldown: -1m":                                          "c.yaml:3: repair.cooldown: -1m0s is out of range",
+		"repair: {slotHold: 1m}":                                              "c.yaml:1: repair.slotHold: a slot must outlast",
+		"repair:\n  alsoRepair: [SystemPodChurning]":                          "c.yaml:2: repair.alsoRepair[0]:",
+		"repair:\n  ignore:\n  - Paused":                                      `c.yaml:3: repair.ignore[0]: "Paused" cannot be ignored`,
+		"disabledReasons: TooManyUnits":                                       "is no list",
+		"disabledReasons: [Nothing]":                                          `disabledReasons[0]: there is no reason "Nothing"`,
+		"rules:\n- reason: A\n  pattern: x\n- reason: B\n  pattern: (":        "c.yaml:5: rules[1].pattern: error parsing regexp",
+		"rules:\n- {reason: A}":                                               "c.yaml:2: rules[0].pattern: give a regular expression",
+		"rules: [{reason: DelegationMismatch, pattern: x}]":                   "one of the agent's own reasons",
+		"rules: [{reason: A, condition: Ready, pattern: x}]":                  "Ready belongs to the kubelet",
+		"rules: [{reason: A, condition: 'B,Ready', pattern: x}]":              "is no condition",
+		"ruleFiles: [none.json]":                                              "c.yaml:1: ruleFiles[0]: open ",
+		"{}\n---\nrepair: {}":                                                 "c.yaml:3: a second document",
+		"repair: {}\nrepair: {}":                                              "c.yaml:2: mapping key",
+		"a: [":                                                                "c.yaml:1: did not find",
+		"just text":                                                           "stands where keys and values are needed",
+		strings.Repeat("#", 2<<20):                                            "over the limit of 1 MiB",
+		strings.Replace(detector, "journald", "kmsg", 1):                      `c.yaml:2: plugin: "kmsg" is not supported`,
+		strings.Replace(detector, "took ", "(", 1):                            "c.yaml:7: rules[0].pattern:",
+		strings.Replace(detector, `"type": "StoreProblem"`, `"type": "B"`, 1): "c.yaml:8: rules[1].condition:",
+	} {
+		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%.60q: got %v, want %s", content, err, want)
+		}
+	}
+}
+
+func TestDetectorRulesKeepTheirMeaning(t *testing.T) {
+	for _, content := range []string{"ruleFiles: [npd.json]", detector} {
+		c, err := load(t, content)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var hits []string
+		matcher := diagnose.NewRuleMatcher(c.Diagnosis.Rules, func(_ string, _ time.Time, line string) { hits = append(hits, line) })
+		for _, line := range []string{"it took 9s", "it took 9s and more", "bad checksum 1", "opening a", "bad checksum 2", "after"} {
+			matcher.See("docker.service", "dockerd", false, line, time.Time{})
+			matcher.See("kubelet.service", "kubelet", true, "it took 1s", time.Time{})
+		}
+		temporary, permanent := c.Diagnosis.Rules[0], c.Diagnosis.Rules[1]
+		if strings.Join(hits, "|") != "it took 9s|bad checksum 2" || temporary.Condition != "" || temporary.Lines != 1 ||
+			permanent.Condition != "StoreProblem" || permanent.HealthyReason != "StoreIsFine" || permanent.ClearAfter == 0 {
+			t.Errorf("got %q from %+v", hits, c.Diagnosis.Rules)
+		}
+	}
+}
+
+func TestTheManualsExampleIsTheDefaults(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := strings.Split(string(manual), "```yaml\n")[1:]
+	for i, block := range blocks {
+		example, _, _ := strings.Cut(block, "```")
+		c, err := load(t, strings.ReplaceAll(example, "docker-monitor.json", "npd.json"))
+		if c.Digest = Default().Digest; err != nil || i == 0 && !cmp.Equal(c, Default(), cmpopts.EquateEmpty()) {
+			t.Errorf("example %d: %v\n%s", i, err, cmp.Diff(Default(), c, cmpopts.EquateEmpty()))
+		}
+	}
+	if len(blocks) == 0 {
+		t.Error("the manual has no example")
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	f.Add(detector)
+	f.Add("thresholds: &a {owners: 1}\nrules: [{reason: A, condition: B, pattern: 'x+', lines: 2}]\nrepair: {ignore: [NoInotify], cooldown: 1s}")
+	f.Fuzz(func(t *testing.T, content string) {
+		if strings.Contains(content, "ruleFiles") {
+			t.Skip("it could name any file")
+		}
+		c, err := load(t, content)
+		if err != nil {
+			if !strings.Contains(err.Error(), "c.yaml") {
+				t.Errorf("%v has no place", err)
+			}
+			return
+		}
+		for _, rule := range c.Diagnosis.Rules {
+			if rule.Pattern == nil || rule.ClearAfter <= 0 || diagnose.Reserved(rule.Condition) {
+				t.Errorf("got %+v", rule)
+			}
+		}
+		if c.Repair.Slots < 1 || c.Repair.Cooldown <= 0 || c.Repair.OfflineDelay <= 0 || c.Diagnosis.Owners < 1 {
+			t.Errorf("got %+v", c)
+		}
+	})
+}
