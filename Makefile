@@ -1,8 +1,13 @@
 ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(shell command -v $(engine))) docker)
 KUBECTL ?= kubectl
-export KUBECTL IMAGE API_SERVER REPAIR WITH
+VERSION ?= 0.0.0-g$(shell git rev-parse --short HEAD 2>/dev/null)
+export KUBECTL IMAGE API_SERVER REPAIR WITH VERSION ONLY_AMD64
 
-.PHONY: help build test e2e demo lint docs setup image push manifests deploy needs-image
+# A tool on the PATH wins. Otherwise the lab fetches it.
+tool = $$(command -v $(1) || go run ./test/setup -print $(1))
+GORELEASER ?= $(call tool,goreleaser)
+
+.PHONY: help build test e2e demo lint docs setup image push manifests deploy undeploy packages dist needs-image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -10,6 +15,7 @@ help: ## List the targets
 	@echo '  IMAGE=NAME:TAG               the image, for image, push, manifests and deploy'
 	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
 	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
+	@echo '  VERSION=X.Y.Z                the version, for dist'
 	@echo '  WITH="NAME..."               more from deploy/components, such as confinement or openshift'
 
 build: ## Build bin/nodeagent
@@ -17,7 +23,7 @@ build: ## Build bin/nodeagent
 
 test: ## Run the unit and integration tests (as root; installs what they need)
 	go run ./test/setup hosts
-	go test -race -timeout 15m ./...
+	go test -race -parallel 4 -timeout 15m ./...
 
 e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
@@ -30,7 +36,7 @@ demo: ## Break a real node, and watch the agent find and cure it (as root)
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
 	GOOS=windows go vet ./cmd/... && GOOS=darwin go vet ./cmd/...
-	$$(go run ./test/setup -print golangci-lint) run
+	$(call tool,golangci-lint) run
 
 docs: ## Make docs/reasons.md again from the catalogue
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
@@ -49,6 +55,21 @@ manifests: needs-image ## Print what deploy would apply
 
 deploy: needs-image ## Install or upgrade the agent on kubectl's current cluster
 	@manifests=$$(deploy/render.sh) && printf '%s\n' "$$manifests" | $(KUBECTL) apply --filename -
+
+undeploy: ## Remove the agent, and all that it wrote, from that cluster
+	$(KUBECTL) delete --ignore-not-found --namespace nodeagent daemonset nodeagent
+	go run ./cmd/nodeagent cleanup
+	$(KUBECTL) delete --ignore-not-found validatingadmissionpolicies,validatingadmissionpolicybindings nodeagent-node nodeagent-own-name 2>/dev/null || true
+	$(KUBECTL) delete --ignore-not-found securitycontextconstraints nodeagent 2>/dev/null || true
+	$(KUBECTL) delete --ignore-not-found clusterroles,clusterrolebindings nodeagent nodeagent-repair nodeagent-host
+	$(KUBECTL) delete --ignore-not-found --namespace default roles,rolebindings nodeagent-events
+	$(KUBECTL) delete --ignore-not-found namespace nodeagent
+
+packages:
+	$(GORELEASER) release --snapshot --clean --parallelism 1
+
+dist: packages ## Build the archives, packages, image archive and checksums in dist/ (needs buildah)
+	deploy/image-archive.sh dist
 
 needs-image:
 	@test -n '$(IMAGE)' || { echo 'name the image, as in IMAGE=registry.example/nodeagent:v1' >&2; exit 2; }

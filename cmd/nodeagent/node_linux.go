@@ -68,8 +68,9 @@ func (f *nodeFlags) resolve(needAPI bool) (err error) {
 		return errors.New("the node has no name: give --node-name, or set NODE_NAME")
 	case len(validation.IsDNS1123Subdomain(f.NodeName)) > 0:
 		return fmt.Errorf("%q cannot be a node's name: give --node-name as 'kubectl get nodes' shows it", f.NodeName)
-	case len(validation.IsDNS1123Label(f.LeaseNamespace)) > 0:
-		return fmt.Errorf("--lease-namespace=%q cannot be a namespace: use lower-case letters, digits and dashes", f.LeaseNamespace)
+	}
+	if err := checkNamespace(f.LeaseNamespace); err != nil {
+		return err
 	}
 	if f.Client, err = kube.NewClient(server, f.NodeName); err != nil {
 		return err

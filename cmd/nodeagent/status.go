@@ -8,13 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/kube"
@@ -24,21 +19,19 @@ import (
 
 type statusFlags struct {
 	status.Options
-	rules              *clientcmd.ClientConfigLoadingRules
-	overrides          clientcmd.ConfigOverrides
+	cluster            clusterFlags
 	output, configPath string
 	watch, everywhere  bool
 	interval           time.Duration
 }
 
 func statusCommand() *cobra.Command {
-	f := statusFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules(), output: "text"}
+	f := statusFlags{output: "text"}
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads", Args: cobra.NoArgs,
 		Long: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads.\n\n" +
 			"It only reads, and needs no agent to be installed, though a node without one is never called healthy.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			klog.SetLogger(logr.Discard())
 			client, err := f.connect()
 			if err != nil {
 				return err
@@ -50,15 +43,10 @@ func statusCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, or ~/.kube/config)")
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
-	names.AuthOverrideFlags.Username, names.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
-	clientcmd.BindOverrideFlags(&f.overrides, flags, names)
+	f.cluster.addTo(cmd)
 	flags.StringVarP(&f.Namespace, "namespace", "n", "", "read only this `namespace`, and judge all its workloads as system ones")
 	flags.BoolVarP(&f.everywhere, "all-namespaces", "A", false, "read every namespace, as is the default")
 	flags.StringVarP(&f.Selector, "selector", "l", "", "show only the nodes that this label `selector` picks")
-	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots")
 	flags.StringVar(&f.configPath, "config", "", "YAML `file` of thresholds and system pods")
 	flags.BoolVarP(&f.watch, "watch", "w", false, "keep looking, and print again at each change")
 	flags.DurationVar(&f.interval, "interval", 5*time.Second, "the least pause between looks, with --watch")
@@ -73,25 +61,15 @@ func (f *statusFlags) connect() (*kube.Client, error) {
 	if f.everywhere {
 		f.Namespace = ""
 	}
-	for _, namespace := range []string{cmp.Or(f.Namespace, "default"), f.LeaseNamespace} {
-		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return nil, fmt.Errorf("%q cannot be a namespace: use lower-case letters, digits and dashes", namespace)
-		}
+	if err := checkNamespace(cmp.Or(f.Namespace, "default")); err != nil {
+		return nil, err
 	}
 	settings, err := config.Load(f.configPath)
 	if err != nil {
 		return nil, err
 	}
-	f.Settings = settings.Diagnosis
-	// With no kubeconfig, client-go would try localhost:8080.
-	server, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: give --kubeconfig, or set KUBECONFIG")
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig: %w: check --kubeconfig and --context", err)
-	}
-	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // One request at a time is limit enough.
-	return kube.NewClient(server, "")
+	f.Settings, f.LeaseNamespace = settings.Diagnosis, f.cluster.agentNamespace
+	return f.cluster.connect()
 }
 
 func (f *statusFlags) survey(cmd *cobra.Command, client *kube.Client) (status.Report, error) {

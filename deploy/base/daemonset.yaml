@@ -39,11 +39,15 @@ spec:
             - --config=/etc/nodeagent/config.yaml
             - --api-server=$(API_SERVER)
             - --repair=$(REPAIR)
+            - --lease-namespace=$(POD_NAMESPACE)
             - --listen=$(LISTEN)
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
             - name: API_SERVER
               value: ""
             - name: REPAIR

@@ -49,6 +49,8 @@ type Client struct {
 
 	mu   sync.Mutex
 	idle *connection
+	// denied is when the bus last refused, while the private socket did not.
+	denied time.Time
 }
 
 // New returns a Client that is not yet connected.
@@ -81,6 +83,12 @@ func (c *Client) do(ctx context.Context, r request) error {
 	if c.options.Socket != "" {
 		return c.over(ctx, c.options.Socket, r)
 	}
+	// SELinux and AppArmor log each refusal, so the bus is not asked every time.
+	if time.Since(c.denied) < 5*time.Minute {
+		if err := c.over(ctx, PrivateSocket, r); !unreachable(err) {
+			return err
+		}
+	}
 	busErr := c.over(ctx, SystemBus, r)
 	if !unreachable(busErr) {
 		return busErr
@@ -88,6 +96,10 @@ func (c *Client) do(ctx context.Context, r request) error {
 	err := c.over(ctx, PrivateSocket, r)
 	if unreachable(err) {
 		return fmt.Errorf("%w; %w", busErr, err)
+	}
+	// A bus that is restarting hangs up too, but gives no reason.
+	if errors.Is(busErr, ErrDenied) && errorName(busErr) != "" {
+		c.denied = time.Now()
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -32,24 +31,24 @@ const (
 // A rig is a node with an agent on it.
 type rig struct {
 	*lab.Node
-	lab          *lab.Lab
-	bystanderPID string
+	lab                      *lab.Lab
+	image, deb, bystanderPID string
 }
 
 func boot(t *testing.T, kubelet lab.Program) *rig {
 	l := labtest.Open(t)
-	_, err := l.BuildImage(t.Context()) // While both cores are free.
+	image, err := l.BuildImage(t.Context()) // While both cores are free.
+	labtest.Check(t, err)
+	deb, err := l.BuildDeb(t.Context())
 	labtest.Check(t, err)
 	node, err := l.StartNode(t.Context(), kubelet)
 	labtest.Check(t, err)
-	return &rig{Node: node, lab: l}
+	return &rig{Node: node, lab: l, image: image, deb: deb}
 }
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
 func (r *rig) deploy(t *testing.T, config string, variables ...string) {
-	image, err := r.lab.BuildImage(t.Context())
-	labtest.Check(t, err)
-	labtest.Check(t, r.LoadImage(t.Context(), image))
+	labtest.Check(t, r.LoadImage(t.Context(), r.image))
 	labtest.Check(t, r.MakeDeploy(t.Context(), variables...))
 	labtest.Check(t, r.Configure(t.Context(), config))
 	r.awaitHealthy(t)
@@ -173,19 +172,14 @@ func (r *rig) record(t *testing.T) (stop func() []string) {
 	}
 }
 
-// installService puts the shipped unit on the node, with repair on.
+// installService installs the deb, and starts its service with repair on.
 func (r *rig) installService(t *testing.T, config, flags string) {
 	credential, err := r.RepairCredential(t.Context())
 	labtest.Check(t, err)
-	source, err := lab.SourceDir(t.Context())
-	labtest.Check(t, err)
-	unit, err := os.ReadFile(source + "/deploy/host/nodeagent.service")
-	labtest.Check(t, err)
-	agent, err := lab.BuildAgent(t.Context(), t.TempDir())
-	labtest.Check(t, err)
-	labtest.Check(t, r.Put(t.Context(), agent, "/usr/bin/nodeagent"))
+	labtest.Check(t, r.Put(t.Context(), r.deb, "/tmp/nodeagent.deb"))
+	labtest.Sh(t, r, "dpkg --install /tmp/nodeagent.deb")
 	labtest.Check(t, r.WriteFiles(t.Context(), map[string]string{
-		"/etc/systemd/system/nodeagent.service": string(unit), "/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
+		"/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
 		"/etc/nodeagent/env": "NODEAGENT_FLAGS=--repair=on --repair-kubeconfig=/etc/nodeagent/repair.conf --config=/etc/nodeagent/config.yaml " + flags + "\n",
 	}))
 	labtest.Sh(t, r, "systemctl enable --now nodeagent")

@@ -31,6 +31,18 @@ func (c *Cluster) MakeDeploy(ctx context.Context, variables ...string) error {
 	return err
 }
 
+// Helm runs helm on the shipped chart's release, with a verb such as "install".
+func (c *Cluster) Helm(ctx context.Context, verb string, args ...string) (string, error) {
+	source, err := SourceDir(ctx)
+	if err != nil {
+		return "", err
+	}
+	if verb != "uninstall" {
+		args = append([]string{source + "/deploy", "--set", "image=" + AgentImage}, args...)
+	}
+	return c.Run(ctx, Helm, append([]string{"--namespace", AgentNamespace, verb, "nodeagent"}, args...)...)
+}
+
 // Configure replaces the config in the agent's ConfigMap.
 func (c *Cluster) Configure(ctx context.Context, config string) error {
 	_, err := c.Request(ctx, http.MethodPatch, "/api/v1/namespaces/"+AgentNamespace+"/configmaps/nodeagent", fmt.Sprintf(`{"data":{"config.yaml":%q}}`, config))

@@ -11,12 +11,12 @@ func (l *Lab) PrepareHosts(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.fetch(ctx, Etcd, APIServer, Kubectl, OC)
+	return l.fetch(ctx, Etcd, APIServer, ControllerManager, Kubectl, OC, Helm, Prometheus, Promtool)
 }
 
 // PrepareNode fills the cache for tests that use a Node.
 func (l *Lab) PrepareNode(ctx context.Context) error {
-	if err := l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl); err != nil {
+	if err := l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl, Helm, GoReleaser); err != nil {
 		return err
 	}
 	_, err := l.nodeDisk(ctx)

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 )
 
-// A Program is a Kubernetes program, by its path in a folder of them.
+// A Program is one that the lab fetches, by its name in a folder of them.
 type Program string
 
 // The programs that the lab runs.
@@ -23,6 +23,11 @@ const (
 	Scheduler         Program = "kube-scheduler"
 	Kubectl           Program = "kubectl"
 	OC                Program = "oc"
+	Helm              Program = "helm"
+	Prometheus        Program = "prometheus"
+	Promtool          Program = "promtool"
+	GoReleaser        Program = "goreleaser"
+	GolangciLint      Program = "golangci-lint"
 	Kubelet134        Program = "kubelet-1.34"
 	Kubelet120        Program = "kubelet-1.20"
 	Kubelet115        Program = "kubelet-1.15"
@@ -41,6 +46,10 @@ func sourceOf(p Program) source {
 		url := "https://dl.k8s.io/release/" + version + "/bin/linux/amd64/" + name
 		return release{url: url, sha256: sha256, sums: url + ".sha256"}
 	}
+	onGitHub := func(repository, version, archive, sums string) release {
+		dir := "https://github.com/" + repository + "/releases/download/v" + version + "/"
+		return release{url: dir + archive, sums: dir + sums, member: string(p)}
+	}
 	switch p {
 	case Etcd:
 		return source{"etcd", "etcd", release{
@@ -50,6 +59,15 @@ func sourceOf(p Program) source {
 	case OC:
 		const dir = "https://mirror.openshift.com/pub/openshift-v4/x86_64/clients/ocp/4.20.2/"
 		return source{"openshift-cli=4.20", "oc", release{url: dir + "openshift-client-linux-4.20.2.tar.gz", sums: dir + "sha256sum.txt", member: "oc"}}
+	case Helm:
+		const url = "https://get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz"
+		return source{"kubernetes-helm=4.2.0", "helm", release{url: url, sums: url + ".sha256sum", member: "helm"}}
+	case Prometheus, Promtool:
+		return source{"prometheus=2.34.0", string(p), onGitHub("prometheus/prometheus", "2.34.0", "prometheus-2.34.0.linux-amd64.tar.gz", "sha256sums.txt")}
+	case GoReleaser:
+		return source{"goreleaser=2.11.2", string(p), onGitHub("goreleaser/goreleaser", "2.11.2", "goreleaser_Linux_x86_64.tar.gz", "checksums.txt")}
+	case GolangciLint:
+		return source{"golangci-lint=2.12.2", string(p), onGitHub("golangci/golangci-lint", "2.12.2", "golangci-lint-2.12.2-linux-amd64.tar.gz", "golangci-lint-2.12.2-checksums.txt")}
 	case Kubectl:
 		return source{"kubernetes-client=1.34.3", "kubectl", official("v1.34.3", "kubectl", "ab60ca5f0fd60c1eb81b52909e67060e3ba0bd27e55a8ac147cbc2172ff14212")}
 	case Kubelet134:
@@ -90,6 +108,20 @@ func (l *Lab) Program(ctx context.Context, p Program) (string, error) {
 		return nil
 	})
 	return filepath.Join(dir, string(p)), err
+}
+
+// Fetch is Program for a tool of the build, which needs no lab and no root.
+func Fetch(ctx context.Context, progress io.Writer, p Program) (string, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	scratch, err := os.MkdirTemp(cache, "run-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	return (&Lab{progress: progress, cache: cache, scratch: scratch}).Program(ctx, p)
 }
 
 func (l *Lab) fromConda(ctx context.Context, from source, to string) error {

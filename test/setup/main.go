@@ -2,6 +2,7 @@
 
 // Setup installs the lab's tools and fills its cache, so that tests do not
 // spend their time limits on it. Its arguments are "hosts", "node" or both.
+// With "-print PROGRAM" it fetches one tool, and prints its path.
 package main
 
 import (
@@ -24,6 +25,13 @@ func main() {
 func setup(parts []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if len(parts) == 2 && parts[0] == "-print" {
+		path, err := lab.Fetch(ctx, os.Stderr, lab.Program(parts[1]))
+		if err == nil {
+			fmt.Println(path)
+		}
+		return err
+	}
 	l, err := lab.Open(os.Stderr)
 	if err != nil {
 		return err

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/terminal"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+func cleanupCommand() *cobra.Command {
+	var cluster clusterFlags
+	var dryRun bool
+	var patience time.Duration
+	cmd := &cobra.Command{
+		Use: "cleanup", Short: "Take the agent's conditions, annotations and leases off a cluster", Args: cobra.NoArgs,
+		Long: "Take the agent's conditions, annotations and leases off a cluster.\n\n" +
+			"Remove the DaemonSet and stop any host services first, or they will put their conditions back.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := cluster.connect()
+			if err == nil && !dryRun && patience > 0 {
+				err = awaitNoAgents(cmd, client, cluster.agentNamespace, patience)
+			}
+			if err != nil {
+				return err
+			}
+			out, verb, count := terminal.New(cmd.OutOrStdout()), "Removed ", 0
+			if dryRun {
+				verb = "Would remove "
+			}
+			err = client.CleanUp(cmd.Context(), cluster.agentNamespace, dryRun, func(what string) {
+				count++
+				out.Line(terminal.Plain, 0, verb+what)
+			})
+			if err != nil {
+				return fmt.Errorf("%w: it is safe to run this again, as a cluster's admin", err)
+			} else if count == 0 {
+				out.Line(terminal.Plain, 0, "Nothing of nodeagent's is on the cluster's nodes or leases.")
+			}
+			return nil
+		},
+	}
+	cluster.addTo(cmd)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would be removed")
+	cmd.Flags().DurationVar(&patience, "wait", time.Minute, "how long to wait for the agent's pods to end, or 0 to go on regardless")
+	return cmd
+}
+
+func awaitNoAgents(cmd *cobra.Command, client *kube.Client, namespace string, patience time.Duration) error {
+	progress := terminal.NewProgress(cmd.ErrOrStderr())
+	defer progress.Done()
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
+		running, err := client.RunningAgents(cmd.Context(), namespace)
+		switch {
+		case err != nil:
+			return fmt.Errorf("cannot tell whether agents still run: %w: check --kubeconfig and --context", err)
+		case running == 0:
+			return nil
+		case time.Now().After(deadline):
+			return fmt.Errorf("the agent still has %s in %s, and would put its conditions back: remove it first, or give --wait=0 if their nodes are dead", text.Count(running, "pod"), namespace)
+		}
+		progress.Show("Waiting for "+text.Count(running, "agent pod")+" to end", 0, 0)
+	}
+}

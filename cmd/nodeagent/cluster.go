@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeagent/nodeagent/internal/kube"
+)
+
+// clusterFlags are kubectl's usual ones, for the commands of a workstation.
+type clusterFlags struct {
+	rules          *clientcmd.ClientConfigLoadingRules
+	overrides      clientcmd.ConfigOverrides
+	agentNamespace string
+}
+
+func (f *clusterFlags) addTo(cmd *cobra.Command) {
+	f.rules = clientcmd.NewDefaultClientConfigLoadingRules()
+	cmd.Flags().StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, or ~/.kube/config)")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
+	names.AuthOverrideFlags.Username, names.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+	clientcmd.BindOverrideFlags(&f.overrides, cmd.Flags(), names)
+	cmd.Flags().StringVar(&f.agentNamespace, "lease-namespace", "nodeagent", "`namespace` of the agent and its repair slots")
+}
+
+func (f *clusterFlags) connect() (*kube.Client, error) {
+	klog.SetLogger(logr.Discard())
+	if err := checkNamespace(f.agentNamespace); err != nil {
+		return nil, err
+	}
+	server, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: give --kubeconfig, or set KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w: check --kubeconfig and --context", err)
+	}
+	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // One request at a time is limit enough.
+	return kube.NewClient(server, "")
+}
+
+func checkNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%q cannot be a namespace: use lower-case letters, digits and dashes", name)
+	}
+	return nil
+}
