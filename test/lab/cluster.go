@@ -37,13 +37,14 @@ type Cluster struct {
 	// Kubeconfig is the path of the admin's kubeconfig.
 	Kubeconfig string
 
-	lab        *Lab
-	dir        string
-	ca         []byte
-	adminToken string
-	nodeToken  string
-	client     *http.Client
-	apiServer  *Process
+	lab         *Lab
+	dir         string
+	ca          []byte
+	adminToken  string
+	nodeToken   string
+	client      *http.Client
+	apiServer   *Process
+	controllers *Process
 }
 
 // StartCluster starts etcd and an API server.
@@ -107,21 +108,29 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 // StopAPIServer kills the API server. Its data stays.
 func (c *Cluster) StopAPIServer() { c.apiServer.Kill() }
 
-// StartControllers adds the controller manager and the scheduler.
-func (c *Cluster) StartControllers(ctx context.Context) error {
-	common := []string{"--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"}
-	if _, err := c.start(ctx, Scheduler, common...); err != nil {
+// StartControllers adds the controller manager, with only those controllers. With
+// none named it has them all, and the scheduler comes too.
+func (c *Cluster) StartControllers(ctx context.Context, only ...string) (err error) {
+	args := []string{"--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"}
+	if len(only) > 0 {
+		args = append(args, "--controllers=serviceaccount,"+strings.Join(only, ","))
+	} else if _, err := c.start(ctx, Scheduler, args...); err != nil {
 		return err
 	}
-	manager, err := c.start(ctx, ControllerManager, append(common, "--service-account-private-key-file=sa.key", "--root-ca-file=server.crt")...)
-	if err != nil {
+	if c.controllers, err = c.start(ctx, ControllerManager, append(args, "--service-account-private-key-file=sa.key", "--root-ca-file=server.crt")...); err != nil {
 		return err
 	}
-	return manager.await(ctx, 2*time.Minute, "the controllers", func() error {
-		_, err := c.Request(ctx, http.MethodGet, "/api/v1/namespaces/default/serviceaccounts/default", "")
+	return c.controllers.await(ctx, 2*time.Minute, "the controllers", func() error {
+		_, err := c.Request(ctx, http.MethodGet, "/api/v1/namespaces/kube-public/serviceaccounts/default", "")
+		if err == nil {
+			_, err = c.Request(ctx, http.MethodGet, "/api/v1/namespaces/default/serviceaccounts/default", "")
+		}
 		return err
 	})
 }
+
+// StopControllers kills the controller manager.
+func (c *Cluster) StopControllers() { c.controllers.Kill() }
 
 func (c *Cluster) start(ctx context.Context, program Program, args ...string) (*Process, error) {
 	path, err := c.lab.Program(ctx, program)

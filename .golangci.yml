@@ -1,0 +1,30 @@
+version: "2"
+run:
+  build-tags: [e2e]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errname
+    - errorlint
+    - gochecknoinits
+    - gocritic
+    - intrange
+    - misspell
+    - nilnesserr
+    - noctx
+    - nolintlint
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      # Whatever writes a file checks its Close.
+      exclude-functions: [(*os.File).Close, (io.Closer).Close, (net.Conn).Close, (*net/http.Server).Close, (*github.com/fsnotify/fsnotify.Watcher).Close, golang.org/x/sys/unix.Close, os.Remove, os.RemoveAll]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable: [gofmt]

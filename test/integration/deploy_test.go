@@ -1,0 +1,207 @@
+//go:build linux
+
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/test/lab"
+	"github.com/nodeagent/nodeagent/test/lab/labtest"
+)
+
+const deployDir = "../../deploy/"
+
+// objects returns manifests as JSON by kind and name, and the DaemonSet apart.
+func objects(t *testing.T, manifests string) (all map[string]string, set appsv1.DaemonSet) {
+	all = map[string]string{}
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		var head metav1.PartialObjectMetadata
+		asJSON, err := yaml.YAMLToJSON([]byte(document))
+		labtest.Check(t, errors.Join(err, json.Unmarshal(asJSON, &head)))
+		switch head.Kind {
+		case "", "Namespace": // Helm leaves the namespace to its user.
+		case "DaemonSet":
+			labtest.Check(t, yaml.UnmarshalStrict(asJSON, &set))
+		default:
+			all[head.Kind+" "+head.Name] = string(asJSON)
+		}
+	}
+	return all, set
+}
+
+func TestEveryFormInstalls(t *testing.T) {
+	s := newSite(t)
+	s.apply(customResource("security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints", "Cluster") +
+		customResource("monitoring.coreos.com", "v1", "podmonitors", "PodMonitor", "Namespaced") +
+		customResource("monitoring.coreos.com", "v1", "prometheusrules", "PrometheusRule", "Namespaced"))
+	s.kubectl("wait", "--for=condition=Established", "crd", "--all")
+	for _, overlay := range []string{"", "kubernetes", "openshift", "repair"} {
+		s.kubectl("apply", "--validate=strict", "--kustomize", deployDir+overlay)
+	}
+	kubectl, err := s.Program(t.Context(), lab.Kubectl)
+	s.check(err)
+	for values, variables := range map[string][]string{
+		"confinement=false": {},
+		"repair=dry-run,apiServer=https://a:1,openshift=true,apparmor=true,rke2=true,monitoring=true": {
+			"REPAIR=dry-run", "API_SERVER=https://a:1", "WITH=confinement openshift apparmor rke2 monitoring"},
+	} {
+		fromHelm, err := s.Helm(t.Context(), "template", "--set", values)
+		s.check(errors.Join(err, s.MakeDeploy(t.Context(), variables...)))
+		s.apply(fromHelm)
+		fromMake := s.runCommand(0, exec.CommandContext(t.Context(), "make", append([]string{"-sC", "../..", "manifests", "KUBECTL=" + kubectl, "IMAGE=" + lab.AgentImage}, variables...)...))
+		want, wantSet := objects(t, fromMake)
+		got, gotSet := objects(t, fromHelm)
+		if diff := cmp.Diff(want, got) + cmp.Diff(wantSet, gotSet,
+			cmpopts.SortSlices(func(a, b corev1.EnvVar) bool { return a.Name < b.Name }),
+			cmpopts.SortSlices(func(a, b corev1.Volume) bool { return a.Name < b.Name }),
+			cmpopts.SortSlices(func(a, b corev1.VolumeMount) bool { return a.Name < b.Name })); diff != "" {
+			t.Errorf("with %s, Helm differs from kustomize: %s", values, diff)
+		}
+		if _, mayRepair := got["Role nodeagent-repair"]; mayRepair != (len(variables) > 0) {
+			t.Errorf("with %s, the role for repair is there: %v", values, mayRepair)
+		}
+		confined(t, gotSet.Spec.Template.Spec)
+	}
+	for _, wrong := range []string{"repair=maybe", "reapir=on", "config.threshold.owners=1", "image="} {
+		if _, err := s.Helm(t.Context(), "template", "--set", wrong); err == nil {
+			t.Errorf("the chart takes %s", wrong)
+		}
+	}
+	elsewhere, err := s.Helm(t.Context(), "template", "--namespace", "ops", "--set", "repair=on,monitoring=true,openshift=true")
+	if s.check(err); strings.Contains(elsewhere, "namespace: nodeagent") || strings.Contains(elsewhere, "serviceaccount:nodeagent:") {
+		t.Errorf("in another namespace it gives:\n%s", elsewhere)
+	}
+}
+
+func confined(t *testing.T, pod corev1.PodSpec) {
+	agent := pod.Containers[0]
+	if c := agent.SecurityContext; *c.Privileged || len(c.Capabilities.Add) > 0 || c.Capabilities.Drop[0] != "ALL" || pod.HostPID {
+		t.Errorf("the agent has %+v", c)
+	}
+	for _, mount := range agent.VolumeMounts {
+		wide := slices.Contains([]string{"/", "/run", "/run/containerd", "/etc/kubernetes", "/var/lib/kubelet", "/var/log/journal"}, strings.TrimPrefix(mount.MountPath, "/host"))
+		if wide || mount.ReadOnly == (mount.Name == "state") {
+			t.Errorf("it mounts %+v", mount)
+		}
+	}
+}
+
+func TestEachAgentIsHeldToItsOwn(t *testing.T) {
+	s := newSite(t, "WITH=confinement", "REPAIR=on")
+	s.check(s.AddNode(t.Context(), "other", ""))
+	s.request("PATCH", nodePath+"/status", `{"metadata":{"labels":{"a":"b"},"annotations":{"nodeagent/pause-repair":"x"}},"status":{"capacity":{"cpu":"1"},"conditions":[{"type":"Theirs","status":"True"}]}}`)
+	_, err := s.CreatePod(t.Context(), lab.Pod("agent", func(pod *corev1.Pod) { pod.Namespace, pod.Spec.ServiceAccountName = lab.AgentNamespace, "nodeagent" }))
+	s.check(err)
+	bound := strings.TrimSpace(s.kubectl("create", "token", "--namespace=nodeagent", "nodeagent", "--bound-object-kind=Pod", "--bound-object-name=agent"))
+	try := func(token, method, path, body string) string {
+		client, err := rest.HTTPClientFor(s.RESTConfig(token))
+		s.check(err)
+		request, err := http.NewRequestWithContext(t.Context(), method, lab.APIServerURL+path, strings.NewReader(body))
+		s.check(err)
+		request.Header.Set("Content-Type", map[string]string{"PATCH": "application/strategic-merge-patch+json", "POST": "application/yaml"}[method])
+		response, err := client.Do(request)
+		s.check(err)
+		defer response.Body.Close()
+		reply, _ := io.ReadAll(response.Body)
+		return response.Status + " " + string(reply)
+	}
+	const own, status = `{"status":{"conditions":[{"type":"SystemdProblem","status":"False"}]}}`, nodePath + "/status"
+	const leases, events = "/apis/coordination.k8s.io/v1/namespaces/nodeagent/leases", "/api/v1/namespaces/default/events"
+	labtest.Await(t, soon, "the policy to take hold", func() error {
+		if reply := try(bound, "PATCH", "/api/v1/nodes/other/status", own); !strings.Contains(reply, "only the node that its pod is on") {
+			return errors.New(reply)
+		}
+		return nil
+	})
+	contains(t, try(s.agentToken(), "PATCH", status, own), "only the node that its pod is on")
+	for _, c := range [][4]string{
+		{"PATCH", status, own, "200 OK"},
+		{"PATCH", status, `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`, "only its own conditions"},
+		{"PATCH", status, `{"status":{"conditions":[{"type":"Theirs","$patch":"delete"}]}}`, "only its own conditions"},
+		{"PATCH", status, `{"metadata":{"annotations":{"nodeagent/rule-conditions":"Theirs"}}}`, "may not claim"},
+		{"PATCH", status, `{"metadata":{"annotations":{"nodeagent/pause-repair":null}}}`, "only its own annotations"},
+		{"PATCH", status, `{"metadata":{"labels":{"a":"c"}}}`, "labels"},
+		{"PATCH", status, `{"status":{"capacity":{"cpu":"99"}}}`, "nothing in a node's status but conditions"},
+		{"PATCH", nodePath, `{"spec":{"unschedulable":true}}`, "403"},
+		{"POST", events, `{metadata: {name: a}, involvedObject: {kind: Node, name: other}}`, "events only about"},
+		{"POST", leases, `{metadata: {name: repair-0}, spec: {holderIdentity: other}}`, "only in its own node's name"},
+	} {
+		contains(t, try(bound, c[0], c[1], c[2]), c[3])
+	}
+
+	// All that the agent does itself is allowed, and cleanup then takes it all away.
+	s.AgentKubeconfig, err = s.WriteKubeconfig(bound)
+	s.check(err)
+	s.configure("rules: [{reason: A, condition: Ruled, pattern: x}]")
+	s.start(program, "--repair=on")
+	s.breakKubelet("web")
+	s.event("RepairHeld", "")
+	s.await("Ruled", corev1.ConditionFalse, "")
+	slots := kube.NewFleet(nil, s.clientFor(lab.NodeName, bound), lab.AgentNamespace)
+	s.check(errors.Join(slots.Take(t.Context(), 1, true), slots.Mark(t.Context(), time.Hour, "A"), slots.Free(t.Context(), 1)))
+	s.stop()
+	s.kubectl("annotate", "namespace", "nodeagent", "nodeagent/pause-repair=x")
+	contains(t, s.run(0, "cleanup", "--dry-run"), "Would remove the lease repair-0")
+	contains(t, s.run(0, "cleanup"), "Ruled", "nodeagent/last-repair", "from node other", "repair-control-plane", "from namespace nodeagent")
+	contains(t, s.run(0, "cleanup"), "Nothing of nodeagent's")
+	if left := s.kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.annotations}{.items[*].status.conditions[*].type}"); !slices.Equal(slices.Sorted(strings.FieldsSeq(left)), []string{"Ready", "Ready", "Theirs"}) {
+		t.Errorf("the nodes still have %s", left)
+	}
+}
+
+func TestMachineConfigKeepsTheProgramOnTheHost(t *testing.T) {
+	dir := t.TempDir()
+	run := func(words ...string) (string, error) {
+		cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+		cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
+		printed, err := cmd.Output()
+		return string(printed), err
+	}
+	if _, err := run(deployDir+"host/machineconfig.sh", "worker", "example/nodeagent:latest"); err == nil {
+		t.Error("it takes an image that is not pinned")
+	}
+	printed, err := run(deployDir+"host/machineconfig.sh", "master", "example/nodeagent@sha256:1", deployDir+"host/env", "--repair-offline")
+	var config struct {
+		Spec struct {
+			Config struct {
+				Storage struct{ Files []struct{ Path string } }
+				Systemd struct{ Units []struct{ Contents string } }
+			}
+		}
+	}
+	labtest.Check(t, errors.Join(err, yaml.Unmarshal([]byte(printed), &config)))
+	contains(t, fmt.Sprint(config), "/etc/nodeagent/repair.conf", "fetch.sh example/nodeagent@sha256:1 /usr/local/bin/nodeagent", "Wants=nodeagent-fetch.service", "ExecStart=/usr/local/bin/nodeagent run")
+
+	// This podman works once, as on a node that later cannot reach its registry.
+	labtest.Check(t, os.WriteFile(dir+"/podman", []byte("#!/bin/sh\ncase $1 in cp) install /dev/null $3 ;; rm) printf '#!/bin/false' >$0 ;; esac"), 0o700))
+	binary := filepath.Join(dir, "nodeagent")
+	for _, c := range []struct {
+		image string
+		works bool
+	}{{"first", true}, {"first", true}, {"second", false}} {
+		_, err := run(deployDir+"host/fetch.sh", c.image, binary)
+		if _, gone := os.Stat(binary); (err == nil) != c.works || gone != nil {
+			t.Errorf("%+v: got %v, %v", c, err, gone)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+rule_files: [alerts.json]
+tests:
+  - name: a fault that a repair cures in time pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'nodeagent_problem{node="cured",type="PodCgroupProblem",reason="DelegationMismatch"}', values: 1 1 0x20}
+      - {series: 'nodeagent_problem{node="sick",type="PodCgroupProblem",reason="DelegationMismatch"}', values: 1x20}
+      - {series: 'nodeagent_problem{node="crashy",type="SystemPodProblem",reason="SystemPodChurning"}', values: 1x20}
+      - {series: 'nodeagent_source_up{node="blind",source="log"}', values: 0x20}
+      - {series: 'nodeagent_config_ok{node="sick"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NodeCannotStartPods
+        exp_alerts:
+          - exp_labels: {node: sick, type: PodCgroupProblem, reason: DelegationMismatch, severity: critical}
+            exp_annotations: {summary: sick has DelegationMismatch, runbook: "docs/reasons.md#delegationmismatch"}
+      - eval_time: 16m
+        alertname: NodeSystemPodProblem
+        exp_alerts:
+          - exp_labels: {node: crashy, reason: SystemPodChurning, severity: warning}
+            exp_annotations: {summary: crashy has SystemPodChurning, runbook: "docs/reasons.md#systempodchurning"}
+      - eval_time: 16m
+        alertname: NodeAgentCannotTell
+        exp_alerts:
+          - exp_labels: {node: blind, source: log, severity: warning}
+            exp_annotations: {summary: The agent on blind has lost its source log, runbook: "docs/reasons.md#when-a-condition-is-unknown"}
+      - eval_time: 6m
+        alertname: NodeAgentConfigRefused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Agents refuse their config, and will not start again until it is mended", runbook: docs/configuration.md}
+  - name: an agent that is down, stuck or absent is silent, and one that stands by is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="nodeagent",node="down"}', values: 0x30}
+      - {series: 'up{job="nodeagent",node="well"}', values: 1x30}
+      - {series: 'kube_node_info{node="well"}', values: 1x30}
+      - {series: 'kube_node_info{node="absent"}', values: 1x30}
+      - {series: 'nodeagent_last_look_timestamp_seconds{node="well"}', values: 0+60x30}
+      - {series: 'nodeagent_active{node="well"}', values: 1x30}
+      - {series: 'nodeagent_last_look_timestamp_seconds{node="stuck"}', values: 0x30}
+      - {series: 'nodeagent_active{node="stuck"}', values: 1x30}
+      - {series: 'nodeagent_last_look_timestamp_seconds{node="standby"}', values: 0x30}
+      - {series: 'nodeagent_active{node="standby"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NodeAgentSilent, exp_alerts: []}
+      - eval_time: 20m
+        alertname: NodeAgentSilent
+        exp_alerts:
+          - exp_labels: {node: down, severity: warning}
+            exp_annotations: {summary: No agent is watching down, runbook: "docs/metrics.md#a-silent-agent"}
+          - exp_labels: {node: stuck, severity: warning}
+            exp_annotations: {summary: No agent is watching stuck, runbook: "docs/metrics.md#a-silent-agent"}
+          - exp_labels: {node: absent, severity: warning}
+            exp_annotations: {summary: No agent is watching absent, runbook: "docs/metrics.md#a-silent-agent"}
+  - name: a slot that is not freed
+    interval: 1m
+    input_series:
+      - {series: 'nodeagent_repair_slot_timestamp_seconds{node="cured"}', values: 0 60 60 0x40}
+      - {series: 'nodeagent_repair_slot_timestamp_seconds{node="failed"}', values: 0 60x42}
+      - {series: 'nodeagent_repair_steps_total{node="failed",step="RepairFailed"}', values: 0x5 1x36}
+      - {series: 'nodeagent_repair_held{node="waiting",hold="NoSlot"}', values: 1x43}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: NodeAgentRepairSlotStuck, exp_alerts: []}
+      - eval_time: 10m
+        alertname: NodeAgentRepairFailed
+        exp_alerts:
+          - exp_labels: {node: failed, severity: warning}
+            exp_annotations: {summary: A kubelet restart did not cure failed, runbook: "docs/repair.md#a-stuck-slot"}
+      - eval_time: 40m
+        alertname: NodeAgentRepairSlotStuck
+        exp_alerts:
+          - exp_labels: {node: failed, severity: warning}
+            exp_annotations: {summary: "failed holds a repair slot without a cure, or has long waited for one", runbook: "docs/repair.md#a-stuck-slot"}
+          - exp_labels: {node: waiting, severity: warning}
+            exp_annotations: {summary: "waiting holds a repair slot without a cure, or has long waited for one", runbook: "docs/repair.md#a-stuck-slot"}
