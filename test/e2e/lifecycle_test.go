@@ -1,0 +1,119 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeagent/nodeagent/test/lab"
+	"github.com/nodeagent/nodeagent/test/lab/labtest"
+)
+
+var soak = flag.Duration("soak", 0, "how long pods come and go in TestLifecycle")
+
+func TestLifecycle(t *testing.T) {
+	r := boot(t, lab.Kubelet134)
+	helm := func(t *testing.T, verb string, args ...string) {
+		_, err := r.Helm(t.Context(), verb, args...)
+		labtest.Check(t, err)
+	}
+	labtest.Check(t, r.LoadImage(t.Context(), r.image))
+	_, err := r.Kubectl(t.Context(), "apply", "--filename", "../../deploy/base/namespace.yaml")
+	labtest.Check(t, err)
+	helm(t, "install", "--set", "apiServer="+lab.APIServerFromNode)
+	r.awaitHealthy(t)
+	r.bystander(t)
+	first, stop := r.await(t, 0, cgroupProblem, corev1.ConditionFalse, ""), r.record(t)
+
+	r.step(t, "an upgrade", func(t *testing.T) {
+		old, err := r.AwaitAgent(t.Context())
+		labtest.Check(t, err)
+		helm(t, "upgrade", "--reuse-values", "--set", "repair=on")
+		labtest.Await(t, lab.Patience, "a new agent", func() error {
+			if agent, err := r.AwaitAgent(t.Context()); err != nil || agent.UID != old.UID {
+				return err
+			}
+			return errors.New("the old one runs")
+		})
+	})
+	if *soak > 0 {
+		r.step(t, "a soak", r.soak)
+	}
+	r.step(t, "steps of the clock", func(t *testing.T) {
+		for i, step := range []string{"-20 minutes", "+40 minutes", "-20 minutes"} {
+			labtest.Sh(t, r, "date --set '"+step+"'")
+			r.create(t, fmt.Sprint("stepped-", i))
+			r.running(t, lab.Patience, fmt.Sprint("stepped-", i))
+			time.Sleep(11 * time.Second)
+		}
+	})
+	r.step(t, "a reboot", func(t *testing.T) {
+		const bootID = "cat /proc/sys/kernel/random/boot_id"
+		before := labtest.Sh(t, r, bootID)
+		labtest.Sh(t, r, "systemd-run --quiet --on-active 1 --timer-property AccuracySec=1 systemctl reboot --force")
+		labtest.Await(t, lab.Patience, "the node and its agent to come back", func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			if now, err := r.Sh(ctx, bootID+"; busybox wget -q -O /dev/null "+lab.AgentURL+"/readyz; "+findBystander+" >/dev/null"); err != nil || now == before {
+				time.Sleep(2 * time.Second)
+				return errors.Join(err, errors.New("not yet"))
+			}
+			return nil
+		})
+		time.Sleep(45 * time.Second) // Past podCgroupGrace.
+	})
+	events, err := r.AgentEvents(t.Context())
+	labtest.Check(t, err)
+	last := r.await(t, 0, cgroupProblem, corev1.ConditionFalse, "")
+	if states := stop(); len(states) != 3 || len(events) > 0 || !last.LastTransitionTime.Equal(&first.LastTransitionTime) {
+		t.Errorf("the conditions went through %q, from %v to %v, with the events %v", states, first, last, events)
+	}
+
+	r.step(t, "removal", func(t *testing.T) {
+		agent, err := lab.BuildAgent(t.Context(), t.TempDir())
+		labtest.Check(t, err)
+		helm(t, "uninstall")
+		_, err = r.lab.Output(exec.CommandContext(t.Context(), agent, "cleanup", "--kubeconfig", r.Kubeconfig))
+		labtest.Check(t, err)
+		left, err := r.Kubectl(t.Context(), "get", "nodes,clusterroles,clusterrolebindings,roles,validatingadmissionpolicies,daemonsets", "--all-namespaces", "-o",
+			"jsonpath={range .items[*]}{.metadata.name} {.metadata.annotations} {.status.conditions[*].type} {end}")
+		if labtest.Check(t, err); strings.Contains(left, "nodeagent") || strings.Contains(left, "Problem") {
+			t.Errorf("there is still %s", left)
+		}
+	})
+}
+
+// soak keeps pods coming and going, and watches the agent's memory.
+func (r *rig) soak(t *testing.T) {
+	var resident []int
+	beats := map[time.Time]bool{}
+	pods := 0
+	for end := time.Now().Add(*soak); time.Now().Before(end); pods++ {
+		name := fmt.Sprint("soak-", pods)
+		r.create(t, name, []func(*corev1.Pod){command("sleep", "999"), limits("500m", "32Mi"), command("false")}[pods%3])
+		time.Sleep(12 * time.Second)
+		if pods >= 2 {
+			labtest.Check(t, r.DeletePod(t.Context(), fmt.Sprint("soak-", pods-2), pods%4 == 0))
+		}
+		kB, err := strconv.Atoi(strings.Fields(labtest.Sh(t, r, "grep VmRSS /proc/$(pgrep -x nodeagent)/status"))[1])
+		labtest.Check(t, err)
+		resident, beats[r.await(t, 0, cgroupProblem, corev1.ConditionFalse, "").LastHeartbeatTime.Time] = append(resident, kB), true
+	}
+	third := len(resident) / 3
+	middle, last := slices.Max(resident[third:2*third]), slices.Max(resident[2*third:])
+	t.Logf("%d pods and %d writes; the agent's peak was %d, %d and %d kB in the three thirds", pods, len(beats)-1, slices.Max(resident[:third]), middle, last)
+	if last > middle+middle/20 || len(beats)-1 > int(*soak/(5*time.Minute))+1 {
+		t.Error("its memory grows, or it writes too often")
+	}
+}
