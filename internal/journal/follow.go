@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ type Options struct {
 	Boot     ID
 	// Since is the oldest entry wanted, on the monotonic clock.
 	Since time.Duration
+	// Backlog, if set, bounds how many entries of each value the first Poll
+	// gives, so that a past flood does not delay the present.
+	Backlog uint64
 	// An entry is read if any of Matches selects it.
 	Matches []Match
 }
@@ -74,6 +78,9 @@ func (f *Follower) Poll(ctx context.Context, see func(Entry)) error {
 	for _, t := range f.tails {
 		t.err = t.snapshot(f.options.Boot, f.recent)
 	}
+	if f.options.Backlog > 0 {
+		f.trim()
+	}
 	if err := f.merge(ctx, see); err != nil {
 		return err
 	}
@@ -97,6 +104,23 @@ func (f *Follower) Poll(ctx context.Context, see func(Entry)) error {
 		problem = fmt.Errorf("%w in %s or %s", ErrNoJournal, f.roots[0], f.roots[1])
 	}
 	return problem
+}
+
+// trim passes over all but the newest entries, once.
+func (f *Follower) trim() {
+	taken := map[string]uint64{}
+	for _, t := range slices.SortedFunc(slices.Values(f.tails), func(a, b *tail) int { return cmp.Compare(b.header.lastMonotonic, a.header.lastMonotonic) }) {
+		if t.offset == 0 {
+			continue
+		}
+		for _, c := range t.cursors {
+			kept := min(c.data.entries-c.next, f.options.Backlog-taken[c.value])
+			c.next, taken[c.value] = c.data.entries-kept, taken[c.value]+kept
+		}
+		t.offset = 0
+		t.err = t.advance()
+	}
+	f.options.Backlog = 0
 }
 
 func (f *Follower) recent(e Entry) bool {

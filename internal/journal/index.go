@@ -54,9 +54,9 @@ func (f *file) findField(name string) (uint64, error) {
 	return 0, nil
 }
 
-// newValues returns the matching data objects that have appeared since the
+// newValues returns cursors for the matching data objects that have appeared since the
 // last call. journald puts each at the front of its field's list.
-func (f *file) newValues(w *fieldWatch) (found []uint64, err error) {
+func (f *file) newValues(w *fieldWatch) (found []*cursor, err error) {
 	if w.object == 0 {
 		if w.object, err = f.findField(w.Field); w.object == 0 {
 			return nil, err
@@ -79,7 +79,7 @@ func (f *file) newValues(w *fieldWatch) (found []uint64, err error) {
 				return nil, err
 			}
 			if value, ok := strings.CutPrefix(string(payload), w.Field+"="); ok && slices.Contains(w.Values, value) {
-				found = append(found, offset)
+				found = append(found, &cursor{offset: offset, value: string(payload)})
 			}
 		}
 		if data.nextOfField >= offset {
@@ -94,6 +94,7 @@ func (f *file) newValues(w *fieldWatch) (found []uint64, err error) {
 // A cursor walks the entries that have one data object.
 type cursor struct {
 	offset uint64
+	value  string
 	data   dataObject
 	arrays []entryArray
 	next   uint64

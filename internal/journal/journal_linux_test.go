@@ -190,6 +190,7 @@ func TestFollowerSelects(t *testing.T) {
 	labtest.Sh(t, host, say("talker", 1, 100)+"journalctl --rotate;"+say("talker", 101, 200)+say("talker", 201, 300)+say("impostor", 1, 5))
 	all := journalctl(t, host, "SYSLOG_IDENTIFIER=talker")
 	same(t, all[200:300], poll(t, followTalker(t, host.Root, func(o *Options) { o.Since = all[200].Monotonic })), 100)
+	same(t, all[50:300], poll(t, followTalker(t, host.Root, func(o *Options) { o.Backlog = 250 })), 250)
 	same(t, all, poll(t, followTalker(t, host.Root, func(o *Options) { o.Matches = append(o.Matches, Match{"SYSLOG_IDENTIFIER", []string{"talker"}}) })), 305)
 
 	otherBoot := followTalker(t, host.Root, func(o *Options) { o.Boot[0]++ })

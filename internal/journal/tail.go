@@ -45,9 +45,7 @@ func (t *tail) snapshot(boot ID, recent func(Entry) bool) error {
 		if err != nil {
 			return err
 		}
-		for _, offset := range found {
-			t.cursors = append(t.cursors, &cursor{offset: offset})
-		}
+		t.cursors = append(t.cursors, found...)
 	}
 	t.forget()
 	for _, c := range t.cursors {

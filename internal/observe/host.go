@@ -154,7 +154,7 @@ func (h *Host) RecentLog(ctx context.Context, kubelet diagnose.Kubelet) (lines [
 	boot, _ := bootID() // With no boot there are no lines.
 	clock := readBootClock()
 	follower := journal.Follow(journal.Options{
-		HostRoot: h.options.HostRoot, Boot: boot, Since: clock.uptime - min(clock.now.Sub(kubelet.Started), 30*time.Minute),
+		HostRoot: h.options.HostRoot, Boot: boot, Backlog: backlog, Since: clock.uptime - min(clock.now.Sub(kubelet.Started), 30*time.Minute),
 		Matches: []journal.Match{{Field: "_SYSTEMD_UNIT", Values: []string{kubelet.Unit}}},
 	})
 	defer follower.Close()

@@ -15,7 +15,11 @@ import (
 	"github.com/nodeagent/nodeagent/internal/journal"
 )
 
-const journaldUnit = "systemd-journald.service"
+const (
+	journaldUnit = "systemd-journald.service"
+	// backlog is more than journald takes from a unit in a minute, by default.
+	backlog = 25_000
+)
 
 // A journalReader feeds a logSource from the journal.
 type journalReader struct {
@@ -80,7 +84,7 @@ func (r *journalReader) follow(clock bootClock) error {
 	}
 	r.close()
 	since := max(clock.uptime-options.Lookback, r.reached+time.Microsecond)
-	r.follower, r.matches = journal.Follow(journal.Options{HostRoot: options.HostRoot, Boot: boot, Since: since, Matches: matches}), matches
+	r.follower, r.matches = journal.Follow(journal.Options{HostRoot: options.HostRoot, Boot: boot, Since: since, Backlog: backlog, Matches: matches}), matches
 	return nil
 }
 

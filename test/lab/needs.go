@@ -26,6 +26,8 @@ type Tool struct{ Program, Package string }
 var (
 	// HostTools are what StartHost needs.
 	HostTools = []Tool{{"mmdebstrap", "mmdebstrap"}, {"nsenter", "util-linux"}, {"unshare", "util-linux"}, {"pivot_root", "util-linux"}}
+	// MonitoringTools are what the tests of alerts need.
+	MonitoringTools = []Tool{{"promtool", "promtool"}}
 	// NodeTools are what StartNode and BuildImage need.
 	NodeTools = []Tool{{"mmdebstrap", "mmdebstrap"}, {"qemu-system-x86_64", "qemu-system-x86"}, {"mkfs.ext4", "e2fsprogs"}, {"buildah", "buildah"}, {"make", "make"}}
 )
@@ -40,7 +42,8 @@ func missingPackages(tools []Tool) []string {
 	return packages
 }
 
-func need(tools []Tool) error {
+// Need says what to install if any of the tools is missing.
+func Need(tools []Tool) error {
 	if runtime.GOARCH != "amd64" {
 		return &MissingError{"the lab runs x86-64 programs: use an x86-64 machine"}
 	}
@@ -57,7 +60,7 @@ func Install(ctx context.Context, progress io.Writer, tools []Tool) error {
 	}
 	packages := missingPackages(tools)
 	if _, err := exec.LookPath("apt-get"); err != nil || len(packages) == 0 {
-		return need(tools)
+		return Need(tools)
 	}
 	_, _ = fmt.Fprintf(progress, "lab: installing %s\n", strings.Join(packages, ", "))
 	// An unreachable third-party source fails the update, and need not fail the install.
@@ -71,5 +74,5 @@ func Install(ctx context.Context, progress io.Writer, tools []Tool) error {
 		}
 		return err
 	}
-	return need(tools)
+	return Need(tools)
 }

@@ -25,7 +25,6 @@ const (
 	OC                Program = "oc"
 	Helm              Program = "helm"
 	Prometheus        Program = "prometheus"
-	Promtool          Program = "promtool"
 	GoReleaser        Program = "goreleaser"
 	GolangciLint      Program = "golangci-lint"
 	Kubelet134        Program = "kubelet-1.34"
@@ -62,7 +61,7 @@ func sourceOf(p Program) source {
 	case Helm:
 		const url = "https://get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz"
 		return source{"kubernetes-helm=4.2.0", "helm", release{url: url, sums: url + ".sha256sum", member: "helm"}}
-	case Prometheus, Promtool:
+	case Prometheus:
 		return source{"prometheus=2.34.0", string(p), onGitHub("prometheus/prometheus", "2.34.0", "prometheus-2.34.0.linux-amd64.tar.gz", "sha256sums.txt")}
 	case GoReleaser:
 		return source{"goreleaser=2.11.2", string(p), onGitHub("goreleaser/goreleaser", "2.11.2", "goreleaser_Linux_x86_64.tar.gz", "checksums.txt")}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -38,7 +39,7 @@ func setup(parts []string) error {
 	}
 	defer l.Close()
 	for _, part := range parts {
-		tools, prepare := lab.HostTools, l.PrepareHosts
+		tools, prepare := slices.Concat(lab.HostTools, lab.MonitoringTools), l.PrepareHosts
 		switch part {
 		case "hosts":
 		case "node":
