@@ -152,7 +152,7 @@ func TestEachAgentIsHeldToItsOwn(t *testing.T) {
 	// All that the agent does itself is allowed, and cleanup then takes it all away.
 	s.AgentKubeconfig, err = s.WriteKubeconfig(bound)
 	s.check(err)
-	s.configure("rules: [{reason: A, condition: Ruled, pattern: x}]")
+	s.configure("rules: [{reason: A, condition: Ruled, pattern: never}]")
 	s.start(program, "--repair=on")
 	s.breakKubelet("web")
 	s.event("RepairHeld", "")

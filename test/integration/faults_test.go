@@ -186,6 +186,7 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	// Each new agent looks at once, where a held one would wait.
 	held := func(text string) {
 		t.Helper()
+		s.awaitMetric("nodeagent_active", is(1))
 		s.stop()
 		s.start(program, "--repair=on")
 		s.event("RepairHeld", text)
@@ -207,11 +208,9 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	s.sh("mount -o remount,rw /var/lib/nodeagent; rm -f /var/lib/nodeagent/repair.json; head -c 4096 /dev/zero >/var/lib/nodeagent/filler")
 	s.start(program, "--repair=on")
 	s.event("RepairHeld", "no space left on device")
-	s.stop()
-	s.sh("mount -o remount,size=8m /var/lib/nodeagent; echo '{' >/var/lib/nodeagent/repair.json")
-	s.start(program, "--repair=on")
-	s.event("RepairHeld", "repair.json is damaged")
-	s.sh("echo >>/etc/systemd/system/kubelet.service; rm /var/lib/nodeagent/repair.json")
+	s.sh("echo '{' >/var/lib/nodeagent/repair.json || true")
+	held("repair.json is damaged")
+	s.sh("mount -o remount,size=8m /var/lib/nodeagent; echo >>/etc/systemd/system/kubelet.service; rm /var/lib/nodeagent/repair.json")
 	held("kubelet.service has changed")
 	contains(t, s.run(1, append([]string{"check"}, s.NodeFlags()...)...), "Held (ConfigChanged)")
 	contains(t, s.run(1, "status"), "held: ConfigChanged")

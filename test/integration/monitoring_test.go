@@ -36,16 +36,16 @@ func TestMonitoring(t *testing.T) {
 		os.WriteFile(filepath.Join(dir, "test.yaml"), read(t, "testdata/alerts_test.yaml"), 0o600),
 		os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(`{global: {scrape_interval: 500ms},
 			scrape_configs: [{job_name: nodeagent, static_configs: [{targets: ["127.0.0.1:20258"], labels: {node: node1}}]}]}`), 0o600)))
-	prometheus, err := s.Program(t.Context(), lab.Prometheus)
-	s.check(errors.Join(err, lab.Need(lab.MonitoringTools)))
-	command := func(path string, args ...string) *exec.Cmd {
+	command := func(p lab.Program, args ...string) *exec.Cmd {
+		path, err := s.Program(t.Context(), p)
+		s.check(err)
 		cmd := exec.CommandContext(t.Context(), path, args...)
 		cmd.Dir = dir
 		return cmd
 	}
-	s.runCommand(0, command("promtool", "test", "rules", "test.yaml"))
+	s.runCommand(0, command(lab.Promtool, "test", "rules", "test.yaml"))
 
-	_, err = s.Start(command(prometheus, "--web.listen-address=127.0.0.1:9090"))
+	_, err := s.Start(command(lab.Prometheus, "--web.listen-address=127.0.0.1:9090"))
 	s.check(err)
 	s.start(program, "--repair=dry-run")
 	s.breakKubelet("web")
@@ -70,7 +70,7 @@ func TestMonitoring(t *testing.T) {
 
 	served, err := s.Get(t.Context(), lab.AgentURL+"/metrics")
 	s.check(err)
-	lint := command("promtool", "check", "metrics")
+	lint := command(lab.Promtool, "check", "metrics")
 	// These two keep node-problem-detector's names, which break the rules.
 	lint.Stdin = strings.NewReader(regexp.MustCompile(`(?m)^(# \w+ )?problem_.*\n`).ReplaceAllString(served, ""))
 	s.runCommand(0, lint)

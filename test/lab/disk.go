@@ -28,7 +28,7 @@ mkfs.ext4 -q -d . -F "$2/disk" 8G`
 
 // nodeDisk returns a cached folder with the node's disk, kernel and initrd.
 func (l *Lab) nodeDisk(ctx context.Context) (string, error) {
-	if err := Need(NodeTools); err != nil {
+	if err := need(NodeTools); err != nil {
 		return "", err
 	}
 	base, err := l.debianRoot(ctx, Systemd252.suite, "the node", "systemd", "systemd-sysv", "dbus", "udev", "mount", "containerd", "runc", "crun",

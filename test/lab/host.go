@@ -38,7 +38,7 @@ type Host struct {
 
 // HostRoot returns the cached root file system for a version of systemd.
 func (l *Lab) HostRoot(ctx context.Context, s Systemd) (string, error) {
-	if err := Need(HostTools); err != nil {
+	if err := need(HostTools); err != nil {
 		return "", err
 	}
 	// From 256 on, systemd loads the compression libraries only if they are there.

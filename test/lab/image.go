@@ -55,7 +55,7 @@ buildah push --quiet "$2" "docker-archive:$work/image.tar:$2"`
 
 // BuildImage builds the project's Dockerfile, and returns the image's archive.
 func (l *Lab) BuildImage(ctx context.Context) (string, error) {
-	if err := Need(NodeTools); err != nil {
+	if err := need(NodeTools); err != nil {
 		return "", err
 	}
 	work, err := l.TempDir("image")

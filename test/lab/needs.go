@@ -26,8 +26,6 @@ type Tool struct{ Program, Package string }
 var (
 	// HostTools are what StartHost needs.
 	HostTools = []Tool{{"mmdebstrap", "mmdebstrap"}, {"nsenter", "util-linux"}, {"unshare", "util-linux"}, {"pivot_root", "util-linux"}}
-	// MonitoringTools are what the tests of alerts need.
-	MonitoringTools = []Tool{{"promtool", "promtool"}}
 	// NodeTools are what StartNode and BuildImage need.
 	NodeTools = []Tool{{"mmdebstrap", "mmdebstrap"}, {"qemu-system-x86_64", "qemu-system-x86"}, {"mkfs.ext4", "e2fsprogs"}, {"buildah", "buildah"}, {"make", "make"}}
 )
@@ -42,8 +40,7 @@ func missingPackages(tools []Tool) []string {
 	return packages
 }
 
-// Need says what to install if any of the tools is missing.
-func Need(tools []Tool) error {
+func need(tools []Tool) error {
 	if runtime.GOARCH != "amd64" {
 		return &MissingError{"the lab runs x86-64 programs: use an x86-64 machine"}
 	}
@@ -60,7 +57,7 @@ func Install(ctx context.Context, progress io.Writer, tools []Tool) error {
 	}
 	packages := missingPackages(tools)
 	if _, err := exec.LookPath("apt-get"); err != nil || len(packages) == 0 {
-		return Need(tools)
+		return need(tools)
 	}
 	_, _ = fmt.Fprintf(progress, "lab: installing %s\n", strings.Join(packages, ", "))
 	// An unreachable third-party source fails the update, and need not fail the install.
@@ -74,5 +71,5 @@ func Install(ctx context.Context, progress io.Writer, tools []Tool) error {
 		}
 		return err
 	}
-	return Need(tools)
+	return need(tools)
 }

@@ -11,7 +11,7 @@ func (l *Lab) PrepareHosts(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.fetch(ctx, Etcd, APIServer, ControllerManager, Kubectl, OC, Helm, Prometheus)
+	return l.fetch(ctx, Etcd, APIServer, ControllerManager, Kubectl, OC, Helm, Prometheus, Promtool)
 }
 
 // PrepareNode fills the cache for tests that use a Node.

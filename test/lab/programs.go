@@ -25,6 +25,7 @@ const (
 	OC                Program = "oc"
 	Helm              Program = "helm"
 	Prometheus        Program = "prometheus"
+	Promtool          Program = "promtool"
 	GoReleaser        Program = "goreleaser"
 	GolangciLint      Program = "golangci-lint"
 	Kubelet134        Program = "kubelet-1.34"
@@ -61,7 +62,7 @@ func sourceOf(p Program) source {
 	case Helm:
 		const url = "https://get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz"
 		return source{"kubernetes-helm=4.2.0", "helm", release{url: url, sums: url + ".sha256sum", member: "helm"}}
-	case Prometheus:
+	case Prometheus, Promtool:
 		return source{"prometheus=2.34.0", string(p), onGitHub("prometheus/prometheus", "2.34.0", "prometheus-2.34.0.linux-amd64.tar.gz", "sha256sums.txt")}
 	case GoReleaser:
 		return source{"goreleaser=2.11.2", string(p), onGitHub("goreleaser/goreleaser", "2.11.2", "goreleaser_Linux_x86_64.tar.gz", "checksums.txt")}
@@ -95,14 +96,18 @@ func (l *Lab) Program(ctx context.Context, p Program) (string, error) {
 	from := sourceOf(p)
 	dir, err := l.cached(string(p)+"-"+fingerprint(from.conda, from.release.url), "fetching "+string(p), func(dir string) error {
 		to := filepath.Join(dir, string(p))
-		var condaErr error
-		if _, err := exec.LookPath("micromamba"); err == nil {
-			if condaErr = l.fromConda(ctx, from, to); condaErr == nil {
+		var packageErr error
+		if p == Promtool { // conda-forge's Prometheus comes without it.
+			if packageErr = promtoolFromDebian(ctx, dir); packageErr == nil {
+				return nil
+			}
+		} else if _, err := exec.LookPath("micromamba"); err == nil {
+			if packageErr = l.fromConda(ctx, from, to); packageErr == nil {
 				return nil
 			}
 		}
 		if err := from.release.download(ctx, to); err != nil {
-			return &MissingError{fmt.Sprintf("%v\nput %s in a folder and name that in NODEAGENT_LAB_BIN, or install micromamba", errors.Join(condaErr, err), p)}
+			return &MissingError{fmt.Sprintf("%v\nput %s in a folder and name that in NODEAGENT_LAB_BIN, or install micromamba", errors.Join(packageErr, err), p)}
 		}
 		return nil
 	})
@@ -131,6 +136,15 @@ func (l *Lab) fromConda(ctx context.Context, from source, to string) error {
 		}
 	}
 	return copyProgram(filepath.Join(prefix, "bin", from.inConda), to)
+}
+
+// promtoolFromDebian unpacks the package, since installing it would start a server.
+func promtoolFromDebian(ctx context.Context, dir string) error {
+	const script = `cd "$1"
+		apt-get download -qq promtool || { apt-get update -qq; apt-get download -qq promtool || apt-get download -qq prometheus; }
+		dpkg-deb --fsys-tarfile ./*.deb | tar --extract --strip-components 3 ./usr/bin/promtool
+		rm ./*.deb`
+	return run(ctx, "sh", "-ec", script, "promtool", dir)
 }
 
 func copyProgram(from, to string) error {

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -39,7 +38,7 @@ func setup(parts []string) error {
 	}
 	defer l.Close()
 	for _, part := range parts {
-		tools, prepare := slices.Concat(lab.HostTools, lab.MonitoringTools), l.PrepareHosts
+		tools, prepare := lab.HostTools, l.PrepareHosts
 		switch part {
 		case "hosts":
 		case "node":
