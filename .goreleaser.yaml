@@ -34,10 +34,10 @@ nfpms:
     mtime: '{{ .CommitDate }}'
     rpm: {buildhost: nodeagent}
     contents:
-      - {src: deploy/host/nodeagent.service, dst: /usr/lib/systemd/system/nodeagent.service, file_info: &plain {mode: 0644, mtime: '{{ .CommitDate }}'}}
+      - {src: deploy/host/nodeagent.service, dst: /usr/lib/systemd/system/nodeagent.service, file_info: &plain {mode: 0644}}
       - {src: deploy/host/env, dst: /etc/nodeagent/env, type: config|noreplace, file_info: *plain}
       - {src: LICENSE, dst: /usr/share/doc/nodeagent/copyright, file_info: *plain}
-      - {src: nodeagent, dst: /usr/bin/kubectl-nodeagent, type: symlink}
+      - {src: nodeagent, dst: /usr/bin/kubectl-nodeagent, type: symlink, file_info: {mode: 0777}}
     scripts:
       postinstall: deploy/host/postinstall.sh
       preremove: deploy/host/preremove.sh

@@ -1,5 +1,6 @@
 ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(shell command -v $(engine))) docker)
 KUBECTL ?= kubectl
+FUZZ_TIME ?= 10m
 VERSION ?= 0.0.0-g$(shell git rev-parse --short HEAD 2>/dev/null)
 export KUBECTL IMAGE API_SERVER REPAIR WITH VERSION ONLY_AMD64
 
@@ -7,7 +8,7 @@ export KUBECTL IMAGE API_SERVER REPAIR WITH VERSION ONLY_AMD64
 tool = $$(command -v $(1) || go run ./test/setup -print $(1))
 GORELEASER ?= $(call tool,goreleaser)
 
-.PHONY: help build test e2e demo lint docs setup image push manifests deploy undeploy packages dist needs-image
+.PHONY: help build test e2e demo lint docs setup image push manifests deploy undeploy bench soak fuzz packages dist needs-image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -15,6 +16,7 @@ help: ## List the targets
 	@echo '  IMAGE=NAME:TAG               the image, for image, push, manifests and deploy'
 	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
 	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
+	@echo '  PEER=PATH                    a node-problem-detector binary, for bench'
 	@echo '  VERSION=X.Y.Z                the version, for dist'
 	@echo '  WITH="NAME..."               more from deploy/components, such as confinement or openshift'
 
@@ -27,7 +29,7 @@ test: ## Run the unit and integration tests (as root; installs what they need)
 
 e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
-	go test -tags e2e -count 1 -timeout 60m -v $(E2E_FLAGS) ./test/e2e
+	go test -tags e2e -count 1 -timeout 60m -v ./test/e2e $(E2E_FLAGS)
 
 demo: ## Break a real node, and watch the agent find and cure it (as root)
 	go run ./test/setup node
@@ -55,6 +57,17 @@ manifests: needs-image ## Print what deploy would apply
 
 deploy: needs-image ## Install or upgrade the agent on kubectl's current cluster
 	@manifests=$$(deploy/render.sh) && printf '%s\n' "$$manifests" | $(KUBECTL) apply --filename -
+
+bench: ## Measure the agent beside journalctl, and PEER if given (as root)
+	go run ./test/setup hosts
+	go run ./test/bench -peer '$(PEER)' $(BENCH_FLAGS)
+
+soak: ## Keep pods coming and going on a real node for half an hour (as root)
+	$(MAKE) e2e E2E_FLAGS='-run Lifecycle -soak 30m'
+
+fuzz: ## Fuzz the journal reader, the log parsers and the config, for FUZZ_TIME each
+	for package in internal/journal pkg/kubeletlog internal/analyze internal/config; do \
+	  go test -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) ./$$package || exit; done
 
 undeploy: ## Remove the agent, and all that it wrote, from that cluster
 	$(KUBECTL) delete --ignore-not-found --namespace nodeagent daemonset nodeagent

@@ -82,22 +82,6 @@ func TestSystemdThatIsFullOrMakesNoCgroups(t *testing.T) {
 	s.awaitHealthy()
 }
 
-const throttle = `
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata: {name: nothing}
-spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata: {name: nothing}
-spec:
-  matchingPrecedence: 100
-  priorityLevelConfiguration: {name: nothing}
-  rules:
-    - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: nodeagent, name: nodeagent}}]
-      resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}]`
-
 var outage = flag.Duration("outage", 5*time.Second, "how long the API server stays away")
 
 func TestAPIServerUpset(t *testing.T) {
@@ -116,17 +100,31 @@ func TestAPIServerUpset(t *testing.T) {
 	s.check(s.StartAPIServer(t.Context()))
 	s.stillWorks("after-an-outage")
 
-	s.apply(throttle)
-	time.Sleep(2 * time.Second)
-	pod := s.breakKubelet("throttled")
-	s.awaitMetric(`nodeagent_source_up{source="reporting"}`, is(0))
-	s.kubectl("delete", "flowschema", "nothing")
-	s.await(cgroupProblem, corev1.ConditionTrue, "DelegationMismatch")
-	s.check(s.AddCgroup(string(pod.UID)))
-
 	s.request("DELETE", nodePath, "")
 	s.check(s.AddNode(t.Context(), lab.NodeName, ""))
 	s.awaitHealthy()
+	noLeak()
+}
+
+func TestAThrottledAgentBacksOffAndLosesNothing(t *testing.T) {
+	s := newSite(t)
+	proxy, err := s.StartProxy(t.Context(), s.agentToken())
+	s.check(err)
+	s.start(program, "--kubeconfig="+proxy.Kubeconfig)
+	s.stillWorks("before")
+	noLeak := s.leakCheck()
+	proxy.Throttle.Store(true)
+	proxy.Requests()
+	pod := s.breakKubelet("throttled")
+	time.Sleep(5 * time.Second)
+	if tries := proxy.Requests()["PATCH"]; tries == 0 || tries > 8 {
+		t.Errorf("it tried %d times in 5 s", tries)
+	}
+	proxy.Throttle.Store(false)
+	s.await(cgroupProblem, corev1.ConditionTrue, "DelegationMismatch")
+	s.event("DelegationMismatch", "default/throttled")
+	s.check(s.AddCgroup(string(pod.UID)))
+	s.stillWorks("after")
 	noLeak()
 }
 
@@ -186,7 +184,6 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	// Each new agent looks at once, where a held one would wait.
 	held := func(text string) {
 		t.Helper()
-		s.awaitMetric("nodeagent_active", is(1))
 		s.stop()
 		s.start(program, "--repair=on")
 		s.event("RepairHeld", text)

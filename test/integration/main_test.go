@@ -98,6 +98,7 @@ func (s *site) start(program string, flags ...string) {
 
 func (s *site) stop() {
 	s.t.Helper()
+	s.awaitMetric("nodeagent_active", is(1)) // By then it handles signals.
 	if code, err := s.agent.Stop(10 * time.Second); code != 0 || err != nil {
 		s.t.Fatalf("the agent ended with %d, %v", code, err)
 	}

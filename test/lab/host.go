@@ -159,3 +159,6 @@ func (h *Host) Command(ctx context.Context, program string, args ...string) *exe
 
 // Signal signals the host's systemd from outside, where SIGSTOP works on it.
 func (h *Host) Signal(signal syscall.Signal) error { return syscall.Kill(h.pid, signal) }
+
+// PID is that of the host's systemd, on this machine.
+func (h *Host) PID() int { return h.pid }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os/exec"
 	"runtime"
 	"syscall"
@@ -101,10 +102,18 @@ func (l *Lab) Dial(ctx context.Context, _, address string) (conn net.Conn, err e
 	return conn, err
 }
 
-func (l *Lab) listen(ctx context.Context) (listener net.Listener, err error) {
-	err = l.net.do(func() (err error) {
+// Serve answers HTTP on the lab's loopback until the lab closes, and returns the URL.
+func (l *Lab) Serve(ctx context.Context, handler http.Handler) (string, error) {
+	var listener net.Listener
+	err := l.net.do(func() (err error) {
 		listener, err = (&net.ListenConfig{}).Listen(ctx, "tcp4", "127.0.0.1:0")
 		return err
 	})
-	return listener, err
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{ReadHeaderTimeout: Patience, Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	l.onClose(func() { _ = server.Close() })
+	return "http://" + listener.Addr().String(), nil
 }

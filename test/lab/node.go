@@ -141,17 +141,11 @@ func (n *Node) WriteFiles(ctx context.Context, files map[string]string) error {
 
 // Put copies a file of any size to the node, and makes it executable.
 func (n *Node) Put(ctx context.Context, local, remote string) error {
-	listener, err := n.lab.listen(ctx)
+	url, err := n.lab.Serve(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, local) }))
 	if err != nil {
 		return err
 	}
-	server := &http.Server{ReadHeaderTimeout: Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFile(w, r, local)
-	})}
-	go func() { _ = server.Serve(listener) }()
-	defer server.Close()
-	address := strings.Replace(listener.Addr().String(), "127.0.0.1", gatewayIP, 1)
-	return n.Do(ctx, fmt.Sprintf("busybox wget -q -O %[1]s http://%s/file; chmod +x %[1]s", quote(remote), address))
+	return n.Do(ctx, fmt.Sprintf("busybox wget -q -O %[1]s %s/file; chmod +x %[1]s", quote(remote), strings.Replace(url, "127.0.0.1", gatewayIP, 1)))
 }
 
 // Logs returns the last of what the kubelet and the agent said.

@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"go.uber.org/zap"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/test/lab"
+)
+
+// A meter counts the requests that reach the API server.
+type meter struct {
+	mu       sync.Mutex
+	verbs    map[string]int
+	bySecond map[int64]int
+}
+
+type meteredTransport struct {
+	http.RoundTripper
+	meter *meter
+}
+
+func (t meteredTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(r)
+	if verb := r.Method; err == nil {
+		if r.URL.Query().Has("watch") {
+			verb = "WATCH"
+		}
+		t.meter.mu.Lock()
+		defer t.meter.mu.Unlock()
+		t.meter.verbs[verb]++
+		t.meter.bySecond[time.Now().Unix()]++
+	}
+	return response, err
+}
+
+func (m *meter) report(what string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	peak := 0
+	for _, count := range m.bySecond {
+		peak = max(peak, count)
+	}
+	fmt.Printf("%s: %v, at most %d in a second\n", what, m.verbs, peak)
+	clear(m.verbs)
+	clear(m.bySecond)
+}
+
+// fleet runs 500 agents' watches and reporters, each on a connection of its own.
+func (b *bench) fleet(ctx context.Context) error {
+	const agents = 500
+	klog.SetLogger(logr.Discard())
+	token, err := b.Token(ctx, lab.AgentNamespace, "nodeagent")
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	var fleet sync.WaitGroup
+	defer fleet.Wait()
+	defer stop()
+	m := &meter{verbs: map[string]int{}, bySecond: map[int64]int{}}
+	var well [agents]atomic.Bool
+	for i := range agents {
+		config := b.RESTConfig(token)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return meteredTransport{next, m} })
+		client, err := kube.NewClient(config, fmt.Sprint("n", i))
+		if err != nil {
+			return err
+		}
+		if err := b.AddNode(ctx, fmt.Sprint("n", i), ""); err != nil {
+			return err
+		}
+		view := client.NewView(func() {})
+		reporter := kube.NewReporter(view, zap.NewNop())
+		fleet.Go(func() { view.Run(running) })
+		fleet.Go(func() { reporter.Run(running) })
+		fleet.Go(func() {
+			for ; running.Err() == nil; time.Sleep(time.Second) {
+				reporter.Publish([]diagnose.Verdict{{Condition: diagnose.PodCgroupProblem, Status: diagnose.False, Reason: "Fine"}}, time.Now())
+				well[i].Store(view.Pods().Known && reporter.Err() == nil)
+			}
+		})
+	}
+	allWell := func() error {
+		return lab.Await(ctx, 3*time.Minute, "every agent", func() error {
+			for i := range well {
+				if !well[i].Load() {
+					return fmt.Errorf("n%d is not watching and reporting", i)
+				}
+			}
+			return nil
+		})
+	}
+	if err := allWell(); err != nil {
+		return err
+	}
+	m.report("500 agents starting")
+	time.Sleep(b.idleFor)
+	m.report("500 agents idle for " + b.idleFor.String())
+	b.StopAPIServer()
+	time.Sleep(20 * time.Second)
+	if err := b.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	back := time.Now()
+	if err := allWell(); err != nil {
+		return err
+	}
+	took := time.Since(back).Round(time.Second)
+	time.Sleep(10 * time.Second) // For any list that follows a watch that had expired.
+	m.report(fmt.Sprintf("500 agents back %s after a restart of the API server", took))
+	return nil
+}

@@ -1,0 +1,133 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeagent/nodeagent/test/lab"
+)
+
+// peerRules cover four of the faults that the agent's catalogue does.
+const peerRules = `{"plugin": "journald", "pluginConfig": {"source": "kubelet"}, "logPath": %q, "lookback": "0s", "bufferSize": 10, "source": "peer",
+"conditions": [{"type": "PeerProblem", "reason": "Fine", "message": "fine"}],
+"rules": [
+  {"type": "permanent", "condition": "PeerProblem", "reason": "DelegationMismatch", "pattern": "cgroups exist and are correctly applied.*Delegation not available.*"},
+  {"type": "permanent", "condition": "PeerProblem", "reason": "StaleDBusConnection", "pattern": "cgroups exist and are correctly applied.*dbus: connection closed.*"},
+  {"type": "permanent", "condition": "PeerProblem", "reason": "CgroupDriverMismatch", "pattern": "expected cgroupsPath to be of format.*"},
+  {"type": "temporary", "reason": "PLEGUnhealthy", "pattern": "PLEG is not healthy.*"}]}`
+
+// A pair is the agent and the peer, running at once on one journal. The peer may be nil.
+type pair struct {
+	agent, peer *lab.Process
+	faults      int
+}
+
+func (b *bench) startPair(ctx context.Context) (*pair, error) {
+	p := &pair{}
+	var err error
+	if p.agent, err = b.StartAgent(ctx, b.agentPath); err != nil {
+		return nil, err
+	}
+	if b.peerPath != "" {
+		rules := filepath.Join(b.dir, "peer.json")
+		if err := os.WriteFile(rules, fmt.Appendf(nil, peerRules, b.Host.Root+"/var/log/journal"), 0o600); err != nil {
+			return nil, err
+		}
+		p.peer, err = b.Start(exec.CommandContext(ctx, b.peerPath, "--config.system-log-monitor="+rules, "--hostname-override="+lab.NodeName,
+			"--apiserver-override=?inClusterConfig=false&auth="+b.Kubeconfig))
+		if err != nil {
+			return nil, err
+		}
+		if _, err := b.AwaitCondition(ctx, time.Minute, "PeerProblem", corev1.ConditionFalse, "Fine"); err != nil {
+			return nil, fmt.Errorf("%w\n%s", err, p.peer.Log())
+		}
+	}
+	return p, b.awaitAgent(ctx)
+}
+
+func (b *bench) awaitAgent(ctx context.Context) error {
+	return lab.Await(ctx, time.Minute, "the agent", func() error {
+		_, err := b.Get(ctx, lab.AgentURL+"/readyz")
+		return err
+	})
+}
+
+func (p *pair) stop() {
+	if p.agent.Kill(); p.peer != nil {
+		p.peer.Kill()
+	}
+}
+
+// both measures each of the pair.
+func (p *pair) both(measure func(pid int) float64) (ours, theirs float64) {
+	if p.peer != nil {
+		theirs = measure(p.peer.PID())
+	}
+	return measure(p.agent.PID()), theirs
+}
+
+// cpuSeconds reads a process's own clock, which is finer than its ticks.
+func cpuSeconds(pid int) float64 {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(int32(^pid<<3|2), &spent) // A process that has died shows as zero.
+	return time.Duration(spent.Nano()).Seconds()
+}
+
+func statusMB(field string) func(pid int) float64 {
+	return func(pid int) float64 {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		_, rest, _ := strings.Cut(string(status), field+":")
+		kB, _ := strconv.ParseFloat(strings.Fields(rest + " 0")[0], 64)
+		return kB * 1024 / 1e6
+	}
+}
+
+// fault logs a conclusive line for a real pod, and times each one's condition.
+// It takes two faults in turn, since the peer's condition never clears.
+func (b *bench) fault(ctx context.Context, p *pair) (ours, theirs time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	pod, err := b.AddPod(ctx, lab.Pod(fmt.Sprint("stuck-", time.Now().UnixNano())), lab.Admitted())
+	if err != nil {
+		return 0, 0, err
+	}
+	line, reason := lab.DelegationFailure(pod), "DelegationMismatch"
+	if p.faults++; p.faults%2 == 0 {
+		line, reason = strings.Replace(line, "Delegation not available for unit type", "dbus: connection closed by user", 1), "StaleDBusConnection"
+	}
+	var said time.Time
+	watch, done := context.WithCancel(ctx)
+	defer done()
+	_ = b.WatchNode(watch, func(node corev1.Node) { // It ends when done is called.
+		if said.IsZero() {
+			said, err = time.Now(), b.Say(line)
+			return
+		}
+		for _, c := range node.Status.Conditions {
+			if c.Reason == reason && c.Type == "PeerProblem" {
+				theirs = cmp.Or(theirs, time.Since(said))
+			} else if c.Reason == reason {
+				ours = cmp.Or(ours, time.Since(said))
+			}
+		}
+		if ours > 0 && (theirs > 0 || p.peer == nil) {
+			done()
+		}
+	})
+	if err = cmp.Or(err, ctx.Err(), b.AddCgroup(string(pod.UID)), b.DeletePod(ctx, pod.Name, true)); err == nil {
+		_, err = b.AwaitCondition(ctx, time.Minute, "PodCgroupProblem", corev1.ConditionFalse, "")
+	}
+	return ours, theirs, err
+}
