@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -68,6 +69,8 @@ func analyzePaths(cmd *cobra.Command, settings diagnose.Settings, paths []string
 			}
 		}
 	}
+	// The work is one stream, and a collector on other threads only adds to it.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	defer progress.Done()
 	analyzer := analyze.New(settings)

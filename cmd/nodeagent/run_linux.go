@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
 	"time"
@@ -36,6 +37,10 @@ func runCommand() *cobra.Command {
 			// The heap is a megabyte or two, so collecting it often is cheap.
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(50)
+			}
+			// A second thread would spend more in waking and spinning than the agent does in work.
+			if os.Getenv("GOMAXPROCS") == "" {
+				runtime.GOMAXPROCS(1)
 			}
 			a := agent.New(flags.Options)
 			stop, err := serve(cmd.Context(), listen, a.Handler(), profiling)

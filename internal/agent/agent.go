@@ -130,12 +130,7 @@ func (a *Agent) Run(ctx context.Context) {
 			pause = quickTick
 		}
 		// However often it is woken, the loop rests nine tenths of the time.
-		sleep(ctx, min(max(9*time.Since(began), 20*time.Millisecond), time.Second))
-		select {
-		case <-ctx.Done():
-		case <-a.wake:
-		case <-time.After(pause):
-		}
+		observe.Rest(ctx, a.wake, min(max(9*time.Since(began), 20*time.Millisecond), time.Second), pause)
 	}
 }
 

@@ -75,12 +75,12 @@ func (a *Analyzer) readJournal(in input, r io.ReaderAt) error {
 	s := a.newSource(in)
 	defer s.flush()
 	return journal.Scan(r, func(e journal.Entry) bool {
-		return len(a.settings.Rules) > 0 || speakerOf(e.Unit, e.Identifier) != stranger
+		return len(a.settings.Rules) > 0 || s.speakerOf(e) != stranger
 	}, s.addEntry)
 }
 
 func (s *source) addEntry(e journal.Entry) {
-	o := origin{e.Host, e.Unit, e.Identifier, speakerOf(e.Unit, e.Identifier), moment{e.Realtime.UTC(), true}}
+	o := origin{e.Host, e.Unit, e.Identifier, s.speakerOf(e), moment{e.Realtime.UTC(), true}}
 	// The rest of a line that journald split could start with anything.
 	if o.speaker == kubelet {
 		rest := s.split
@@ -89,6 +89,14 @@ func (s *source) addEntry(e journal.Entry) {
 		}
 	}
 	s.add(o, e.Message, true)
+}
+
+// speakerOf spares the search for an entry that is from the same program as the last.
+func (s *source) speakerOf(e journal.Entry) speaker {
+	if e.Unit != "" && e.Unit == s.latest.unit {
+		return s.latest.speaker
+	}
+	return speakerOf(e.Unit, e.Identifier)
 }
 
 func (s *source) hostOf(o origin) string {
@@ -133,6 +141,10 @@ func (s *source) record(text string) {
 	o := s.from
 	// The joiner may have ended this record on seeing the line that starts the next.
 	s.from = s.latest
+	if o.speaker == kubelet && !s.recogniser.Worth(text) && kubeletlog.HasHeader(text) {
+		s.kubeletLines, s.headed, s.inAQuote = s.kubeletLines+1, true, false
+		return
+	}
 	record, headed := kubeletlog.Parse(strings.TrimLeft(text, " "))
 	switch {
 	case headed:

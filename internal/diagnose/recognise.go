@@ -91,6 +91,14 @@ func stagePhrases() map[Stage]string {
 	}
 }
 
+// Worth reports whether a line could be recognised. Most cannot, and this is
+// cheaper than parsing them.
+func (r *Recogniser) Worth(line string) bool {
+	worth := false
+	r.phrases.find(line, func(_ int, c clue) { worth = worth || c.stage == 0 })
+	return worth
+}
+
 // Recognise reads a record. It looks for a node's fault only in the words that
 // come before any that a pod's author could have written.
 func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {

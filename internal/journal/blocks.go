@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	blockSize  = 16 << 10
-	blockCount = 32
+	blockSize  = 32 << 10
+	blockCount = 16
 	maxOffset  = 1 << 48
 )
 

@@ -121,13 +121,25 @@ func (f *file) entry(offset uint64, want func(Entry) bool) (Entry, bool, error) 
 	if err != nil {
 		return e, false, err
 	}
+	// One program's entries start with the same twenty fields.
+	if shared := &f.shared; len(shared.items) > 0 && bytes.HasPrefix(items, shared.items) {
+		head := e
+		e, items = shared.entry, items[len(shared.items):]
+		e.Realtime, e.Monotonic, e.Boot = head.Realtime, head.Monotonic, head.Boot
+	} else {
+		shared.items, shared.entry = shared.items[:0], Entry{}
+	}
 	uncached := make([]uint64, 0, 32)
 	for ; len(items) > 0; items = items[width:] {
 		data := f.pointer(items)
-		if known, ok := f.fields[data]; ok {
-			e.set(known)
-		} else {
+		known, ok := f.fields[data]
+		if !ok {
 			uncached = append(uncached, data)
+			continue
+		}
+		if e.set(known); len(uncached) == 0 {
+			f.shared.items = append(f.shared.items, items[:width]...)
+			f.shared.entry.set(known)
 		}
 	}
 	packed := uncached[:0]

@@ -69,6 +69,11 @@ type file struct {
 	header header
 	fields map[uint64]field // by the offset of their data objects
 	codecs *codecs
+	// shared is the cached fields with which the last entry began.
+	shared struct {
+		items []byte
+		entry Entry
+	}
 }
 
 func u64(b []byte, at int) uint64 { return binary.LittleEndian.Uint64(b[at:]) }

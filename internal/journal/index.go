@@ -98,12 +98,18 @@ type cursor struct {
 	data   dataObject
 	arrays []entryArray
 	next   uint64
+	// ahead holds the offsets of the entries from aheadOf on.
+	ahead   []byte
+	aheadOf uint64
 }
 
 // An entryArray holds the cursor's entries first to first+length-1.
 type entryArray struct{ offset, first, length uint64 }
 
-const arrayHeaderSize = 24
+const (
+	arrayHeaderSize = 24
+	readAhead       = 512
+)
 
 // entryAt returns the offset of the cursor's i'th entry.
 func (f *file) entryAt(c *cursor, i uint64) (uint64, error) {
@@ -119,12 +125,22 @@ func (f *file) entryAt(c *cursor, i uint64) (uint64, error) {
 			return 0, err
 		}
 	}
-	array := c.arrays[sort.Search(len(c.arrays), func(n int) bool { return i < c.arrays[n].end() })]
-	b, err := f.read(array.offset+arrayHeaderSize+(i-array.first)*width, int(width))
-	if err != nil {
-		return 0, err
+	array := c.arrays[len(c.arrays)-1]
+	if i < array.first {
+		array = c.arrays[sort.Search(len(c.arrays), func(n int) bool { return i < c.arrays[n].end() })]
 	}
+	// The array and its entries are far apart, and would take turns in the cache.
+	if i < c.aheadOf || (i-c.aheadOf)*width >= uint64(len(c.ahead)) {
+		count := min(readAhead, array.end()-i, c.data.entries-i)
+		c.ahead, c.aheadOf = append(c.ahead[:0], make([]byte, count*width)...), i
+		if err := f.readInto(c.ahead, array.offset+arrayHeaderSize+(i-array.first)*width); err != nil {
+			c.ahead = nil
+			return 0, err
+		}
+	}
+	b := c.ahead[(i-c.aheadOf)*width:]
 	if f.pointer(b) == 0 {
+		c.ahead = nil
 		return 0, damaged("a hole in a list of entries", array.offset)
 	}
 	return f.pointer(b), nil

@@ -74,8 +74,8 @@ func (s *cgroupSource) read(pods diagnose.Pods) cgroupReading {
 	}
 	found := layout.Pods()
 	faults := map[string]error{}
-	for _, pod := range found {
-		err := layout.Verify(pod.Path)
+	for i, err := range layout.VerifyPods(found) {
+		pod := found[i]
 		if faults[pod.UID] = err; err == nil {
 			c.Present[pod.UID] = true
 			if !s.lastTime.IsZero() && !last.Present[pod.UID] {

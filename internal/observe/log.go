@@ -61,7 +61,7 @@ func (o Options) withDetectedLog() Options {
 func newLogSource(options Options, changed func()) *logSource {
 	s := &logSource{options: options.withDetectedLog(), changed: changed, recogniser: diagnose.NewRecogniser(), wake: make(chan struct{}, 1), began: time.Now()}
 	s.state.Hits = map[string]diagnose.Hit{}
-	s.stream.record = s.see
+	s.stream.worth, s.stream.record = s.recogniser.Worth, s.see
 	return s
 }
 
@@ -140,11 +140,7 @@ func (s *logSource) run(ctx context.Context) {
 		} else if !watched || err != nil || s.stream.open() {
 			pause = time.Second
 		}
-		select {
-		case <-ctx.Done():
-		case <-s.wake:
-		case <-time.After(pause):
-		}
+		Rest(ctx, s.wake, 0, pause)
 	}
 }
 

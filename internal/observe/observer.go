@@ -100,6 +100,24 @@ func (o *Observer) Look(pods diagnose.Pods) diagnose.Evidence {
 // Lag is how long the last line waited in the log before it was read.
 func (o *Observer) Lag() time.Duration { return time.Duration(o.log.lag.Load()) }
 
+// Rest waits for the next multiple of period, so that all the loops wake
+// together, which on an idle node is most of their cost. A signal on wake ends
+// the wait early, though not before least.
+func Rest(ctx context.Context, wake <-chan struct{}, least, period time.Duration) {
+	began := time.Now()
+	select {
+	case <-ctx.Done():
+	case <-time.After(period - readBootClock().uptime%period):
+	case <-wake:
+	}
+	if left := least - time.Since(began); left > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(left):
+		}
+	}
+}
+
 func signal(wake chan struct{}) {
 	select {
 	case wake <- struct{}{}:

@@ -15,6 +15,7 @@ const burst = time.Second
 // A kubeletStream makes records of the kubelet's lines. A line with no header
 // is dropped: it can only be the rest of some text that was quoted.
 type kubeletStream struct {
+	worth  func(text string) bool
 	record func(kubeletlog.Record, time.Time)
 
 	joiner kubeletlog.Joiner
@@ -41,6 +42,9 @@ func (k *kubeletStream) flush() {
 func (k *kubeletStream) open() bool { return k.joiner.Open() }
 
 func (k *kubeletStream) emit(text string) {
+	if !k.worth(text) {
+		return
+	}
 	if record, ok := kubeletlog.Parse(text); ok {
 		k.record(record, k.last)
 	}

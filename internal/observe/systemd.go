@@ -103,15 +103,7 @@ func (s *systemdSource) run(ctx context.Context) {
 		if troubled {
 			pause = 2 * time.Second
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second): // However often it is woken.
-			select {
-			case <-ctx.Done():
-			case <-s.wake:
-			case <-time.After(pause - time.Second):
-			}
-		}
+		Rest(ctx, s.wake, time.Second, pause)
 	}
 }
 

@@ -109,6 +109,9 @@ func TestVerifyWantsWhatTheKubeletWants(t *testing.T) {
 		if err := layout.Verify("/whole"); err != nil {
 			t.Errorf("%s: %v", layout.Version, err)
 		}
+		if got := layout.VerifyPods([]PodCgroup{{Path: "/whole"}, {Path: "/part"}, {Path: "/none"}}); got[0] != nil || got[1] == nil || !errors.Is(got[2], ErrAbsent) {
+			t.Errorf("%s: got %v", layout.Version, got)
+		}
 		if err := layout.Verify("/none"); !errors.Is(err, ErrAbsent) {
 			t.Errorf("%s: got %v", layout.Version, err)
 		}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrAbsent means that a cgroup does not exist.
@@ -80,12 +82,39 @@ func (l Layout) Pods() []PodCgroup {
 			parent := tree.path(qosLevel(qos)...)
 			for _, folder := range subfolders(filepath.Join(l.top(), parent)) {
 				if uid, ok := tree.podUID(folder); ok {
-					pods = append(pods, PodCgroup{uid, tree, path.Join(parent, folder)})
+					pods = append(pods, PodCgroup{uid, tree, parent + "/" + folder})
 				}
 			}
 		}
 	}
 	return pods
+}
+
+// VerifyPods gives Verify's answer for each pod that Pods listed, in fewer reads.
+func (l Layout) VerifyPods(pods []PodCgroup) []error {
+	var mounted unix.Statfs_t
+	// The kernel gives all the children of one cgroup the same controllers.
+	siblingsAgree := l.Version == V2 && unix.Statfs(l.mount, &mounted) == nil && mounted.Type == unix.CGROUP2_SUPER_MAGIC
+	whole := map[string]bool{}
+	hierarchies := map[string]int{}
+	answers := make([]error, len(pods))
+	for i, pod := range pods {
+		parent, folder := path.Split(pod.Path)
+		if _, listed := whole[parent]; !listed && l.Version != V2 {
+			whole[parent] = false
+			for _, name := range l.required {
+				for _, child := range subfolders(filepath.Join(l.mount, name, parent)) {
+					hierarchies[parent+child]++
+				}
+			}
+		}
+		if whole[parent] || l.Version != V2 && hierarchies[parent+folder] == len(l.required) {
+			continue
+		}
+		answers[i] = l.Verify(pod.Path)
+		whole[parent] = siblingsAgree && answers[i] == nil
+	}
+	return answers
 }
 
 // Tasks counts the threads in a cgroup and below it. It reports false where the

@@ -72,13 +72,13 @@ func closesValue(line string) bool {
 }
 
 func opensDump(line string) bool {
-	at := strings.Index(line, "Container{Name:")
-	if at < 0 {
-		at = strings.Index(line, "Container {Name:")
+	at := strings.Index(line, "{Name:")
+	if at < 0 || !strings.HasSuffix(strings.TrimSuffix(line[:at], " "), "Container") {
+		return false
 	}
 	// A dump in a quoted or an indented value has no raw newlines, and one that
 	// reaches the container's last fields is whole.
-	return at >= 0 && line[0] != '{' && !strings.Contains(line[:at], `"`) && !closesDump(line[at:])
+	return line[0] != '{' && !strings.Contains(line[:at], `"`) && !closesDump(line[at:])
 }
 
 func closesDump(line string) bool { return strings.Contains(line, "TerminationMessagePolicy:") }

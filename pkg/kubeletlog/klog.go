@@ -7,16 +7,26 @@ import (
 	"time"
 )
 
-// parseHeader reads "Lmmdd hh:mm:ss.uuuuuu THREAD FILE:LINE] ".
-func parseHeader(text string) (record Record, body string, ok bool) {
-	const shape = "L0000 00:00:00.000000 "
-	if len(text) < len(shape) || !strings.Contains("IWEF", text[:1]) {
-		return record, "", false
+const shape = "L0000 00:00:00.000000 "
+
+// HasHeader reports whether text starts with klog's severity and stamp. It is
+// much cheaper than Parse.
+func HasHeader(text string) bool {
+	if len(text) < len(shape) || strings.IndexByte("IWEF", text[0]) < 0 {
+		return false
 	}
 	for i := 1; i < len(shape); i++ {
 		if isDigit := text[i]-'0' <= 9; shape[i] == '0' && !isDigit || shape[i] != '0' && shape[i] != text[i] {
-			return record, "", false
+			return false
 		}
+	}
+	return true
+}
+
+// parseHeader reads "Lmmdd hh:mm:ss.uuuuuu THREAD FILE:LINE] ".
+func parseHeader(text string) (record Record, body string, ok bool) {
+	if !HasHeader(text) {
+		return record, "", false
 	}
 	place, body, closed := strings.Cut(text[len(shape):], "]")
 	pid, place, spaced := strings.Cut(strings.TrimLeft(place, " "), " ")
@@ -107,16 +117,38 @@ func nextValue(text string) (value, rest string) {
 	return text, ""
 }
 
-// quotedValue also takes a string whose end was cut off.
+// quotedValue undoes Go's quoting, and also takes a string whose end was cut
+// off. strconv.Unquote does not, and goes rune by rune.
 func quotedValue(text string) (value, rest string) {
-	length := quotedLength(text)
-	quoted, rest := text[:length], text[length:]
-	for _, candidate := range []string{quoted, strings.TrimRight(quoted, `\`) + `"`} {
-		if value, err := strconv.Unquote(candidate); err == nil {
-			return value, rest
+	var plain strings.Builder
+	for rest = text[1:]; ; {
+		end := strings.IndexByte(rest, '"')
+		if end < 0 {
+			end = len(rest)
 		}
+		escape := strings.IndexByte(rest[:end], '\\')
+		if escape < 0 {
+			if value, rest = rest[:end], rest[min(end+1, len(rest)):]; plain.Len() == 0 {
+				return value, rest
+			}
+			plain.WriteString(value)
+			return plain.String(), rest
+		}
+		if plain.Len() == 0 {
+			plain.Grow(len(rest))
+		}
+		plain.WriteString(rest[:escape])
+		r, isRune, after, err := strconv.UnquoteChar(rest[escape:], '"')
+		switch {
+		case err != nil:
+			after = rest[escape+1:]
+		case isRune:
+			plain.WriteRune(r)
+		default:
+			plain.WriteByte(byte(r))
+		}
+		rest = after
 	}
-	return strings.ReplaceAll(strings.Trim(quoted, `"`), `\"`, `"`), rest
 }
 
 func quotedLength(text string) int {

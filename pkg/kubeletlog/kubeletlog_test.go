@@ -1,6 +1,7 @@
 package kubeletlog
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -96,6 +97,9 @@ func FuzzParse(f *testing.F) {
 	f.Add(header + `Error syncing pod u ("a_b(u)"), skipping: no`)
 	f.Add(`{"ts":1,"msg":"Event occurred","object":{"name":"a"},"kind":"Pod"}`)
 	f.Fuzz(func(t *testing.T, log string) {
+		if got, _ := Parse(header + `"m" err=` + strconv.Quote(log) + " a=b"); got.Err != log {
+			t.Errorf("quoted and parsed, it is %q", got.Err)
+		}
 		for _, text := range join(strings.Split(log, "\n")...) {
 			if record, ok := Parse(text); ok && (record.Format == "" || record.Severity == 0) {
 				t.Errorf("got %+v", record)
