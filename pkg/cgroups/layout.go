@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Version is the way that a host mounts its cgroups.
@@ -161,7 +163,19 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// readWords reads a small file with three system calls. os.ReadFile takes
+// eleven, as it hands each cgroup file to the poller.
 func readWords(dir, file string) ([]string, error) {
-	content, err := os.ReadFile(filepath.Join(dir, file))
-	return strings.Fields(string(content)), err
+	path := dir + "/" + file
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd)
+	var content [2048]byte
+	n, err := unix.Read(fd, content[:])
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+	}
+	return strings.Fields(string(content[:n])), nil
 }

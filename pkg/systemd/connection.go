@@ -1,6 +1,8 @@
 package systemd
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,12 +28,20 @@ type connection struct {
 	bus    *dbus.Conn
 }
 
+// A bufferedConn spares the thirty system calls in which godbus reads a reply.
+type bufferedConn struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
 func dial(ctx context.Context, socket Socket, path string) (*connection, error) {
 	raw, err := (&net.Dialer{}).DialContext(ctx, "unix", path)
 	if err != nil {
 		return nil, dialError(err)
 	}
-	bus, err := dbus.NewConn(raw)
+	bus, err := dbus.NewConn(bufferedConn{raw, bufio.NewReader(raw)})
 	if err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
@@ -117,9 +127,19 @@ func (c *connection) within(ctx context.Context, r request) error {
 
 func (c *connection) manager() dbus.BusObject { return c.bus.Object(busName, managerPath) }
 
-// get reads one property. GetAll would cost systemd hundreds of them.
-func get[T any](ctx context.Context, object dbus.BusObject, iface, name string, into *T) error {
-	return object.CallWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, iface, name).Store(into)
+// get asks for one property, and returns a wait for it. GetAll would cost
+// systemd hundreds of them.
+func get[T any](ctx context.Context, object dbus.BusObject, iface, name string, into *T) (wait func() error) {
+	call := object.GoWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, nil, iface, name)
+	return func() error { return (<-call.Done).Store(into) }
+}
+
+// all waits for several properties, which so share one round trip.
+func all(waits ...func() error) (first error) {
+	for _, wait := range waits {
+		first = cmp.Or(first, wait())
+	}
+	return first
 }
 
 // awaitJob calls queue, whose reply says only that a job is queued, and waits

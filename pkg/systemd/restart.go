@@ -1,7 +1,6 @@
 package systemd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +71,7 @@ func (c *Client) Definition(ctx context.Context, name string) (Definition, error
 			PID                                      uint32
 			Code, Status                             int32
 		}
-		err = cmp.Or(
+		err = all(
 			get(ctx, unit, unitInterface, "NeedDaemonReload", &d.Stale),
 			get(ctx, unit, unitInterface, "FragmentPath", &fragment),
 			get(ctx, unit, unitInterface, "DropInPaths", &d.Files),
@@ -97,7 +96,7 @@ func (c *Client) Definition(ctx context.Context, name string) (Definition, error
 func (c *Client) Stopping(ctx context.Context) (bool, error) {
 	var state string
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		return optional(get(ctx, conn.manager(), managerInterface, "SystemState", &state))
+		return all(optional(get(ctx, conn.manager(), managerInterface, "SystemState", &state)))
 	})
 	return state == "stopping", err
 }

@@ -22,13 +22,11 @@ func (c *Client) Manager(ctx context.Context) (Manager, error) {
 	var m Manager
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
 		var units, jobs uint32
-		if err := get(ctx, conn.manager(), managerInterface, "Version", &m.Version); err != nil {
-			return err
-		}
-		if err := get(ctx, conn.manager(), managerInterface, "NNames", &units); err != nil {
-			return err
-		}
-		err := get(ctx, conn.manager(), managerInterface, "NJobs", &jobs)
+		err := all(
+			get(ctx, conn.manager(), managerInterface, "Version", &m.Version),
+			get(ctx, conn.manager(), managerInterface, "NNames", &units),
+			get(ctx, conn.manager(), managerInterface, "NJobs", &jobs),
+		)
 		m.Socket, m.Units, m.Jobs = conn.socket, int(units), int(jobs)
 		return err
 	})
@@ -65,16 +63,15 @@ func (c *Client) Service(ctx context.Context, name string) (Service, error) {
 		var invocation []byte
 		var started uint64
 		var restarts uint32
-		for _, err := range []error{
+		err = all(
 			get(ctx, unit, unitInterface, "LoadState", &load),
 			get(ctx, unit, unitInterface, "ActiveState", &s.State),
 			optional(get(ctx, unit, unitInterface, "InvocationID", &invocation)),
 			get(ctx, unit, serviceInterface, "ExecMainStartTimestampMonotonic", &started),
 			optional(get(ctx, unit, serviceInterface, "NRestarts", &restarts)),
-		} {
-			if err != nil {
-				return err
-			}
+		)
+		if err != nil {
+			return err
 		}
 		if load == "not-found" && s.State == "inactive" {
 			return ErrNoUnit // Another unit merely mentions the name.
@@ -100,9 +97,11 @@ func (c *connection) unit(ctx context.Context, name string) (dbus.BusObject, err
 	return c.bus.Object(busName, path), err
 }
 
-func optional(err error) error {
-	if errorName(err) == errUnknownProperty {
+func optional(wait func() error) func() error {
+	return func() error {
+		if err := wait(); errorName(err) != errUnknownProperty {
+			return err
+		}
 		return nil
 	}
-	return err
 }

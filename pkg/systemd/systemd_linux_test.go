@@ -243,3 +243,34 @@ func TestNoSocketNamesBothPaths(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTryRestartStartsNothingThatIsStopped(t *testing.T) {
+	host := labtest.Host(t, lab.HostOptions{Files: map[string]string{
+		"/etc/systemd/system/one.service": "[Unit]\nDefaultDependencies=no\n[Service]\nEnvironmentFile=-/etc/one\nExecStartPre=/bin/test ! -e /broken\nExecStart=/bin/sleep 999\n",
+	}})
+	client := connect(t, host, 0)
+	state := func() string { return labtest.Sh(t, host, "systemctl show -P ActiveState -P InvocationID one") }
+	stopped := state()
+	if err := client.TryRestart(t.Context(), "one.service"); err != nil || state() != stopped {
+		t.Errorf("got %v, and it is %s", err, state())
+	}
+	labtest.Sh(t, host, "systemctl start one")
+	first := state()
+	if err := client.TryRestart(t.Context(), "one.service"); err != nil || state() == first || !strings.HasPrefix(state(), "active") {
+		t.Errorf("got %v, and it is %s", err, state())
+	}
+	labtest.Sh(t, host, "touch /broken; touch -d tomorrow /etc/systemd/system/one.service")
+	if d, err := client.Definition(t.Context(), "one.service"); err != nil || !d.Stale || fmt.Sprint(d.Files, d.Command) != "[/etc/systemd/system/one.service /etc/one] [/bin/sleep 999]" {
+		t.Errorf("got %+v, %v", d, err)
+	}
+	if err := client.TryRestart(t.Context(), "one.service"); !errors.Is(err, ErrJobFailed) {
+		t.Errorf("got %v", err)
+	}
+	if err := client.TryRestart(t.Context(), "none.service"); !errors.Is(err, ErrNotSent) {
+		t.Errorf("got %v", err)
+	}
+	labtest.Check(t, host.Signal(syscall.SIGSTOP))
+	if err := connect(t, host, time.Second).TryRestart(t.Context(), "one.service"); !errors.Is(err, ErrTimeout) || errors.Is(err, ErrNotSent) {
+		t.Errorf("with systemd frozen, got %v", err)
+	}
+}
