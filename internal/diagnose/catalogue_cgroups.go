@@ -130,7 +130,7 @@ func cgroupProblems() []Problem {
 			says("Unit kubepods|Unit kubelet-kubepods|Unit crio-|Unit cri-containerd-", "not found|not loaded").at(allStages).because("systemd has lost their slices"),
 			says("/sys/fs/cgroup", "cgroup.procs|cgroup.controllers|cgroup.freeze", "o such file or directory|no such device").at(allStages).because("they vanished in use"),
 			says("/run/systemd/transient/kubepods", "No such file").because("systemd has lost their slices"),
-			says(stagePhrases()[AtPodCgroup]).at(AtPodCgroup).lastResort(),
+			says(podCgroupPhrases).at(AtPodCgroup).lastResort(),
 		},
 		judge:  judgeMissing,
 		causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed},

@@ -80,7 +80,7 @@ func syncProblems() []Problem {
 		Proof:   "systemd restarts it kubeletCrashes times in five minutes. Restarts by a person do not count. It clears when a kubelet has stayed up for a minute.",
 		Advice:  "Read the last lines of each run in 'journalctl -u kubelet', and undo the latest change to its config or flags.",
 		signs: []sign{
-			says(stagePhrases()[AtStart]).at(AtStart).lastResort(),
+			says(startPhrases).at(AtStart).lastResort(),
 			says("kubelet.service: |k3s.service: |k3s-agent.service: ", "ain process exited", "FAILURE|EXCEPTION|INVALIDARGUMENT|status=255|KILL|dumped").lastResort(),
 		},
 		judge: judgeCrashLoop,
@@ -127,7 +127,7 @@ func syncProblems() []Problem {
 				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request").at(AtSandbox).because("the network plugin is broken"),
 			says("failed to reserve sandbox name|error reserving pod name").because("the runtime still holds their names").lastResort(),
 			says("failed to setup network for sandbox|failed to set up pod|failed to create pod network sandbox").because("the network plugin fails").lastResort(),
-			says(stagePhrases()[AtSandbox]).at(AtSandbox).lastResort(),
+			says(sandboxPhrases).at(AtSandbox).lastResort(),
 		},
 		judge:  judgeSandboxes,
 		causes: []Reason{RuntimeUnavailable, KernelLimitReached, CgroupDriverMismatch, CgroupLimitReached, CgroupControllerMissing, DBusUnresponsive, SystemdUnresponsive},

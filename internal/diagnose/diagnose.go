@@ -45,10 +45,12 @@ type Diagnosis struct {
 // problems stand until there is evidence of recovery.
 func Diagnose(e Evidence, s Settings, prior []Verdict) Diagnosis {
 	var d Diagnosis
-	t := trial{Evidence: &e, Settings: s, byUID: map[string]*Pod{}, byName: map[string]*Pod{}}
+	t := trial{Evidence: &e, Settings: s, byUID: make(map[string]*Pod, len(e.Pods.All))}
 	for i := range e.Pods.All {
-		pod := &e.Pods.All[i]
-		t.byUID[pod.UID], t.byName[pod.FullName()] = pod, pod
+		// A static pod's old mirror can linger beside its new one.
+		if pod := &e.Pods.All[i]; t.byUID[pod.UID] == nil || pod.Active() {
+			t.byUID[pod.UID] = pod
+		}
 	}
 	var findings []Finding
 	for _, problem := range Catalogue() {

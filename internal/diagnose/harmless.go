@@ -107,7 +107,7 @@ func harmlessSigns() (known []knownSign) {
 	add(WorkloadScope, slowContainer,
 		says("Kubelet may be retrying requests that are timing out|error reserving ctr name|Error: context deadline exceeded").at(Elsewhere|AtContainer))
 	add(WorkloadScope, badContainerSpec, says("argument list too long").at(allStages))
-	add(WorkloadScope, volumeFailing, says(stagePhrases()[AtVolume]).at(AtVolume).lastResort())
-	add(WorkloadScope, badContainerSpec, says(stagePhrases()[AtContainer]).at(AtContainer).lastResort())
+	add(WorkloadScope, volumeFailing, says(volumePhrases).at(AtVolume).lastResort())
+	add(WorkloadScope, badContainerSpec, says(containerPhrases).at(AtContainer).lastResort())
 	return known
 }

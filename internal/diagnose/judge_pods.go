@@ -150,21 +150,27 @@ func Rounds(times []time.Time) (count int) {
 func judgeChurn(t *trial) ruling {
 	type history struct {
 		left, made []time.Time
-		latest     Pod
+		latest     Victim
+		owner      string
 	}
 	revisions := map[string]*history{}
-	for _, pod := range slices.Concat(t.Pods.Departed, t.Pods.All) {
+	add := func(pod Pod) {
 		if pod.Controller == "" || pod.Static || strings.HasPrefix(pod.Controller, "Job/") || !t.System.Includes(pod) {
-			continue
+			return
 		}
 		key := pod.Namespace + " " + pod.Controller + " " + pod.Template
 		if revisions[key] == nil {
 			revisions[key] = &history{}
 		}
 		h := revisions[key]
-		h.made, h.latest = append(h.made, pod.Created), pod
+		h.made, h.latest, h.owner = append(h.made, pod.Created), pod.victim(), pod.Controller+" in "+pod.Namespace
 		if t.ago(pod.Left) < t.ChurnWindow && pod.Left.After(t.Pods.Cordoned) {
 			h.left = append(h.left, pod.Left)
+		}
+	}
+	for _, pods := range [][]Pod{t.Pods.Departed, t.Pods.All} {
+		for _, pod := range pods {
+			add(pod)
 		}
 	}
 	var victims []Victim
@@ -172,8 +178,8 @@ func judgeChurn(t *trial) ruling {
 	for _, key := range slices.Sorted(maps.Keys(revisions)) {
 		h := revisions[key]
 		if count := min(Replacements(h.left, h.made), Rounds(h.left)); count >= t.Replacements {
-			victims = append(victims, h.latest.victim())
-			lines = append(lines, fmt.Sprintf("%s in %s, %s in %s", h.latest.Controller, h.latest.Namespace, text.Count(count, "time"), text.Age(t.ChurnWindow)))
+			victims = append(victims, h.latest)
+			lines = append(lines, fmt.Sprintf("%s, %s in %s", h.owner, text.Count(count, "time"), text.Age(t.ChurnWindow)))
 		}
 	}
 	// A new agent has not seen what the last one saw.

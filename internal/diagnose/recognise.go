@@ -61,7 +61,9 @@ func NewRecogniser() *Recogniser {
 			r.phrases.add(phrase, clue{sign: i + 1})
 		}
 	}
-	for stage, phrases := range stagePhrases() {
+	for stage, phrases := range map[Stage]string{
+		AtPodCgroup: podCgroupPhrases, AtStart: startPhrases, AtSandbox: sandboxPhrases, AtVolume: volumePhrases, AtContainer: containerPhrases,
+	} {
 		for phrase := range strings.SplitSeq(phrases, "|") {
 			r.phrases.add(phrase, clue{stage: stage})
 		}
@@ -78,18 +80,16 @@ func NewRecogniser() *Recogniser {
 	return r
 }
 
-// stagePhrases are the words with which the kubelet opens each kind of error.
-func stagePhrases() map[Stage]string {
-	return map[Stage]string{
-		AtPodCgroup: "failed to ensure that the pod|unable to ensure pod container exists|cgroups exist and are correctly applied|failed to create container for [",
-		AtStart: "Failed to start ContainerManager|failed to run Kubelet|Failed to run kubelet|Failed to start cAdvisor|command failed: failed to|" +
-			"Error: failed to run Kubelet|kubelet exited",
-		AtSandbox: "CreatePodSandbox|RunPodSandbox|Failed to create sandbox|Failed to create pod sandbox|Failed create pod sandbox|FailedCreatePodSandBox",
-		AtVolume:  "MountVolume.|UnmountVolume.|Unable to attach or mount|Unable to mount volumes|Operation for \"|unmounted volumes=|FailedMount",
-		AtContainer: "StartContainer|CreateContainer|ontainer start failed|start failed in pod|RunContainerError|Error: failed to start container|" +
-			"Error: failed to create containerd|Error: container create failed|Error: Error response from daemon",
-	}
-}
+// These are the words with which the kubelet opens each kind of error.
+const (
+	podCgroupPhrases = "failed to ensure that the pod|unable to ensure pod container exists|cgroups exist and are correctly applied|failed to create container for ["
+	startPhrases     = "Failed to start ContainerManager|failed to run Kubelet|Failed to run kubelet|Failed to start cAdvisor|command failed: failed to|" +
+		"Error: failed to run Kubelet|kubelet exited"
+	sandboxPhrases   = "CreatePodSandbox|RunPodSandbox|Failed to create sandbox|Failed to create pod sandbox|Failed create pod sandbox|FailedCreatePodSandBox"
+	volumePhrases    = "MountVolume.|UnmountVolume.|Unable to attach or mount|Unable to mount volumes|Operation for \"|unmounted volumes=|FailedMount"
+	containerPhrases = "StartContainer|CreateContainer|ontainer start failed|start failed in pod|RunContainerError|Error: failed to start container|" +
+		"Error: failed to create containerd|Error: container create failed|Error: Error response from daemon"
+)
 
 // Worth reports whether a line could be recognised. Most cannot, and this is
 // cheaper than parsing them.

@@ -52,9 +52,8 @@ type trial struct {
 	Settings
 	reason Reason
 	// prior is the standing verdict, if it was for this reason.
-	prior  *Verdict
-	byUID  map[string]*Pod
-	byName map[string]*Pod
+	prior *Verdict
+	byUID map[string]*Pod
 }
 
 func (t *trial) ago(then time.Time) time.Duration { return t.Now.Sub(then) }
@@ -74,7 +73,12 @@ func (t *trial) boundPod(named kubeletlog.Pod) *Pod {
 	if named.UID != "" {
 		return t.byUID[named.UID]
 	}
-	return t.byName[named.Namespace+"/"+named.Name]
+	for i := range t.Pods.All {
+		if pod := &t.Pods.All[i]; pod.Name == named.Name && pod.Namespace == named.Namespace {
+			return pod
+		}
+	}
+	return nil
 }
 
 // ownFault reports whether a pod's own spec explains its failure.

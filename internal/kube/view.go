@@ -22,10 +22,12 @@ type View struct {
 	client  *Client
 	changed func()
 
-	mu                     sync.Mutex
-	node                   *corev1.Node
-	pods                   map[types.UID]diagnose.Pod
-	nodeErr, podsErr       error
+	mu               sync.Mutex
+	node             *corev1.Node
+	pods             map[types.UID]diagnose.Pod
+	nodeErr, podsErr error
+	// sorted is nil after a change. It and departed are shared, so only ever replaced or added to.
+	sorted                 []diagnose.Pod
 	departed               []diagnose.Pod
 	watchedSince, cordoned time.Time
 }
@@ -57,7 +59,7 @@ func (v *View) removeNode(*corev1.Node) bool {
 }
 
 func (v *View) resetPods() {
-	v.pods, v.podsErr, v.watchedSince = map[types.UID]diagnose.Pod{}, nil, cmp.Or(v.watchedSince, time.Now())
+	v.pods, v.sorted, v.podsErr, v.watchedSince = map[types.UID]diagnose.Pod{}, nil, nil, cmp.Or(v.watchedSince, time.Now())
 }
 
 func (v *View) removePod(pod *corev1.Pod) bool {
@@ -68,13 +70,16 @@ func (v *View) removePod(pod *corev1.Pod) bool {
 		v.departed = append(v.departed[max(0, len(v.departed)+1-maxDeparted):], gone)
 	}
 	delete(v.pods, pod.UID)
+	v.sorted = nil
 	return true
 }
 
 func (v *View) putPod(pod *corev1.Pod) bool {
 	before, now := v.pods[pod.UID], Summarise(pod)
 	now.Left = cmp.Or(before.Left, now.Left) // The kubelet's own delete moves the stamp.
-	v.pods[pod.UID] = now
+	if before != now {
+		v.pods[pod.UID], v.sorted = now, nil
+	}
 	return before != now
 }
 
@@ -109,7 +114,7 @@ func (v *View) Settled() bool {
 	return !errors.Is(v.nodeErr, errNotListed) && !errors.Is(v.podsErr, errNotListed)
 }
 
-// Pods returns the node's pods as evidence.
+// Pods returns the node's pods as evidence, which the caller must not change.
 func (v *View) Pods() diagnose.Pods {
 	node, nodeErr := v.Node()
 	v.mu.Lock()
@@ -117,13 +122,17 @@ func (v *View) Pods() diagnose.Pods {
 	if err := cmp.Or(v.podsErr, nodeErr); err != nil {
 		return diagnose.Pods{Blind: &diagnose.Blindness{Reason: diagnose.PodsUnreadable, Message: err.Error()}}
 	}
-	pods := diagnose.Pods{Known: true, All: slices.SortedFunc(maps.Values(v.pods), func(a, b diagnose.Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})}
+	if v.sorted == nil {
+		v.sorted = slices.AppendSeq(make([]diagnose.Pod, 0, len(v.pods)), maps.Values(v.pods))
+		slices.SortFunc(v.sorted, func(a, b diagnose.Pod) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		})
+	}
+	pods := diagnose.Pods{Known: true, All: v.sorted}
 	if node.Spec.Unschedulable {
 		v.cordoned = time.Now()
 	}
-	pods.Departed, pods.WatchedSince, pods.Cordoned = slices.Clone(v.departed), v.watchedSince, v.cordoned
+	pods.Departed, pods.WatchedSince, pods.Cordoned = v.departed, v.watchedSince, v.cordoned
 	if ready := conditionOf(node, string(corev1.NodeReady)); ready.Status == corev1.ConditionTrue {
 		pods.ReadySince = ready.LastTransitionTime.Time
 	}

@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"maps"
 	"net/http"
 	"runtime"
 	"slices"
@@ -31,8 +32,8 @@ type Metrics struct {
 	cureTime                                    prometheus.Gauge
 	dropped                                     prometheus.Counter
 
-	droppedBefore int
-	shown         map[problem]bool
+	droppedBefore    int
+	catalogue, shown map[problem]bool
 }
 
 type problem struct {
@@ -78,6 +79,10 @@ func New(version string, mode repair.Mode) *Metrics {
 	m.detectorCounter = counters("problem_counter", "As node-problem-detector's: how often a problem has begun.", "reason")
 	for _, step := range []repair.Step{repair.StepHeld, repair.StepDryRun, repair.StepStarted, repair.StepCured, repair.StepUnproven, repair.StepFailed} {
 		m.repairs.WithLabelValues(string(step))
+	}
+	m.catalogue = map[problem]bool{}
+	for _, known := range diagnose.Catalogue() {
+		m.catalogue[problem{known.Condition, known.Reason}] = false
 	}
 	m.configOK.Set(1)
 	return m
@@ -127,10 +132,7 @@ func (m *Metrics) Look(e diagnose.Evidence, d diagnose.Diagnosis, s diagnose.Set
 }
 
 func (m *Metrics) problemsNow(d diagnose.Diagnosis, s diagnose.Settings) {
-	now := map[problem]bool{}
-	for _, known := range diagnose.Catalogue() {
-		now[problem{known.Condition, known.Reason}] = false
-	}
+	now := maps.Clone(m.catalogue)
 	for _, rule := range s.Rules {
 		now[problem{rule.Condition, rule.Reason}] = false
 	}

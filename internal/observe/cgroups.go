@@ -70,18 +70,20 @@ func (s *cgroupSource) read(pods diagnose.Pods) cgroupReading {
 	c := diagnose.Cgroups{
 		HadTree: last.HadTree || len(layout.Trees) > 0, NoTree: last.NoTree, Incomplete: last.Incomplete, Full: last.Full,
 		BornAfter: last.BornAfter, BornBefore: last.BornBefore,
-		Present: map[string]bool{}, Missing: map[string]diagnose.Streak{}, Orphans: map[string]time.Time{},
+		Present: make(map[string]bool, len(last.Present)), Missing: map[string]diagnose.Streak{}, Orphans: map[string]time.Time{},
 	}
 	found := layout.Pods()
 	faults := map[string]error{}
 	for i, err := range layout.VerifyPods(found) {
 		pod := found[i]
-		if faults[pod.UID] = err; err == nil {
+		if err == nil {
 			c.Present[pod.UID] = true
 			if !s.lastTime.IsZero() && !last.Present[pod.UID] {
 				c.BornAfter, c.BornBefore = s.lastTime, time.Now()
 			}
-		} else if _, incomplete := errors.AsType[*cgroups.IncompleteError](err); !incomplete && !errors.Is(err, cgroups.ErrAbsent) {
+		} else if _, incomplete := errors.AsType[*cgroups.IncompleteError](err); incomplete {
+			faults[pod.UID] = err
+		} else if !errors.Is(err, cgroups.ErrAbsent) {
 			return cgroupReading{Cgroups: diagnose.Cgroups{Blind: cgroupBlindness(err)}}
 		}
 	}
