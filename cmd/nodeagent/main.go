@@ -19,23 +19,23 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// An exitCode ends a command that has already said all there is to say.
-type exitCode int
+// An exitError is the exit code of a command that has already said all there is to say.
+type exitError int
 
 const (
-	exitProblem    exitCode = 1
-	exitCannotTell exitCode = 2
+	errProblem    exitError = 1
+	errCannotTell exitError = 2
 )
 
-func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+func (c exitError) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 // outcome puts a problem before a doubt: it is the more useful thing to know.
 func outcome(problem, doubt bool) error {
 	switch {
 	case problem:
-		return exitProblem
+		return errProblem
 	case doubt:
-		return exitCannotTell
+		return errCannotTell
 	default:
 		return nil
 	}
@@ -45,11 +45,11 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
 	err := newRoot(os.Args[0]).ExecuteContext(ctx)
-	if code, ok := errors.AsType[exitCode](err); ok {
+	if code, ok := errors.AsType[exitError](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "nodeagent:", text.Escape(strings.Join(strings.Fields(err.Error()), " ")))
-		os.Exit(int(exitCannotTell))
+		os.Exit(int(errCannotTell))
 	}
 }
 

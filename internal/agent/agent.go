@@ -224,9 +224,10 @@ func (a *Agent) lookAndReport() (diagnose.Evidence, diagnose.Diagnosis) {
 
 func (a *Agent) logVerdict(v diagnose.Verdict) {
 	level, fields := zap.WarnLevel, []zap.Field{zap.String("condition", string(v.Condition)), zap.String("status", string(v.Status)), zap.String("reason", string(v.Reason))}
-	if v.Status == diagnose.False {
+	switch v.Status {
+	case diagnose.False:
 		level = zap.InfoLevel
-	} else if v.Status == diagnose.True {
+	case diagnose.True:
 		fields = append(fields, zap.Strings("evidence", v.Finding.Evidence))
 	}
 	a.Log.Log(level, v.Message, fields...)

@@ -239,10 +239,10 @@ func (a *Analyzer) conclude(n *node) (timeline []Finding) {
 // When describes the finding's time for a person.
 func (f Finding) When() string {
 	lines := text.Count(f.Lines, "line")
-	switch {
-	case f.From == "":
+	switch f.From {
+	case "":
 		return "not in the input (" + lines + ")"
-	case f.From == f.To:
+	case f.To:
 		return f.From + " (" + lines + ")"
 	default:
 		return fmt.Sprintf("%s to %s (%s, %s)", f.From, f.To, text.Age(f.last.Sub(f.first)), lines)

@@ -34,7 +34,7 @@ type Fleet interface {
 	// Cached is from the watches. It reports false if they are not working.
 	Cached() (Cluster, bool)
 	Read(context.Context) Cluster
-	// Peek and Take return a *SlotsTaken if the node could have no slot.
+	// Peek and Take return a *NoSlotError if the node could have no slot.
 	Peek(ctx context.Context, slots int, controlPlane bool) error
 	Take(ctx context.Context, slots int, controlPlane bool) error
 	// Mark makes the slot outlast this agent. Drop gives up one that Take took
@@ -44,10 +44,10 @@ type Fleet interface {
 	Free(ctx context.Context, slots int) error
 }
 
-// SlotsTaken means that other nodes have the fleet's slots.
-type SlotsTaken struct{ Holders []string }
+// NoSlotError means that other nodes have the fleet's slots.
+type NoSlotError struct{ Holders []string }
 
-func (e *SlotsTaken) Error() string {
+func (e *NoSlotError) Error() string {
 	return "no repair slot is free: " + strings.Join(e.Holders, "; ")
 }
 

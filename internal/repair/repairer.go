@@ -101,7 +101,7 @@ func slotHold(err error) *Hold {
 	if err == nil {
 		return nil
 	}
-	if _, taken := errors.AsType[*SlotsTaken](err); taken {
+	if _, taken := errors.AsType[*NoSlotError](err); taken {
 		return hold(NoSlot, err.Error())
 	}
 	return hold(APIRefused, err.Error())

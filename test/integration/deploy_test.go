@@ -51,9 +51,9 @@ func objects(t *testing.T, manifests string) (all map[string]string, set appsv1.
 
 func TestEveryFormInstalls(t *testing.T) {
 	s := newSite(t)
-	s.apply(customResource("security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints", "Cluster") +
-		customResource("monitoring.coreos.com", "v1", "podmonitors", "PodMonitor", "Namespaced") +
-		customResource("monitoring.coreos.com", "v1", "prometheusrules", "PrometheusRule", "Namespaced"))
+	s.apply(customResource("security.openshift.io", "securitycontextconstraints", "SecurityContextConstraints", "Cluster") +
+		customResource("monitoring.coreos.com", "podmonitors", "PodMonitor", "Namespaced") +
+		customResource("monitoring.coreos.com", "prometheusrules", "PrometheusRule", "Namespaced"))
 	s.kubectl("wait", "--for=condition=Established", "crd", "--all")
 	for _, overlay := range []string{"", "kubernetes", "openshift", "repair"} {
 		s.kubectl("apply", "--validate=strict", "--kustomize", deployDir+overlay)

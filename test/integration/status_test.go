@@ -29,9 +29,9 @@ func owner(kind, name string, uid types.UID) []metav1.OwnerReference {
 
 func ago(d time.Duration) string { return time.Now().Add(-d).UTC().Format(time.RFC3339) }
 
-func (s *site) findings(code int, flags ...string) (lines []string, report status.Report) {
+func (s *site) findings(flags ...string) (lines []string, report status.Report) {
 	s.t.Helper()
-	s.check(json.Unmarshal([]byte(s.run(code, append([]string{"status", "-o", "json"}, flags...)...)), &report))
+	s.check(json.Unmarshal([]byte(s.run(1, append([]string{"status", "-o", "json"}, flags...)...)), &report))
 	for _, f := range report.Findings {
 		lines = append(lines, fmt.Sprint(cmp.Or(f.Object, f.Node), " ", f.Reason))
 	}
@@ -39,18 +39,17 @@ func (s *site) findings(code int, flags ...string) (lines []string, report statu
 	return lines, report
 }
 
-func deployment(namespace, name string, replicas int) string {
+func deployment(namespace, name string) string {
 	return fmt.Sprintf(`
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {namespace: %s, name: %s}
 spec:
-  replicas: %d
   selector: {matchLabels: {app: %[2]s}}
   template:
     metadata: {labels: {app: %[2]s}}
-    spec: {nodeName: node1, terminationGracePeriodSeconds: 0, containers: [{name: main, image: "example/app:v1"}]}`, namespace, name, replicas)
+    spec: {nodeName: node1, terminationGracePeriodSeconds: 0, containers: [{name: main, image: "example/app:v1"}]}`, namespace, name)
 }
 
 // podOf waits for the real controllers to make a workload's pod.
@@ -73,27 +72,27 @@ func (s *site) setStatus(pod corev1.Pod, status string) {
 
 const ready = `{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}`
 
-func customResource(group, version, plural, kind, scope string) string {
+func customResource(group, plural, kind, scope string) string {
 	return fmt.Sprintf(`
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: %[3]s.%[1]s}
+metadata: {name: %[2]s.%[1]s}
 spec:
   group: %[1]s
-  scope: %[5]s
-  names: {plural: %[3]s, kind: %[4]s}
-  versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`, group, version, plural, kind, scope)
+  scope: %[4]s
+  names: {plural: %[2]s, kind: %[3]s}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`, group, plural, kind, scope)
 }
 
 func TestStatusOfWorkloads(t *testing.T) {
 	s := newSite(t)
 	s.kubectl("delete", "daemonset", "--namespace", "nodeagent", "nodeagent")
-	s.apply(customResource("config.openshift.io", "v1", "clusteroperators", "ClusterOperator", "Cluster"))
+	s.apply(customResource("config.openshift.io", "clusteroperators", "ClusterOperator", "Cluster"))
 	s.check(s.AddNamespace(t.Context(), "openshift-x"))
 	s.check(s.StartControllers(t.Context(), "deployment", "replicaset", "daemonset"))
-	s.apply(deployment("openshift-x", "killed", 1) + deployment("openshift-x", "crashing", 1) + deployment("openshift-x", "refused", 1) +
-		deployment("openshift-x", "scaled", 1) + deployment("openshift-x", "short", 1) + deployment("default", "rewritten", 1) + deployment("default", "ordinary", 1) + `
+	s.apply(deployment("openshift-x", "killed") + deployment("openshift-x", "crashing") + deployment("openshift-x", "refused") +
+		deployment("openshift-x", "scaled") + deployment("openshift-x", "short") + deployment("default", "rewritten") + deployment("default", "ordinary") + `
 ---
 apiVersion: config.openshift.io/v1
 kind: ClusterOperator
@@ -129,14 +128,14 @@ status: {conditions: [{type: Available, status: "True"}], versions: [{name: oper
 
 	want := []string{"ClusterOperator x OperatorStatusMisleads", "Deployment default/rewritten ReplicaSetRewritten", "Deployment openshift-x/crashing SystemPodCrashLooping",
 		"Deployment openshift-x/killed SystemPodChurning", "Deployment openshift-x/refused PodAdmissionFailed", "Deployment openshift-x/short WorkloadShort"}
-	if got, _ := s.findings(1); !slices.Equal(got, want) {
+	if got, _ := s.findings(); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 	printed := s.run(1, "status")
 	t.Log(printed)
 	contains(t, printed, "exit code 255, 9 restarts, on node1", "short by 11.0Mi of memory", "kubectl delete pod --namespace openshift-x "+refused.Name,
 		`spec.template.spec.containers[0].image is "example/app@sha256:12" and not "example/app:v1"`, "reports no trouble and is still at 4.1.0, where the cluster wants 4.2.0")
-	if got, _ := s.findings(1, "-n", "default"); !slices.Equal(got, []string{"Deployment default/ordinary SystemPodCrashLooping", want[1]}) {
+	if got, _ := s.findings("-n", "default"); !slices.Equal(got, []string{"Deployment default/ordinary SystemPodCrashLooping", want[1]}) {
 		t.Errorf("in one namespace, got %q", got)
 	}
 }
@@ -173,10 +172,10 @@ func TestStatusOfNodes(t *testing.T) {
 	s.breakKubelet("stuck")
 	s.await(cgroupProblem, corev1.ConditionTrue, "")
 	want := []string{"StatefulSet default/db RolloutOnSickNode", "frozen PodsNotStarting", "node1 DelegationMismatch", "unwatched DelegationMismatch"}
-	if got, report := s.findings(1); !slices.Equal(got, want) || !slices.Equal(report.Nodes[2].StuckPods, []string{"default/stuck"}) {
+	if got, report := s.findings(); !slices.Equal(got, want) || !slices.Equal(report.Nodes[2].StuckPods, []string{"default/stuck"}) {
 		t.Errorf("got %q, and %+v", got, report.Nodes[2])
 	}
-	if got, _ := s.findings(1, "--selector", "pool=frozen"); !slices.Equal(got, want[1:2]) {
+	if got, _ := s.findings("--selector", "pool=frozen"); !slices.Equal(got, want[1:2]) {
 		t.Errorf("with a selector, got %q", got)
 	}
 	labtest.Await(t, soon, "the watch to show it", func() error {
