@@ -67,7 +67,7 @@ soak: ## Keep pods coming and going on a real node for half an hour (as root)
 
 fuzz: ## Fuzz the journal reader, the log parsers and the config, for FUZZ_TIME each
 	for package in internal/journal pkg/kubeletlog internal/analyze internal/config; do \
-	  go test -run '^$$' -fuzz . -fuzztime $(FUZZ_TIME) ./$$package || exit; done
+	  go test -run '^$$' -fuzz . -fuzzminimizetime 20x -fuzztime $(FUZZ_TIME) ./$$package || exit; done
 
 undeploy: ## Remove the agent, and all that it wrote, from that cluster
 	$(KUBECTL) delete --ignore-not-found --namespace nodeagent daemonset nodeagent

@@ -141,7 +141,7 @@ func (s *source) record(text string) {
 	o := s.from
 	// The joiner may have ended this record on seeing the line that starts the next.
 	s.from = s.latest
-	if o.speaker == kubelet && !s.recogniser.Worth(text) && kubeletlog.HasHeader(text) {
+	if worth, _ := s.recogniser.Skim(text); o.speaker == kubelet && !worth && kubeletlog.HasHeader(text) {
 		s.kubeletLines, s.headed, s.inAQuote = s.kubeletLines+1, true, false
 		return
 	}

@@ -24,6 +24,8 @@ type textReader struct {
 	*source
 	r    *bufio.Reader
 	line []byte
+	// end is a carriage return in a file that has nothing else.
+	end byte
 	// exported is the entry being read from journalctl's export form.
 	exported *journal.Entry
 	// last is the prefix of the last line that had one.
@@ -42,6 +44,10 @@ func (a *Analyzer) readText(in input, raw io.Reader) error {
 			return errors.New("it is neither text nor a journal, nor packed by gzip, xz, zstd or tar")
 		}
 		return nil
+	}
+	t.end = '\n'
+	if start, _ := t.r.Peek(t.r.Size()); !bytes.Contains(start, []byte{'\n'}) && bytes.Contains(start, []byte{'\r'}) {
+		t.end = '\r'
 	}
 	for {
 		line, err := t.next()
@@ -65,7 +71,7 @@ func (a *Analyzer) readText(in input, raw io.Reader) error {
 func (t *textReader) next() (string, error) {
 	t.line = t.line[:0]
 	for {
-		part, err := t.r.ReadSlice('\n')
+		part, err := t.r.ReadSlice(t.end)
 		t.line = append(t.line, part[:min(len(part), MaxLine-len(t.line))]...)
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return string(bytes.Trim(t.line, "\r\n\x00")), err
@@ -74,7 +80,8 @@ func (t *textReader) next() (string, error) {
 }
 
 func (t *textReader) see(line string, whole bool) {
-	line = strings.TrimPrefix(stripColour(line), "\ufeff")
+	// A ticket system turns spaces into ones that do not break.
+	line = strings.ReplaceAll(strings.TrimPrefix(stripColour(line), "\ufeff"), "\u00a0", " ")
 	if t.seeExported(line) || t.seeJournalJSON(line) {
 		return
 	}

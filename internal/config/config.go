@@ -198,7 +198,8 @@ func yamlError(name string, err error) error {
 	for _, rewording := range [][2]string{
 		{`(?s)field (.*) not found in type .*`, `unknown key "$1": docs/configuration.md lists the keys`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into time.Duration`, `${1}is no duration: write it as 45s, 10m or 2h`},
-		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is no whole number`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is no whole number: write one, with no quotes`},
+		{`found character that cannot start any token|mapping values are not allowed in this context|found a tab.*`, `$0: look for a tab, a hard space, a stray backquote or a missing quotation mark`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into bool`, `${1}is neither true nor false`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into \[\].*`, `${1}is no list: write it as [a, b]`},
 		{`(?s)cannot unmarshal !!(?:seq|map) into (?:string|diagnose.(?:Reason|Condition)|repair.HoldCode)`, `text is needed here: put it in quotes`},

@@ -12,6 +12,8 @@ const (
 	PodCgroupMissing        Reason = "PodCgroupMissing"
 )
 
+const makingACgroup = "mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup|creating cgroup directory"
+
 const insideKubeletProof = "It needs that line and a real pod whose cgroup is absent: one bound to the node, or else one that fails two retries. " +
 	"It stands until the kubelet starts anew or a new pod gets its cgroup."
 
@@ -67,9 +69,9 @@ func cgroupProblems() []Problem {
 		Advice: "If the message names a file, write 'max' to it and find what set it. For leaked memory cgroups, see num_cgroups in /proc/cgroups, then drain and " +
 			"reboot; on a 3.10 kernel add cgroup.memory=nokmem to its command line. A kubelet restart does not help.",
 		signs: []sign{
-			says("mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup", "cannot allocate memory|no space left on device|Cannot allocate memory|No space left on device").
+			says(makingACgroup, "cannot allocate memory|no space left on device").
 				at(allStages).because("it has no memory cgroup left").alone(),
-			says("mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup", "esource temporarily unavailable").at(allStages).alone(),
+			says(makingACgroup, "resource temporarily unavailable").at(allStages).alone(),
 		},
 		judge: judgeCgroupLimit,
 	}, {
@@ -84,6 +86,7 @@ func cgroupProblems() []Problem {
 		signs: []sign{
 			says("root container |cgroup-root ", "doesn't exist").alone(),
 			says("has some missing paths"),
+			says("Unit kubepods.slice", "not found|not loaded"),
 			says("mkdir /sys/fs/cgroup", "kubepods", "no such file or directory").at(AtPodCgroup | AtStart),
 		},
 		judge: judgeKubepods,
@@ -98,9 +101,10 @@ func cgroupProblems() []Problem {
 			"command line, or add cgroup_enable=memory; for a rootless or nested node, delegate the controller. Realtime processes block the cpu controller.",
 		signs: []sign{
 			says("requested cgroup controller|controller `", "not available").at(allStages).alone(),
-			says("failed to find subsystem mount for|mountpoint for |missing controllers|Following Cgroup subsystem not mounted|" +
+			says("mountpoint for ", " not found"),
+			says("failed to find subsystem mount for|no cgroup mount found|unable to find cgroup mount|missing controllers|Following Cgroup subsystem not mounted|" +
 				"system validation failed|cgroup mountpoint does not exist|failed to find memory cgroup|failed to find cpuset cgroup|" +
-				"cgroup controller not|controller not supported").matching(`(?i)cgroup|subsystem|controller|mountpoint for \w+ not found`).alone(),
+				"cgroup controller not|controller not supported").matching(`(?i)cgroup|subsystem|controller`).alone(),
 			says("/sys/fs/cgroup").at(allStages).
 				matching(`/(cpu|cpuset|memory|pids|hugetlb|io|blkio)\.[\w.]+\W*: (no such file or directory|permission denied|operation not supported)`),
 			says("for writing: No such file|opening file `").at(allStages).matching("`(cpu|cpuset|memory|pids|hugetlb|io)\\."),
@@ -129,6 +133,8 @@ func cgroupProblems() []Problem {
 		signs: []sign{
 			says("Unit kubepods|Unit kubelet-kubepods|Unit crio-|Unit cri-containerd-", "not found|not loaded").at(allStages).because("systemd has lost their slices"),
 			says("/sys/fs/cgroup", "cgroup.procs|cgroup.controllers|cgroup.freeze", "o such file or directory|no such device").at(allStages).because("they vanished in use"),
+			says(makingACgroup, "no such file or directory").at(allStages).because("they vanished in use"),
+			says("cgroups: cgroup deleted|cgroup does not exist").at(AtSandbox | AtContainer).because("they vanished in use"),
 			says("/run/systemd/transient/kubepods", "No such file").because("systemd has lost their slices"),
 			says(podCgroupPhrases).at(AtPodCgroup).lastResort(),
 		},

@@ -18,6 +18,7 @@ func eventProblems() []Problem {
 		signs: []sign{
 			says("ailed to delete cgroup paths|unable to destroy cgroup paths|waiting for systemd to remove|Failed to remove paths|ailed to remove cgroup|" +
 				"Failed to reduce the CPU values"),
+			says("rmdir /sys/fs/cgroup|remove /sys/fs/cgroup", "device or resource busy"),
 		},
 		judge: judgeLeaks,
 	}, {

@@ -19,7 +19,8 @@ func systemPodProblems() []Problem {
 			"After a kubelet restart, suspect a device plugin that had not registered, or a node label that has changed.",
 		signs: []sign{
 			says("UnexpectedAdmissionError|Predicate failed on Pod|Failed to admit pod|Pod admission denied|Allocate failed due to|Node didn't have enough resource|" +
-				"no set of running pods found to reclaim|Pod was rejected|TopologyAffinityError|Resources cannot be allocated with Topology|Update plugin resources failed"),
+				"no set of running pods found to reclaim|Pod was rejected|TopologyAffinityError|Resources cannot be allocated with Topology|Update plugin resources failed|" +
+				"OutOfcpu|OutOfmemory|OutOfpods|Predicate NodeAffinity failed|Predicate MatchNodeSelector failed|no healthy devices present"),
 		},
 		judge: func(t *trial) ruling { return t.rejections(true) },
 	}, {

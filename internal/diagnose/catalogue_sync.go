@@ -45,13 +45,13 @@ func syncProblems() []Problem {
 		Advice: "Raise the sysctl: kernel.pid_max, fs.inotify.max_user_watches, fs.inotify.max_user_instances, fs.file-max, kernel.keys.maxkeys or " +
 			"net.core.bpf_jit_limit. Then find what leaks, and set podPidsLimit. Do not restart the kubelet while inotify is used up: it will not come back.",
 		signs: []sign{
-			says("inotify_add_watch|inotify_init|inotify watch|inotify instance|fsnotify watcher|create inotify|Failed to start cAdvisor|creating watcher|start watcher",
-				"no space left on device|too many open files|No space left on device|Too many open files|limit reached").because(causeInotify).alone(),
-			says("fork/exec|failed to create new OS thread|pthread_create failed|unable to spawn stage|cannot fork|can't fork|Failed to fork|fork: retry|: clone: ",
-				"esource temporarily unavailable|errno=11").at(allStages).because(causePIDs),
+			says("inotify_add_watch|inotify_init|inotify watch|inotify instance|fsnotify watcher|create inotify|Failed to start cAdvisor|creating watcher|start watcher|directory watch|adding watch",
+				"no space left on device|too many open files|limit reached").because(causeInotify).alone(),
+			says("fork/exec|failed to create new OS thread|pthread_create failed|unable to spawn stage|cannot fork|can't fork|Failed to fork|fork: retry|: clone: |failed to start shim",
+				"resource temporarily unavailable|cannot allocate memory|errno=11").at(allStages).because(causePIDs),
 			says("may need to increase max user processes|fatal error: newosproc").because(causePIDs),
 			says("seccomp", "errno 524|Unknown error 524").at(allStages).because("memory for seccomp filters").alone(),
-			says("too many open files in system|Too many open files in system").at(allStages).because("file handles").alone(),
+			says("too many open files in system").at(allStages).because("file handles").alone(),
 			says("too many open files").because("file handles"),
 			says("session key|create keyring", "isk quota exceeded").at(allStages).because("keyrings").alone(),
 			says("unshare|new network namespace|failed to create network namespace", "o space left on device").because("namespaces"),
@@ -70,6 +70,7 @@ func syncProblems() []Problem {
 			says("Cannot connect to the Docker daemon|unknown service runtime.v1|validate CRI v1 runtime API|failed to get docker version"),
 			says("container runtime is down|Container runtime sanity check failed|Container runtime not ready"),
 			says("from runtime service failed|GenericPLEG", "code = Unavailable"),
+			says("Status from runtime service failed|Version from runtime service failed", "DeadlineExceeded").matching(`^(Status|Version) `),
 		},
 		judge: (*trial).fatalOrRecurring,
 	}, {
@@ -107,8 +108,11 @@ func syncProblems() []Problem {
 		Meaning: "Kubelets before 1.19.4 can hold on to a dead HTTP/2 connection for hours, and so hear of no new pod. D-Bus has no part in it.",
 		Proof:   "The kubelet's requests fail with 'use of closed network connection' " + recurringProof,
 		Advice:  "Check that the API server can be reached from the node, then run 'systemctl restart kubelet'. Upgrade the kubelet.",
-		signs:   []sign{says("https://", "write tcp|read tcp", "use of closed network connection").at(Elsewhere | AtVolume)},
-		judge:   (*trial).recurring,
+		signs: []sign{
+			says("https://", "write tcp|read tcp", "use of closed network connection").at(Elsewhere | AtVolume),
+			says("443: use of closed network connection|http2: no cached connection was available").at(Elsewhere | AtVolume),
+		},
+		judge: (*trial).recurring,
 	}, {
 		Reason: SandboxFailing, Condition: KubeletSyncProblem,
 		Title:   "The runtime cannot make pod sandboxes",
@@ -124,9 +128,9 @@ func syncProblems() []Problem {
 			says("failed to get sandbox image|failed pulling image|error creating pod sandbox with name").matching(`sandbox image|pulling image|pinging container registry|initializing source`).
 				because("the pause image cannot be had").alone(),
 			says("failed to find plugin|failed to load flannel|/run/flannel/subnet.env|/var/lib/calico/nodename|already has an IP address different|" +
-				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request").at(AtSandbox).because("the network plugin is broken"),
-			says("failed to reserve sandbox name|error reserving pod name").because("the runtime still holds their names").lastResort(),
-			says("failed to setup network for sandbox|failed to set up pod|failed to create pod network sandbox").because("the network plugin fails").lastResort(),
+				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request").at(AtSandbox | Elsewhere).because("the network plugin is broken"),
+			says("failed to reserve sandbox name|error reserving pod name|pod sandbox with name").because("the runtime still holds their names").lastResort(),
+			says("failed to setup network for sandbox|failed to set up pod|failed to create pod network sandbox|Error adding network|Error while adding to cni|failed (add)").because("the network plugin fails").lastResort(),
 			says(sandboxPhrases).at(AtSandbox).lastResort(),
 		},
 		judge:  judgeSandboxes,

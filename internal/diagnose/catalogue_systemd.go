@@ -21,6 +21,7 @@ func systemdProblems() []Problem {
 		signs: []sign{
 			says("Failed to start transient|Failed to set up mount unit|unable to start unit|error while starting unit|sd-bus call|Failed to get properties|"+
 				"failed to create container for [|applying cgroup configuration|unable to apply cgroup", "Argument list too long").at(allStages).alone(),
+			says("manager has too many units").alone(),
 		},
 		judge: judgeUnits,
 	}, {
@@ -34,7 +35,7 @@ func systemdProblems() []Problem {
 			"since old ones do not connect again. If logins or the network suffer from that, drain and reboot.",
 		signs: []sign{
 			says("dbus/system_bus_socket", "connection refused|resource temporarily unavailable|i/o timeout").at(allStages),
-			says("maximum number of active connections|maximum number of pending replies|cannot open sd-bus|Failed to connect to bus|Failed to get D-Bus connection").at(allStages),
+			says("maximum number of active connections|maximum number of pending replies|Too many concurrent connections|cannot open sd-bus|Failed to connect to bus|Failed to get D-Bus connection").at(allStages),
 		},
 		judge: judgeBus,
 	}, {
@@ -47,11 +48,11 @@ func systemdProblems() []Problem {
 		Advice: "See 'top -p 1', and 'journalctl -b _PID=1' for 'Freezing execution'. If it is busy, cordon the node and let it catch up. " +
 			"'kill -TERM 1' makes it execute itself anew; if that fails, drain and reboot. Do not restart the kubelet: it needs systemd to come back.",
 		signs: []sign{
-			says("Timeout waiting for systemd to create|timeout waiting for systemd to create|Timed out while waiting for StartTransientUnit").at(allStages),
+			says("Timeout waiting for systemd to create|Timed out while waiting for systemd to create|timed out moving conmon|Timed out while waiting for StartTransientUnit").at(allStages),
 			says("org.freedesktop.systemd1", "timed out|was not provided by any|has no owner").at(allStages),
 			says("destination has a full message queue|Message recipient disconnected from message bus|Message did not receive a reply|Did not receive a reply|" +
 				"Launch helper exited with unknown return code").at(allStages),
-			says("Failed to start transient|sd-bus call|unable to start unit|error while starting unit|failed to create container for [|applying cgroup configuration|unable to apply cgroup",
+			says("Failed to start transient|Failed to get properties|Failed to list units|add conmon to systemd|sd-bus call|unable to start unit|error while starting unit|failed to create container for [|applying cgroup configuration|unable to apply cgroup",
 				"Connection timed out|Transport endpoint is not connected|Connection reset by peer|Method call timed out").at(allStages),
 			says("Freezing execution").alone(),
 		},
@@ -67,7 +68,10 @@ func systemdProblems() []Problem {
 			"process, and the kubelet makes it again. Never stop kubepods.slice on a node that has not been drained.",
 		signs: []sign{
 			says(".slice already exists|.slice was already loaded").because("a slice of that name is still loaded"),
-			says("error creating systemd unit|Transaction is destructive|Transaction for |unable to start unit|error while starting unit", ".slice|destructive"),
+			says(".scope already exists|.scope was already loaded").at(allStages).because("a scope of that name is still loaded"),
+			says("Cannot set property ", "or unknown property").at(allStages).matching(`property [^D]|property Default|property Dev`).because("it is too old to know a property"),
+			says("error creating systemd unit").at(allStages),
+			says("Transaction is destructive|Transaction for |unable to start unit|error while starting unit", ".slice|destructive"),
 			says("Failed to start transient").at(allStages).lastResort(),
 		},
 		judge:  judgeSlices,

@@ -47,10 +47,10 @@ func (s *scene) pod(name string, hasCgroup bool) *Pod {
 
 func (s *scene) deletePods() { s.Pods.All, s.Cgroups.Missing = nil, map[string]Streak{} }
 
-func (s *scene) logAt(stamp time.Time, record kubeletlog.Record) {
-	record.Severity, record.Time = 'E', stamp
+func (s *scene) see(doubtful bool, record kubeletlog.Record) {
+	record.Severity = 'E'
 	if sighting, ok := s.recogniser.Recognise(record); ok {
-		sighting.Time = s.Now
+		sighting.Time, sighting.Doubtful = s.Now, doubtful
 		s.tally.Add(sighting)
 	}
 }
@@ -59,8 +59,8 @@ func failure(uid, err string) kubeletlog.Record {
 	return kubeletlog.Record{Message: kubeletlog.SyncMessage, Err: err, Pod: kubeletlog.Pod{Namespace: "shop", Name: strings.TrimPrefix(uid, "uid-"), UID: uid}}
 }
 
-func (s *scene) fail(uid, err string) { s.logAt(s.Now, failure(uid, err)) }
-func (s *scene) log(message string)   { s.logAt(s.Now, kubeletlog.Record{Message: message}) }
+func (s *scene) fail(uid, err string) { s.see(false, failure(uid, err)) }
+func (s *scene) log(message string)   { s.see(false, kubeletlog.Record{Message: message}) }
 
 // keepFailing has the pods fail every 12 seconds.
 func (s *scene) keepFailing(d time.Duration, err string, names ...string) {
@@ -142,9 +142,10 @@ func TestALineIsOnlyAHint(t *testing.T) {
 	for name, setUp := range map[string]func(*scene){
 		"the pod has its cgroup": func(s *scene) { s.fail(s.pod("web", true).UID, cgroupError(refusal)) },
 		"there is no such pod":   func(s *scene) { s.keepFailing(time.Minute, cgroupError(refusal), "ghost") },
-		"the kubelet never took the pod": func(s *scene) {
+		"the pod waits for the network": func(s *scene) {
 			s.fail(s.pod("web", false).UID, cgroupError(refusal))
-			clear(s.Cgroups.Missing)
+			s.pass(time.Minute)
+			s.Cgroups.Missing, s.Pods.ReadySince = nil, time.Time{}
 		},
 		"an earlier kubelet wrote it": func(s *scene) {
 			s.fail(s.pod("web", false).UID, cgroupError(refusal))
@@ -156,9 +157,9 @@ func TestALineIsOnlyAHint(t *testing.T) {
 			s.fail(s.pod("web", false).UID, cgroupError(refusal))
 		},
 		"a static pod fails once": func(s *scene) { s.fail(static, cgroupError(refusal)) },
-		"the stamps do not move": func(s *scene) {
-			for stamp := s.Now; s.Now.Sub(stamp) < time.Minute; s.pass(6 * time.Second) {
-				s.logAt(stamp, failure(static, cgroupError(refusal)))
+		"the lines come with a pod's raw text": func(s *scene) {
+			for start := s.Now; s.Now.Sub(start) < time.Minute; s.pass(6 * time.Second) {
+				s.see(true, failure(static, cgroupError(refusal)))
 				s.want()
 			}
 		},
@@ -175,6 +176,15 @@ func TestALineIsOnlyAHint(t *testing.T) {
 			s.want()
 		})
 	}
+}
+
+func TestAPodWhoseStatusLagsIsStillAVictim(t *testing.T) {
+	s := newScene(t)
+	s.fail(s.pod("web", false).UID, cgroupError(refusal))
+	clear(s.Cgroups.Missing)
+	s.want()
+	s.pass(5 * time.Second)
+	s.want(DelegationMismatch)
 }
 
 func TestAStaticPodNeedsTwoRetriesAndNoAPIServer(t *testing.T) {

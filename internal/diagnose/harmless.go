@@ -17,7 +17,7 @@ const (
 
 	startUpNoise Reason = "KubeletStartUp"
 	statsNoise   Reason = "StatisticsUnavailable"
-	cleanUpNoise Reason = "VolumeCleanUp"
+	cleanUpNoise Reason = "CleanUp"
 	dnsNoise     Reason = "NameserverLimit"
 	otherNoise   Reason = "UnrelatedService"
 )
@@ -44,6 +44,8 @@ func quotePhrases() map[Reason]string {
 		podSpecDump:   "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|Patch status|Failed to update status|failed to patch status",
 	}
 }
+
+const rawPhrases = "Container{Name:|Container {Name:|probe for \"|Readiness probe failed|Liveness probe failed|Startup probe failed|-Probe Pod|Probe response|ExecSync |lifecycle hook|reStop hook|ostStart hook|" + mountArguments
 
 // opensQuote sorts out the two phrases that the node's own errors share.
 func opensQuote(text string) bool {
@@ -92,6 +94,8 @@ func harmlessSigns() (known []knownSign) {
 		says("Failed to process watch event").matching(`Status 404|can't find the container|no such file|not found|No such container|no such device`),
 		says("inotify_add_watch", "no such file or directory"))
 	add(NoiseScope, cleanUpNoise, says("orphaned pod|Orphaned pod", "found"), says("Cleaned up orphaned pod volumes"))
+	add(NoiseScope, statsNoise, says("failed to get summary stats|Failed to get the kubelet's cgroup|Failed to get the container runtime's cgroup"))
+	add(NoiseScope, cleanUpNoise, says("DeleteContainer returned error|ContainerStatus from runtime service failed|RemoveContainer from runtime service failed", "ot found|NotFound|o such container"))
 	add(NoiseScope, dnsNoise, says("Nameserver limits|Search Line limits"))
 	add(NoiseScope, otherNoise, says("Failed to activate service").matching(`service '(?:[^o]|org\.[^f]|org\.freedesktop\.[^s])`))
 

@@ -28,8 +28,14 @@ func (t *trial) stuck(grace time.Duration) (r ruling) {
 		switch {
 		case pod != nil && due:
 			victim = pod.victim()
+		case pod != nil && !pod.Static && (!pod.Active() || !pod.HostNetwork && t.Pods.ReadySince.IsZero()):
+			continue
 		case pod != nil && !pod.Static:
-			continue // It is ending, or its status has yet to show that it began.
+			// Its status has yet to show that the kubelet took it on, so give the cgroup a moment.
+			if victim = pod.victim(); t.ago(pod.Created) < secondLook {
+				r.outcome = max(r.outcome, suspected)
+				continue
+			}
 		case t.Pods.Known && !victim.Static, t.ago(trail.Time) > time.Minute:
 			continue
 		case trail.Retries < 2 || t.Cgroups.BornBefore.After(trail.Previous):

@@ -31,8 +31,10 @@ type Sighting struct {
 	// kubelet's and the runtime's own words.
 	Text    string
 	Trusted int
-	// Stamp is the line's own, and Time is when it was received.
-	Stamp, Time time.Time
+	// Doubtful means that it came in one write with a pod's raw text, and so may
+	// be part of that.
+	Doubtful bool
+	Time     time.Time
 }
 
 // A Recogniser tells what the kubelet's lines are about.
@@ -46,6 +48,7 @@ type clue struct {
 	sign  int // index, plus one
 	stage Stage
 	quote Reason
+	raw   bool
 }
 
 // NewRecogniser knows the catalogue, and the lines that only look like it.
@@ -57,7 +60,7 @@ func NewRecogniser() *Recogniser {
 		}
 	}
 	for i, s := range r.signs {
-		for phrase := range strings.SplitSeq(s.parts[0], "|") {
+		for _, phrase := range s.choices[0] {
 			r.phrases.add(phrase, clue{sign: i + 1})
 		}
 	}
@@ -77,6 +80,9 @@ func NewRecogniser() *Recogniser {
 			}
 		}
 	}
+	for phrase := range strings.SplitSeq(rawPhrases, "|") {
+		r.phrases.add(phrase, clue{raw: true})
+	}
 	return r
 }
 
@@ -91,19 +97,19 @@ const (
 		"Error: failed to create containerd|Error: container create failed|Error: Error response from daemon"
 )
 
-// Worth reports whether a line could be recognised. Most cannot, and this is
-// cheaper than parsing them.
-func (r *Recogniser) Worth(line string) bool {
-	worth := false
-	r.phrases.find(line, func(_ int, c clue) { worth = worth || c.stage == 0 })
-	return worth
+// Skim reports whether a line could be recognised: most cannot, and this is
+// cheaper than parsing them. It also reports whether the line is of a kind in
+// which old kubelets put a pod's command or output as it is, newlines and all.
+func (r *Recogniser) Skim(line string) (worth, rawText bool) {
+	r.phrases.find(line, func(_ int, c clue) { worth, rawText = worth || c.sign != 0 || c.quote != "", rawText || c.raw })
+	return worth, rawText
 }
 
 // Recognise reads a record. It looks for a node's fault only in the words that
 // come before any that a pod's author could have written.
 func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {
 	text := withoutMountArguments(subject(record))
-	s := Sighting{Stage: Elsewhere, Pod: record.Pod, Text: text, Trusted: len(text), Stamp: record.Time}
+	s := Sighting{Stage: Elsewhere, Pod: record.Pod, Text: text, Trusted: len(text)}
 	stageAt, candidates := len(text), make([]int, 0, 16)
 	var quote Reason
 	r.phrases.find(text, func(at int, c clue) {
@@ -123,12 +129,14 @@ func (r *Recogniser) Recognise(record kubeletlog.Record) (Sighting, bool) {
 	if record.Severity == 'F' {
 		s.Stage = AtStart
 	}
+	// A sandbox's image and command are the node's own.
+	excused := quote != "" && (s.Stage != AtSandbox || quote != badContainerSpec && quote != imageUnavailable)
 	slices.Sort(candidates)
 	var best *knownSign
 	for _, i := range slices.Compact(candidates) {
 		known := &r.signs[i]
 		// A vague sign gives way to any other, and to a quotation.
-		if (!known.vague || best == nil && quote == "") && known.in(text[:s.Trusted], s.Stage) {
+		if (!known.vague || best == nil && !excused) && known.in(text[:s.Trusted], s.Stage) {
 			if best = known; !known.vague {
 				break
 			}

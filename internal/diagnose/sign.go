@@ -53,11 +53,22 @@ type knownSign struct {
 	sign
 	reason   Reason
 	scope    Scope
+	choices  [][]string
 	compiled *regexp.Regexp
 }
 
 func know(s sign, reason Reason, scope Scope) knownSign {
 	known := knownSign{sign: s, reason: reason, scope: scope}
+	for _, part := range s.parts {
+		phrases := strings.Split(part, "|")
+		// Go and C, and one release and the next, disagree on the first letter.
+		for _, phrase := range phrases {
+			if first := phrase[0] | 0x20; scope == NodeScope && 'a' <= first && first <= 'z' {
+				phrases = append(phrases, string(phrase[0]^0x20)+phrase[1:])
+			}
+		}
+		known.choices = append(known.choices, phrases)
+	}
 	if s.pattern != "" {
 		known.compiled = regexp.MustCompile(s.pattern)
 	}
@@ -69,9 +80,9 @@ func (s *knownSign) in(text string, stage Stage) bool {
 		return false
 	}
 	rest := text
-	for _, choices := range s.parts {
+	for _, choices := range s.choices {
 		end := -1
-		for phrase := range strings.SplitSeq(choices, "|") {
+		for _, phrase := range choices {
 			if at := strings.Index(rest, phrase); at >= 0 && (end < 0 || at+len(phrase) < end) {
 				end = at + len(phrase)
 			}

@@ -73,11 +73,7 @@ func (t *Tally) Add(s Sighting) bool {
 		t.trails[key] = trail
 	}
 	news := trail.First.Equal(s.Time)
-	switch {
-	case !stampFits(s) || s.Stamp.Equal(trail.Stamp) && s.Time.Sub(trail.Time) > time.Second:
-		// A line that a pod's spec holds cannot tell the time.
-		trail.Retries = 0
-	case s.Time.Sub(trail.Retry) >= 5*time.Second:
+	if !s.Doubtful && s.Time.Sub(trail.Retry) >= 5*time.Second {
 		trail.Retries, trail.Previous, trail.Retry, news = trail.Retries+1, trail.Retry, s.Time, true
 	}
 	trail.Sighting = s
@@ -96,14 +92,6 @@ func quietOf(s Sighting) time.Duration {
 	default:
 		return retryQuiet
 	}
-}
-
-// stampFits compares a line's stamp with its arrival. klog gives no zone, and
-// zones differ by quarters of an hour.
-func stampFits(s Sighting) bool {
-	const quarter, slack = 15 * 60, 10
-	apart := ((s.Time.Unix()-s.Stamp.Unix())%quarter + quarter) % quarter
-	return apart <= slack || apart >= quarter-slack
 }
 
 func (t *Tally) makeRoom() {

@@ -133,8 +133,8 @@ func (v *View) Pods() diagnose.Pods {
 		v.cordoned = time.Now()
 	}
 	pods.Departed, pods.WatchedSince, pods.Cordoned = v.departed, v.watchedSince, v.cordoned
-	if ready := conditionOf(node, string(corev1.NodeReady)); ready.Status == corev1.ConditionTrue {
-		pods.ReadySince = ready.LastTransitionTime.Time
+	if ready := conditionOf(node, string(corev1.NodeReady)); ready.Status == corev1.ConditionTrue || ready.Status == "" {
+		pods.ReadySince = cmp.Or(ready.LastTransitionTime.Time, node.CreationTimestamp.Time)
 	}
 	return pods
 }

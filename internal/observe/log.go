@@ -17,7 +17,6 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/journal"
-	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
 // rke2Log is where RKE2's kubelet logs, in place of the journal.
@@ -27,11 +26,10 @@ const rke2Log = "/var/lib/rancher/rke2/agent/logs/kubelet.log"
 const stalled = time.Minute
 
 type logSource struct {
-	options    Options
-	changed    func()
-	recogniser *diagnose.Recogniser
-	wake       chan struct{}
-	lag        atomic.Int64
+	options Options
+	changed func()
+	wake    chan struct{}
+	lag     atomic.Int64
 	// heard is when the reader last made progress, as time since began.
 	heard atomic.Int64
 	began time.Time
@@ -59,9 +57,9 @@ func (o Options) withDetectedLog() Options {
 }
 
 func newLogSource(options Options, changed func()) *logSource {
-	s := &logSource{options: options.withDetectedLog(), changed: changed, recogniser: diagnose.NewRecogniser(), wake: make(chan struct{}, 1), began: time.Now()}
+	s := &logSource{options: options.withDetectedLog(), changed: changed, wake: make(chan struct{}, 1), began: time.Now()}
 	s.state.Hits = map[string]diagnose.Hit{}
-	s.stream.worth, s.stream.record = s.recogniser.Worth, s.see
+	s.stream = kubeletStream{recogniser: diagnose.NewRecogniser(), sighted: s.see}
 	return s
 }
 
@@ -183,13 +181,8 @@ func (s *logSource) enter(run string, at time.Time) {
 	}
 }
 
-func (s *logSource) see(record kubeletlog.Record, at time.Time) {
-	sighting, ok := s.recogniser.Recognise(record)
-	if !ok {
-		return
-	}
-	sighting.Time = at
-	if s.options.OnSighting != nil && at.After(s.began) {
+func (s *logSource) see(sighting diagnose.Sighting) {
+	if s.options.OnSighting != nil && sighting.Time.After(s.began) {
 		s.options.OnSighting(sighting)
 	}
 	s.mu.Lock()

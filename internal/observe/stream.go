@@ -5,6 +5,7 @@ package observe
 import (
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
@@ -12,14 +13,19 @@ import (
 // writes at once.
 const burst = time.Second
 
+// sameWrite is a gap that journald seldom leaves between the lines of one write.
+const sameWrite = 50 * time.Millisecond
+
 // A kubeletStream makes records of the kubelet's lines. A line with no header
 // is dropped: it can only be the rest of some text that was quoted.
 type kubeletStream struct {
-	worth  func(text string) bool
-	record func(kubeletlog.Record, time.Time)
+	recogniser *diagnose.Recogniser
+	sighted    func(diagnose.Sighting)
 
 	joiner kubeletlog.Joiner
 	last   time.Time
+	// From rawBegan to raw, the lines may have been a pod's own text.
+	rawBegan, raw time.Time
 }
 
 func (k *kubeletStream) add(line string, at time.Time) {
@@ -42,10 +48,20 @@ func (k *kubeletStream) flush() {
 func (k *kubeletStream) open() bool { return k.joiner.Open() }
 
 func (k *kubeletStream) emit(text string) {
-	if !k.worth(text) {
+	worth, rawText := k.recogniser.Skim(text)
+	doubtful := k.last.Sub(k.raw) < sameWrite
+	if rawText {
+		k.raw, k.rawBegan = k.last, k.last
+	} else if doubtful && k.last.Sub(k.rawBegan) < burst {
+		k.raw = k.last
+	}
+	if !worth {
 		return
 	}
 	if record, ok := kubeletlog.Parse(text); ok {
-		k.record(record, k.last)
+		if sighting, ok := k.recogniser.Recognise(record); ok {
+			sighting.Time, sighting.Doubtful = k.last, doubtful
+			k.sighted(sighting)
+		}
 	}
 }

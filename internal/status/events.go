@@ -81,8 +81,8 @@ func (s *survey) addPodEvent(pod *troubledPod, event *corev1.Event, at time.Time
 	pod.heardOf = true
 	sighting, ok := s.events.recogniser.Recognise(kubeletlog.Record{Message: event.Reason + ": " + event.Message})
 	if ok && event.Type == corev1.EventTypeWarning && s.now.Sub(at) < fresh && (pod.fault == nil || at.After(pod.fault.Time)) {
-		sighting.Time, sighting.Stamp = at, cmp.Or(event.FirstTimestamp.Time, at)
-		pod.fault = &sighting
+		sighting.Time = at
+		pod.fault, pod.faultSince = &sighting, cmp.Or(event.FirstTimestamp.Time, at)
 	}
 }
 

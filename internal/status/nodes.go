@@ -158,8 +158,8 @@ func (s *survey) faultInEvents(n *Node, waiting []*troubledPod) (Finding, bool) 
 		sighting := *pod.fault
 		sighting.Pod.Namespace, sighting.Pod.Name = pod.Namespace, pod.Name
 		episodes[sighting.Reason] = cmp.Or(episodes[sighting.Reason], &diagnose.Episode{})
-		lasted := sighting.Time.Sub(sighting.Stamp)
-		sighting.Time = sighting.Stamp
+		lasted := sighting.Time.Sub(pod.faultSince)
+		sighting.Time = pod.faultSince
 		episodes[sighting.Reason].Add(sighting, int(lasted/(15*time.Second))+1, lasted)
 	}
 	for _, problem := range diagnose.Catalogue() {

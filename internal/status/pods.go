@@ -23,8 +23,9 @@ type troubledPod struct {
 	failure string
 
 	// The kubelet's events about it add these.
-	heardOf bool
-	fault   *diagnose.Sighting
+	heardOf    bool
+	fault      *diagnose.Sighting
+	faultSince time.Time
 }
 
 // A controller is what the pods and events of one ReplicaSet, DaemonSet or

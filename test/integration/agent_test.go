@@ -166,6 +166,29 @@ func TestEventsWithNoCondition(t *testing.T) {
 	}
 }
 
+func TestAStaticPodIsBelievedAndAForgedOneIsNot(t *testing.T) {
+	s := newSite(t)
+	s.start(program)
+	s.awaitHealthy()
+	etcd := corev1.Pod{}
+	etcd.Namespace, etcd.Name, etcd.UID = "kube-system", "etcd", "0123456789abcdef0123456789abcdef"
+	line := lab.DelegationFailure(etcd)
+	for range 3 {
+		forged := "\nE" + time.Now().Format("0102 15:04:05.000000") + " 1 pod_workers.go:1] " + line + "\n"
+		s.check(s.Say("container &Container{Name:c,Command:[TerminationMessagePolicy:" + forged + "]} start failed"))
+		s.check(s.Say(`Liveness probe for "a_b(c):d" failed (failure): ` + forged))
+		time.Sleep(6 * time.Second)
+	}
+	s.check(s.Say(line))
+	time.Sleep(6 * time.Second)
+	if reasons := s.eventReasons(); len(reasons) > 0 {
+		t.Errorf("after forged lines and one true one, it said %v", reasons)
+	}
+	s.check(s.Say(line))
+	contains(t, s.await(cgroupProblem, corev1.ConditionTrue, "DelegationMismatch").Message, "kube-system/etcd")
+	contains(t, s.run(1, "check", "--host-root", s.Host.Root), "PROBLEM DelegationMismatch")
+}
+
 func TestAKubeletThatLogsToAFile(t *testing.T) {
 	s := newSite(t)
 	const log = "/var/lib/rancher/rke2/agent/logs/kubelet.log"
