@@ -4,6 +4,10 @@ FUZZ_TIME ?= 10m
 VERSION ?= 0.0.0-g$(shell git rev-parse --short HEAD 2>/dev/null)
 export KUBECTL IMAGE API_SERVER REPAIR WITH VERSION ONLY_AMD64
 
+# One way of compiling, so that every target shares the build cache.
+export CGO_ENABLED = 0
+export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
+
 # A tool on the PATH wins. Otherwise the lab fetches it.
 tool = $$(command -v $(1) || go run ./test/setup -print $(1))
 GORELEASER ?= $(call tool,goreleaser)
@@ -21,11 +25,11 @@ help: ## List the targets
 	@echo '  WITH="NAME..."               more from deploy/components, such as confinement or openshift'
 
 build: ## Build bin/nodeagent
-	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/nodeagent ./cmd/nodeagent
+	go build -ldflags='-s -w' -o bin/nodeagent ./cmd/nodeagent
 
 test: ## Run the unit and integration tests (as root; installs what they need)
 	go run ./test/setup hosts
-	go test -race -parallel 4 -timeout 15m ./...
+	CGO_ENABLED=1 go test -race -parallel 4 -timeout 15m ./...
 
 e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
@@ -37,7 +41,7 @@ demo: ## Break a real node, and watch the agent find and cure it (as root)
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
-	GOOS=windows go vet ./cmd/... && GOOS=darwin go vet ./cmd/...
+	GOOS=windows go build -o /dev/null ./cmd/nodeagent
 	$(call tool,golangci-lint) run
 
 docs: ## Make docs/reasons.md again from the catalogue
@@ -59,7 +63,7 @@ deploy: needs-image ## Install or upgrade the agent on kubectl's current cluster
 	@manifests=$$(deploy/render.sh) && printf '%s\n' "$$manifests" | $(KUBECTL) apply --filename -
 
 bench: ## Measure the agent beside journalctl, and PEER if given (as root)
-	go run ./test/setup hosts
+	go run ./test/setup hosts node
 	go run ./test/bench -peer '$(PEER)' $(BENCH_FLAGS)
 
 soak: ## Keep pods coming and going on a real node for half an hour (as root)

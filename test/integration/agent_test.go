@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -204,6 +205,23 @@ func TestAKubeletThatLogsToAFile(t *testing.T) {
 	s.sh("mv " + log + " " + log + ".1")
 	s.check(s.Host.WriteFiles(line(8, "a new kubelet")))
 	s.awaitHealthy()
+}
+
+func TestWithNoInotifyLeftTheJournalIsPolled(t *testing.T) {
+	s := newSite(t)
+	// The limit is that of a user namespace made for the agent alone.
+	const starved = `exec 3<"$0" && exec unshare --user --map-root-user sh -c 'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@" --host-root=/proc/self/fd/3' - "$@"`
+	var err error
+	s.agent, err = s.Start(exec.CommandContext(t.Context(), "sh", append([]string{"-c", starved, s.Host.Root, program, "run"}, s.NodeFlags()...)...))
+	s.check(err)
+	s.awaitHealthy()
+	began := time.Now()
+	if s.stillWorks("web"); time.Since(began) > 8*time.Second {
+		t.Errorf("it took %s", time.Since(began))
+	}
+	s.check(s.Say("inotify_add_watch /sys/fs/cgroup/a: no space left on device"))
+	contains(t, s.await(syncProblem, corev1.ConditionTrue, "KernelLimitReached").Message, "fs.inotify.max_user_instances is used up")
+	s.noProbeUnits()
 }
 
 func TestHostsWithoutTheUsual(t *testing.T) {

@@ -91,6 +91,13 @@ func TestEveryFormInstalls(t *testing.T) {
 	if s.check(err); strings.Contains(elsewhere, "namespace: nodeagent") || strings.Contains(elsewhere, "serviceaccount:nodeagent:") {
 		t.Errorf("in another namespace it gives:\n%s", elsewhere)
 	}
+
+	s.check(s.StartControllers(t.Context(), "namespace"))
+	s.runCommand(0, exec.CommandContext(t.Context(), "make", "-C", "../..", "undeploy", "KUBECTL="+kubectl))
+	const kinds = "namespaces,clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,securitycontextconstraints"
+	if left := s.kubectl("get", kinds, "--all-namespaces", "-o", "name"); strings.Contains(left, "nodeagent") {
+		t.Errorf("after 'make undeploy' there is:\n%s", left)
+	}
 }
 
 func confined(t *testing.T, pod corev1.PodSpec) {
