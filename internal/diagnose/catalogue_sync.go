@@ -105,7 +105,7 @@ func syncProblems() []Problem {
 		Reason: APIConnectionStuck, Condition: KubeletSyncProblem,
 		Title:   "The kubelet keeps using a closed connection to the API server",
 		Mend:    "Restart the kubelet",
-		Meaning: "Kubelets before 1.19.4 can hold on to a dead HTTP/2 connection for hours, and so hear of no new pod. D-Bus has no part in it.",
+		Meaning: "Kubelets before 1.19.5 can hold on to a dead HTTP/2 connection for hours, and so hear of no new pod. D-Bus has no part in it.",
 		Proof:   "The kubelet's requests fail with 'use of closed network connection' " + recurringProof,
 		Advice:  "Check that the API server can be reached from the node, then run 'systemctl restart kubelet'. Upgrade the kubelet.",
 		signs: []sign{

@@ -9,10 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/nodeagent/nodeagent/pkg/systemd"
@@ -156,34 +154,14 @@ func (b *bench) flood(ctx context.Context) error {
 	return nil
 }
 
-// spend runs a command that may exit 1, and returns the least CPU of three runs
-// and its peak memory.
-func spend(command func() *exec.Cmd, run func(*exec.Cmd) (string, error)) (seconds, peakMB float64, err error) {
-	for range 3 {
-		cmd := command()
-		if _, err := run(cmd); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != 0 && cmd.ProcessState.ExitCode() != 1 {
-			return 0, 0, err
-		}
-		spent := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
-		if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
-			seconds, peakMB = min(cmp.Or(seconds, spent), spent), max(peakMB, float64(usage.Maxrss)*1024/1e6)
-		}
-	}
-	return seconds, peakMB, nil
-}
-
 func (b *bench) analyze(ctx context.Context) error {
-	ours, ourPeak, err := spend(func() *exec.Cmd {
-		return exec.CommandContext(ctx, b.agentPath, "analyze", b.Host.Root+"/var/log/journal")
-	}, b.Output)
+	ours, ourPeak, err := b.spend(ctx, b.agentPath, "analyze", b.Host.Root+"/var/log/journal")
 	if err != nil {
 		return err
 	}
-	theirs, theirPeak, err := spend(func() *exec.Cmd {
-		return exec.CommandContext(ctx, "nsenter", "--target", fmt.Sprint(b.Host.PID()), "--all", "journalctl", "--unit=kubelet", "--grep=Delegation not available")
-	}, b.Output)
+	theirs, _, err := b.spend(ctx, "nsenter", "--target", fmt.Sprint(b.Host.PID()), "--all", "journalctl", "--unit=kubelet", "--grep=Delegation not available")
 	compare("analyze of that journal, beside journalctl -g: CPU, s", ours, theirs, 0.5)
-	compare("  peak memory, MB", ourPeak, theirPeak, 0)
+	compare("  peak memory, MB", ourPeak, 0, 0)
 	return err
 }
 

@@ -9,11 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -76,22 +74,6 @@ func (p *pair) both(measure func(pid int) float64) (ours, theirs float64) {
 		theirs = measure(p.peer.PID())
 	}
 	return measure(p.agent.PID()), theirs
-}
-
-// cpuSeconds reads a process's own clock, which is finer than its ticks.
-func cpuSeconds(pid int) float64 {
-	var spent unix.Timespec
-	_ = unix.ClockGettime(int32(^pid<<3|2), &spent) // A process that has died shows as zero.
-	return time.Duration(spent.Nano()).Seconds()
-}
-
-func statusMB(field string) func(pid int) float64 {
-	return func(pid int) float64 {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		_, rest, _ := strings.Cut(string(status), field+":")
-		kB, _ := strconv.ParseFloat(strings.Fields(rest + " 0")[0], 64)
-		return kB * 1024 / 1e6
-	}
 }
 
 // fault logs a conclusive line for a real pod, and times each one's condition.

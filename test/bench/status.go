@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path"
 	"strconv"
 	"strings"
@@ -31,9 +30,7 @@ func (b *bench) status(ctx context.Context) error {
 			return err
 		}
 		began := time.Now()
-		_, peak, err := spend(func() *exec.Cmd {
-			return exec.CommandContext(ctx, b.agentPath, "status", "--kubeconfig=/dev/null", "--server="+server, "-o", "json")
-		}, b.Output)
+		_, peak, err := b.spend(ctx, b.agentPath, "status", "--kubeconfig=/dev/null", "--server="+server, "-o", "json")
 		if err != nil {
 			return err
 		}

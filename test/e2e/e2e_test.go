@@ -31,24 +31,30 @@ const (
 // A rig is a node with an agent on it.
 type rig struct {
 	*lab.Node
-	lab                      *lab.Lab
-	image, deb, bystanderPID string
+	lab          *lab.Lab
+	bystanderPID string
 }
+
+// The first test builds these for the rest.
+var image, deb string
 
 func boot(t *testing.T, kubelet lab.Program) *rig {
 	l := labtest.Open(t)
-	image, err := l.BuildImage(t.Context()) // While both cores are free.
-	labtest.Check(t, err)
-	deb, err := l.BuildDeb(t.Context())
-	labtest.Check(t, err)
+	if deb == "" {
+		var err error
+		image, err = l.BuildImage(t.Context())
+		labtest.Check(t, err)
+		deb, err = l.BuildDeb(t.Context())
+		labtest.Check(t, err)
+	}
 	node, err := l.StartNode(t.Context(), kubelet)
 	labtest.Check(t, err)
-	return &rig{Node: node, lab: l, image: image, deb: deb}
+	return &rig{Node: node, lab: l}
 }
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
 func (r *rig) deploy(t *testing.T, config string, variables ...string) {
-	labtest.Check(t, r.LoadImage(t.Context(), r.image))
+	labtest.Check(t, r.LoadImage(t.Context(), image))
 	labtest.Check(t, r.MakeDeploy(t.Context(), variables...))
 	labtest.Check(t, r.Configure(t.Context(), config))
 	r.awaitHealthy(t)
@@ -176,7 +182,7 @@ func (r *rig) record(t *testing.T) (stop func() []string) {
 func (r *rig) installService(t *testing.T, config, flags string) {
 	credential, err := r.RepairCredential(t.Context())
 	labtest.Check(t, err)
-	labtest.Check(t, r.Put(t.Context(), r.deb, "/tmp/nodeagent.deb"))
+	labtest.Check(t, r.Put(t.Context(), deb, "/tmp/nodeagent.deb"))
 	labtest.Sh(t, r, "dpkg --install /tmp/nodeagent.deb")
 	labtest.Check(t, r.WriteFiles(t.Context(), map[string]string{
 		"/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,

@@ -28,7 +28,7 @@ func TestLifecycle(t *testing.T) {
 		_, err := r.Helm(t.Context(), verb, args...)
 		labtest.Check(t, err)
 	}
-	labtest.Check(t, r.LoadImage(t.Context(), r.image))
+	labtest.Check(t, r.LoadImage(t.Context(), image))
 	_, err := r.Kubectl(t.Context(), "apply", "--filename", "../../deploy/base/namespace.yaml")
 	labtest.Check(t, err)
 	helm(t, "install", "--set", "apiServer="+lab.APIServerFromNode)

@@ -25,6 +25,7 @@ const shellAddress = "127.0.0.1:2323"
 // control plane that it has joined. A lab has room for one.
 type Node struct {
 	*Cluster
+	vm *Process
 }
 
 // StartNode boots a node with that kubelet, and waits until it is Ready. The
@@ -46,7 +47,7 @@ func (l *Lab) StartNode(ctx context.Context, kubelet Program) (*Node, error) {
 	if err := cluster.StartControllers(ctx); err != nil {
 		return nil, err
 	}
-	n := &Node{cluster}
+	n := &Node{cluster, vm}
 	if err := vm.await(ctx, Patience, "the node to boot", func() error { return n.Do(ctx, "test -S /run/containerd/containerd.sock") }); err != nil {
 		return nil, err
 	}
@@ -71,11 +72,12 @@ func (l *Lab) qemu(ctx context.Context, disk string, kubelet Program) *exec.Cmd 
 	if kubelet != Kubelet134 {
 		boot += " systemd.unified_cgroup_hierarchy=0"
 	}
-	accelerator, cpu := "tcg,thread=multi", "qemu64"
+	// With two emulated processors the node can hang for good on a busy machine.
+	accelerator, cpu, count := "tcg", "qemu64", "1"
 	if hasKVM() {
-		accelerator, cpu = "kvm", "host"
+		accelerator, cpu, count = "kvm", "host", "2"
 	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-smp", "2", "-m", "3072",
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-smp", count, "-m", "3072",
 		"-display", "none", "-monitor", "none", "-serial", "stdio", "-kernel", "kernel", "-initrd", "initrd", "-append", boot,
 		"-drive", "file=disk,if=virtio,format=raw,snapshot=on", "-nic", "user,model=virtio-net-pci,hostfwd=tcp:"+shellAddress+"-:2323")
 	cmd.Dir, cmd.Env = disk, append(os.Environ(), "TMPDIR="+l.scratch)
@@ -148,13 +150,14 @@ func (n *Node) Put(ctx context.Context, local, remote string) error {
 	return n.Do(ctx, fmt.Sprintf("busybox wget -q -O %[1]s %s/file; chmod +x %[1]s", quote(remote), strings.Replace(url, "127.0.0.1", gatewayIP, 1)))
 }
 
-// Logs returns the last of what the kubelet and the agent said.
+// Logs returns the last of what the kubelet and the agent said, or of the
+// console if the node does not answer.
 func (n *Node) Logs(ctx context.Context) string {
 	logs, err := n.Sh(context.WithoutCancel(ctx), `
 		echo '--- kubelet'; journalctl --unit kubelet --lines 40 --output cat | cut -c 1-500
 		echo '--- agent'; journalctl --quiet --unit nodeagent --lines 60 --output cat; cat /var/log/pods/nodeagent_*/*/*.log | tail -n 60`)
 	if logs == "" && err != nil {
-		return err.Error()
+		return err.Error() + "\n--- console\n" + tail(n.vm.Log(), 60)
 	}
 	return logs
 }
