@@ -126,8 +126,8 @@ func cgroupProblems() []Problem {
 		Title:   "Pods that the kubelet has accepted have no cgroup",
 		Mend:    "Read the kubelet's log and the pods' events",
 		Meaning: "The kubelet makes a pod's cgroup before anything else, within a second or so. It has not, or the cgroup has gone, and no known fault explains it.",
-		Proof: "An admitted pod has no whole cgroup after podCgroupGrace, at two looks, or the runtime finds the cgroups of several workloads gone. " +
-			"It clears when a pod gets its cgroup or the kubelet starts anew.",
+		Proof: "An admitted pod has no whole cgroup after podCgroupGrace, at two looks, or four times that while other pods get theirs; " +
+			"or the runtime finds the cgroups of several workloads gone. It clears when a pod gets its cgroup or the kubelet starts anew.",
 		Advice: "Look at SystemdProblem first. Then read 'journalctl -u kubelet' and 'kubectl describe pod' for a stuck pod. " +
 			"If the log says nothing the kubelet may hang: SIGQUIT makes it log its stacks and exit, and systemd starts it again.",
 		signs: []sign{

@@ -218,6 +218,27 @@ func TestSilenceNamesTheBusOrSystemd(t *testing.T) {
 	}
 }
 
+func TestAQueueOfPodsIsAFaultOnlyIfItStopsOrNeverEnds(t *testing.T) {
+	for name, moves := range map[string]bool{"it stops": false, "it never ends": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.pod("last", false)
+			for range 3 {
+				s.Cgroups.BornAfter = s.Now
+				s.pass(39 * time.Second)
+				s.want()
+			}
+			if moves {
+				s.pass(42 * time.Second)
+				s.Cgroups.BornAfter = s.Now
+				s.want()
+			}
+			s.pass(time.Second)
+			s.want(PodCgroupMissing)
+		})
+	}
+}
+
 func TestWhenAMissingCgroupIsNotOverdue(t *testing.T) {
 	for name, change := range map[string]func(*scene, *Pod){
 		"the kubelet has just started": func(s *scene, _ *Pod) { s.restartKubelet() },

@@ -145,6 +145,9 @@ func judgeControllers(t *trial) ruling {
 	return r.or(t.untilPodsStart(10 * time.Minute))
 }
 
+// longestQueue is how many times its grace a pod may wait while others get their cgroups.
+const longestQueue = 4
+
 // overdue finds the bound pods that have waited for their cgroups for grace.
 func (t *trial) overdue(grace time.Duration) (r ruling) {
 	if t.Kubelet.State != "" && t.Kubelet.State != "active" {
@@ -165,7 +168,9 @@ func (t *trial) overdue(grace time.Duration) (r ruling) {
 			due = append(due, missing.Since)
 		}
 		waited := t.ago(slices.MaxFunc(due, time.Time.Compare))
-		if waited < grace || t.ago(missing.Since) < secondLook {
+		// A busy kubelet makes cgroups one at a time, and a queue that moves is no fault.
+		queued := t.ago(t.Cgroups.BornAfter) < grace && waited < longestQueue*grace
+		if waited < grace || queued || t.ago(missing.Since) < secondLook {
 			r.outcome = max(r.outcome, suspected)
 			continue
 		}
