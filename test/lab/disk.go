@@ -26,13 +26,17 @@ cp boot/vmlinuz-* "$2/kernel"
 cp boot/initrd.img-* "$2/initrd"
 mkfs.ext4 -q -d . -F "$2/disk" 8G`
 
+func (l *Lab) nodeRoot(ctx context.Context) (string, error) {
+	return l.debianRoot(ctx, Systemd252.suite, "the node", "systemd", "systemd-sysv", "dbus", "udev", "mount", "containerd", "runc", "crun",
+		"containernetworking-plugins", "iproute2", "iptables", "kmod", "procps", "busybox-static", "linux-image-cloud-amd64")
+}
+
 // nodeDisk returns a cached folder with the node's disk, kernel and initrd.
 func (l *Lab) nodeDisk(ctx context.Context) (string, error) {
 	if err := need(NodeTools); err != nil {
 		return "", err
 	}
-	base, err := l.debianRoot(ctx, Systemd252.suite, "the node", "systemd", "systemd-sysv", "dbus", "udev", "mount", "containerd", "runc", "crun",
-		"containernetworking-plugins", "iproute2", "iptables", "kmod", "procps", "busybox-static", "linux-image-cloud-amd64")
+	base, err := l.nodeRoot(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -7,13 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"regexp"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // Patience bounds a wait on the node, which is slow under emulation.
@@ -26,70 +21,6 @@ const shellAddress = "127.0.0.1:2323"
 type Node struct {
 	*Cluster
 	vm *Process
-}
-
-// StartNode boots a node with that kubelet, and waits until it is Ready. The
-// old kubelets get cgroup v1, in hybrid mode.
-func (l *Lab) StartNode(ctx context.Context, kubelet Program) (*Node, error) {
-	disk, err := l.nodeDisk(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer l.step("booting a control plane, and a node with " + string(kubelet))()
-	vm, err := l.Start(l.qemu(ctx, disk, kubelet))
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := l.StartCluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := cluster.StartControllers(ctx); err != nil {
-		return nil, err
-	}
-	n := &Node{cluster, vm}
-	if err := vm.await(ctx, Patience, "the node to boot", func() error { return n.Do(ctx, "test -S /run/containerd/containerd.sock") }); err != nil {
-		return nil, err
-	}
-	err = n.WriteFiles(ctx, map[string]string{
-		"/etc/kubernetes/kubelet.conf": cluster.kubeconfig(APIServerFromNode, cluster.nodeToken),
-		"/var/lib/lab/kubelet-version": strings.TrimPrefix(string(kubelet), "kubelet-"),
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := n.Do(ctx, "systemctl enable --now kubelet; ctr -n k8s.io images import /opt/workload.tar"); err != nil {
-		return nil, err
-	}
-	if _, err := n.AwaitCondition(ctx, Patience, "Ready", corev1.ConditionTrue, ""); err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, n.Logs(ctx))
-	}
-	return n, nil
-}
-
-func (l *Lab) qemu(ctx context.Context, disk string, kubelet Program) *exec.Cmd {
-	boot := "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0"
-	if kubelet != Kubelet134 {
-		boot += " systemd.unified_cgroup_hierarchy=0"
-	}
-	// With two emulated processors the node can hang for good on a busy machine.
-	accelerator, cpu, count := "tcg", "qemu64", "1"
-	if hasKVM() {
-		accelerator, cpu, count = "kvm", "host", "2"
-	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-smp", count, "-m", "3072",
-		"-display", "none", "-monitor", "none", "-serial", "stdio", "-kernel", "kernel", "-initrd", "initrd", "-append", boot,
-		"-drive", "file=disk,if=virtio,format=raw,snapshot=on", "-nic", "user,model=virtio-net-pci,hostfwd=tcp:"+shellAddress+"-:2323")
-	cmd.Dir, cmd.Env = disk, append(os.Environ(), "TMPDIR="+l.scratch)
-	return cmd
-}
-
-// hasKVM also asks the CPU: some virtual machines have a /dev/kvm on which a
-// stock kernel hangs.
-func hasKVM() bool {
-	cpu, _ := os.ReadFile("/proc/cpuinfo")
-	_, err := os.Stat("/dev/kvm")
-	return err == nil && regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpu)
 }
 
 // An ExitError is a script's failure on the node.

@@ -2,25 +2,44 @@
 
 package lab
 
-import "context"
+import (
+	"context"
+	"errors"
+	"sync"
+)
 
 // PrepareHosts fills the cache for tests that use a Host or a Cluster.
 func (l *Lab) PrepareHosts(ctx context.Context) error {
+	jobs := []func() error{func() error {
+		return l.fetch(ctx, Etcd, APIServer, ControllerManager, Kubectl, OC, Helm, Prometheus, Promtool)
+	}}
 	for _, systemd := range AllSystemds {
-		if _, err := l.HostRoot(ctx, systemd); err != nil {
-			return err
-		}
+		jobs = append(jobs, func() error { _, err := l.HostRoot(ctx, systemd); return err })
 	}
-	return l.fetch(ctx, Etcd, APIServer, ControllerManager, Kubectl, OC, Helm, Prometheus, Promtool)
+	return together(jobs...)
 }
 
 // PrepareNode fills the cache for tests that use a Node.
 func (l *Lab) PrepareNode(ctx context.Context) error {
-	if err := l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl, Helm, GoReleaser); err != nil {
-		return err
+	err := together(
+		func() error { _, err := l.nodeRoot(ctx); return err },
+		func() error {
+			return l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl, Helm, GoReleaser, Kubelet115, Kubelet120, Kubelet134)
+		})
+	if err == nil {
+		_, err = l.nodeDisk(ctx)
 	}
-	_, err := l.nodeDisk(ctx)
 	return err
+}
+
+func together(jobs ...func() error) error {
+	errs := make([]error, len(jobs))
+	var running sync.WaitGroup
+	for i, job := range jobs {
+		running.Go(func() { errs[i] = job() })
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 func (l *Lab) fetch(ctx context.Context, programs ...Program) error {

@@ -1,0 +1,106 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// StartNode boots a node with that kubelet, and waits until it is Ready. The
+// old kubelets get cgroup v1, in hybrid mode.
+func (l *Lab) StartNode(ctx context.Context, kubelet Program) (*Node, error) {
+	disk, err := l.nodeDisk(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer l.step("booting a control plane, and a node with " + string(kubelet))()
+	n := &Node{}
+	if n.vm, err = l.Start(l.qemu(ctx, disk, kubelet)); err != nil {
+		return nil, err
+	}
+	if n.Cluster, err = l.StartCluster(ctx); err != nil {
+		return nil, err
+	}
+	if err := n.StartControllers(ctx); err != nil {
+		return nil, err
+	}
+	// An emulated kernel now and then hangs as it starts, on a busy machine.
+	if err = n.join(ctx, kubelet); errors.Is(err, errHung) {
+		_, _ = fmt.Fprintf(l.progress, "lab: %v, so it boots again\n%s\n", err, tail(n.vm.Log(), 60))
+		n.vm.Kill()
+		if n.vm, err = l.Start(l.qemu(ctx, disk, kubelet)); err != nil {
+			return nil, err
+		}
+		err = n.join(ctx, kubelet)
+	}
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w\n%s", err, n.Logs(ctx))
+	}
+	return n, err
+}
+
+var errHung = errors.New("the node stopped answering")
+
+// join waits for the machine to boot, starts its kubelet, and waits until it is Ready.
+func (n *Node) join(ctx context.Context, kubelet Program) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for limit := 100 * time.Second; ctx.Err() == nil; limit = 25 * time.Second {
+			answer, done := context.WithTimeout(ctx, limit)
+			err := Await(answer, limit, "an answer", func() error { return n.Do(answer, "sleep 3") })
+			if done(); err != nil {
+				cancel(errHung)
+			}
+		}
+	}()
+	err := n.vm.await(ctx, Patience, "the node to boot", func() error { return n.Do(ctx, "test -S /run/containerd/containerd.sock") })
+	if err == nil {
+		err = n.WriteFiles(ctx, map[string]string{
+			"/etc/kubernetes/kubelet.conf": n.kubeconfig(APIServerFromNode, n.nodeToken),
+			"/var/lib/lab/kubelet-version": strings.TrimPrefix(string(kubelet), "kubelet-"),
+		})
+	}
+	if err == nil {
+		err = n.Do(ctx, "systemctl enable --now kubelet; ctr -n k8s.io images import /opt/workload.tar")
+	}
+	if err == nil {
+		_, err = n.AwaitCondition(ctx, Patience, "Ready", corev1.ConditionTrue, "")
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (l *Lab) qemu(ctx context.Context, disk string, kubelet Program) *exec.Cmd {
+	// With norandmaps the emulator need not translate a program again at each run.
+	boot := "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off norandmaps init_on_alloc=0 audit=0"
+	if kubelet != Kubelet134 {
+		boot += " systemd.unified_cgroup_hierarchy=0"
+	}
+	accelerator, cpu := "tcg,thread=multi", "qemu64"
+	if hasKVM() {
+		accelerator, cpu = "kvm", "host"
+	}
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-smp", "2", "-m", "3072",
+		"-display", "none", "-monitor", "none", "-serial", "stdio", "-kernel", "kernel", "-initrd", "initrd", "-append", boot,
+		"-drive", "file=disk,if=virtio,format=raw,snapshot=on", "-nic", "user,model=virtio-net-pci,hostfwd=tcp:"+shellAddress+"-:2323")
+	cmd.Dir, cmd.Env = disk, append(os.Environ(), "TMPDIR="+l.scratch)
+	return cmd
+}
+
+// hasKVM also asks the CPU: some virtual machines have a /dev/kvm on which a
+// stock kernel hangs.
+func hasKVM() bool {
+	cpu, _ := os.ReadFile("/proc/cpuinfo")
+	_, err := os.Stat("/dev/kvm")
+	return err == nil && regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpu)
+}
