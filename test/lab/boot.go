@@ -34,7 +34,7 @@ func (l *Lab) StartNode(ctx context.Context, kubelet Program) (*Node, error) {
 	if err := n.StartControllers(ctx); err != nil {
 		return nil, err
 	}
-	// An emulated kernel now and then hangs as it starts, on a busy machine.
+	// An emulated kernel now and then hangs as the kubelet starts.
 	if err = n.join(ctx, kubelet); errors.Is(err, errHung) {
 		_, _ = fmt.Fprintf(l.progress, "lab: %v, so it boots again\n%s\n", err, tail(n.vm.Log(), 60))
 		n.vm.Kill()
