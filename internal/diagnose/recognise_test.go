@@ -161,7 +161,7 @@ func TestOnlyTheFirstWordsProveThePodCgroupStage(t *testing.T) {
 
 func TestPhraseSetFindsWhatIndexFinds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		phrase, text := rapid.StringMatching(`[ab]{7,10}`).Draw(t, "phrase"), rapid.StringMatching(`[ab]{0,9}`).Draw(t, "start")
+		phrase, text := rapid.StringMatching(`[ab]{7,16}`).Draw(t, "phrase"), rapid.StringMatching(`[ab]{0,9}`).Draw(t, "start")
 		text += phrase[:rapid.IntRange(6, len(phrase)).Draw(t, "length")] + rapid.StringMatching(`[ab]{0,9}`).Draw(t, "end")
 		var set phraseSet[bool]
 		set.add(phrase, true)
