@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,6 +37,10 @@ func statusCommand() *cobra.Command {
 			client, err := f.connect()
 			if err != nil {
 				return err
+			}
+			// An outage of the largest cluster fits in this, if the heap may not double.
+			if os.Getenv("GOMEMLIMIT") == "" {
+				debug.SetMemoryLimit(230 << 20)
 			}
 			if f.watch {
 				return f.keepShowing(cmd, client)

@@ -43,10 +43,19 @@ type podIndex struct {
 	byNode   map[string][]*troubledPod
 	// lastStart is when a pod was last admitted to each node, and then ran.
 	lastStart map[string]time.Time
+	shared    map[string]string
 }
 
 func newPodIndex() podIndex {
-	return podIndex{maphash.MakeSeed(), map[uint64]struct{}{}, map[string]*troubledPod{}, map[string][]*troubledPod{}, map[string]time.Time{}}
+	return podIndex{maphash.MakeSeed(), map[uint64]struct{}{}, map[string]*troubledPod{}, map[string][]*troubledPod{}, map[string]time.Time{}, map[string]string{}}
+}
+
+func (p podIndex) share(value string) string {
+	if first, seen := p.shared[value]; seen {
+		return first
+	}
+	p.shared[value] = value
+	return value
 }
 
 func (p podIndex) exists(fullName string) bool {
@@ -76,6 +85,10 @@ func (s *survey) addPod(object *corev1.Pod) {
 	}
 	if pod.Terminating || pod.Phase == "Succeeded" || pod.Ready && pod.Active() && !pod.Crash.Looping {
 		return
+	}
+	// In an outage every pod is kept, and replicas share these.
+	for _, field := range []*string{&node, &pod.Namespace, &pod.Owner, &pod.Controller, &pod.Template, &pod.Phase, &pod.QoS, &pod.PriorityClass} {
+		*field = s.pods.share(*field)
 	}
 	t := &troubledPod{Pod: pod, node: node, since: pod.Created, failure: object.Status.Reason}
 	for _, condition := range object.Status.Conditions {
