@@ -106,8 +106,8 @@ func (b *bench) fleet(ctx context.Context) error {
 		return err
 	}
 	m.report("500 agents starting")
-	time.Sleep(b.idleFor)
-	m.report("500 agents idle for " + b.idleFor.String())
+	time.Sleep(6 * time.Minute) // One heartbeat, with its jitter.
+	m.report("500 agents idle for 6 minutes")
 	b.StopAPIServer()
 	time.Sleep(20 * time.Second)
 	if err := b.StartAPIServer(ctx); err != nil {

@@ -29,7 +29,7 @@ type bench struct {
 func main() {
 	b := &bench{}
 	flag.StringVar(&b.peerPath, "peer", "", "a node-problem-detector, built with the tag journald")
-	flag.DurationVar(&b.idleFor, "idle", time.Minute, "how long to watch an idle node")
+	flag.DurationVar(&b.idleFor, "idle", 2*time.Minute, "how long to watch an idle node")
 	only := flag.String("only", "", "the parts to run, of idle, latency, probe, flood, start, fleet, status, kubelet and scale")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
