@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const shape = "L0000 00:00:00.000000 "
@@ -87,8 +88,15 @@ func (r *Record) parseStructured(body string) bool {
 const eventMessage = "Event occurred"
 
 func startsWithKey(text string) bool {
-	end := strings.IndexByte(text, '=')
-	return end > 1 && text[0] == ' ' && !strings.ContainsAny(text[1:end], " \"\n")
+	for i := 1; i < len(text) && text[0] == ' '; i++ {
+		switch text[i] {
+		case '=':
+			return i > 1
+		case ' ', '"', '\n':
+			return false
+		}
+	}
+	return false
 }
 
 func nextValue(text string) (value, rest string) {
@@ -120,35 +128,33 @@ func nextValue(text string) (value, rest string) {
 // quotedValue undoes Go's quoting, and also takes a string whose end was cut
 // off. strconv.Unquote does not, and goes rune by rune.
 func quotedValue(text string) (value, rest string) {
-	var plain strings.Builder
-	for rest = text[1:]; ; {
-		end := strings.IndexByte(rest, '"')
-		if end < 0 {
-			end = len(rest)
-		}
-		escape := strings.IndexByte(rest[:end], '\\')
-		if escape < 0 {
-			if value, rest = rest[:end], rest[min(end+1, len(rest)):]; plain.Len() == 0 {
-				return value, rest
-			}
-			plain.WriteString(value)
-			return plain.String(), rest
-		}
-		if plain.Len() == 0 {
-			plain.Grow(len(rest))
-		}
-		plain.WriteString(rest[:escape])
-		r, isRune, after, err := strconv.UnquoteChar(rest[escape:], '"')
-		switch {
-		case err != nil:
-			after = rest[escape+1:]
-		case isRune:
-			plain.WriteRune(r)
-		default:
-			plain.WriteByte(byte(r))
-		}
-		rest = after
+	value, rest, _ = strings.Cut(text[1:], `"`)
+	if strings.IndexByte(value, '\\') < 0 {
+		return value, rest
 	}
+	plain := make([]byte, 0, 1024)
+	for i := 1; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			return string(plain), text[i+1:]
+		case c != '\\':
+			plain = append(plain, c)
+		case i+1 < len(text) && (text[i+1] == '"' || text[i+1] == '\\'):
+			i++
+			plain = append(plain, text[i])
+		default:
+			r, isRune, after, err := strconv.UnquoteChar(text[i:], '"')
+			if err != nil {
+				continue
+			}
+			if i = len(text) - len(after) - 1; isRune {
+				plain = utf8.AppendRune(plain, r)
+			} else {
+				plain = append(plain, byte(r))
+			}
+		}
+	}
+	return string(plain), ""
 }
 
 func quotedLength(text string) int {
