@@ -41,6 +41,8 @@ type census struct {
 	mu                 sync.Mutex
 	down, controlPlane int
 	most, mostControl  int
+	// curesFrom keeps the first nodes down while the rest contend for their slots.
+	curesFrom time.Time
 }
 
 func (c *census) add(n int, controlPlane bool) {
@@ -83,7 +85,7 @@ func (h *sickHost) look() repair.Look {
 	if h.restarted.IsZero() {
 		return repair.Look{Evidence: e, Findings: []diagnose.Finding{{Reason: diagnose.DelegationMismatch, Repair: diagnose.RestartKubelet}}}
 	}
-	if !h.cured && time.Since(h.restarted) > 100*time.Millisecond {
+	if !h.cured && time.Since(h.restarted) > 100*time.Millisecond && time.Now().After(h.census.curesFrom) {
 		h.cured = true
 		h.census.add(-1, h.controlPlane)
 	}
@@ -99,7 +101,7 @@ func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 	policy.Slots, policy.MaxAttempts, policy.Cooldown, policy.Settle, policy.VerifyTimeout = 4, 100, time.Nanosecond, time.Millisecond, time.Second
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
-	var count census
+	count := census{curesFrom: time.Now().Add(10 * time.Second)}
 	var agents sync.WaitGroup
 	var kills atomic.Int32
 	token := s.agentToken()
@@ -131,7 +133,8 @@ func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 	}
 	agents.Wait()
 	t.Logf("%d agents were killed; at most %d nodes were under repair", kills.Load(), count.most)
-	if count.most != policy.Slots || count.mostControl != 1 || count.down != 2 || ctx.Err() != nil || kills.Load() == 0 {
+	// A killed agent may sit on a slot, so they need not all be in use at once.
+	if count.most > policy.Slots || count.most < 3 || count.mostControl != 1 || count.down != 2 || ctx.Err() != nil || kills.Load() == 0 {
 		t.Errorf("at most %d nodes and %d of the control plane were down, and %d still are: %v", count.most, count.mostControl, count.down, ctx.Err())
 	}
 	contains(t, s.run(2, "status"), "n1 restarted its kubelet", "n2 restarted its kubelet")
