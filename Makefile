@@ -27,10 +27,10 @@ help: ## List the targets
 build: ## Build bin/nodeagent
 	go build -ldflags='-s -w' -o bin/nodeagent ./cmd/nodeagent
 
-# The longest package is named first, so that the others run beside it.
+# The longest packages are named first, so that the others run beside them.
 test: ## Run the unit and integration tests (as root; installs what they need)
 	go run ./test/setup hosts
-	CGO_ENABLED=1 go test -race -parallel 4 -timeout 15m ./test/integration ./...
+	CGO_ENABLED=1 go test -race -parallel 4 -timeout 15m ./test/integration ./pkg/systemd ./internal/journal ./...
 
 e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
