@@ -167,6 +167,7 @@ func TestEachAgentIsHeldToItsOwn(t *testing.T) {
 	slots := kube.NewFleet(nil, s.clientFor(lab.NodeName, bound), lab.AgentNamespace)
 	s.check(errors.Join(slots.Take(t.Context(), 1, true), slots.Mark(t.Context(), time.Hour, "A"), slots.Free(t.Context(), 1)))
 	s.stop()
+	s.request("PATCH", "/api/v1/nodes/other/status", own)
 	s.kubectl("annotate", "namespace", "nodeagent", "nodeagent/pause-repair=x")
 	contains(t, s.run(0, "cleanup", "--dry-run"), "Would remove the lease repair-0")
 	contains(t, s.run(0, "cleanup"), "Ruled", "nodeagent/last-repair", "from node other", "repair-control-plane", "from namespace nodeagent")
