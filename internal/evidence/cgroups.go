@@ -24,7 +24,7 @@ type Cgroups struct {
 	// NoPIDs says which cap on the pods' processes is nearly used up.
 	NoPIDs string
 
-	// Present holds the UIDs of the pod cgroups that are whole.
+	// Present holds the UIDs of the pod cgroups that are whole, or lack only a cpuset that kubepods has.
 	Present map[string]bool
 	// Sandboxed holds those that have a child cgroup, which the runtime makes
 	// with the sandbox. It is read only for active pods that do not run yet.

@@ -21,7 +21,7 @@ func newTree(t *testing.T, cgroups ...string) (*Source, string) {
 	top := filepath.Join(root, "sys/fs/cgroup")
 	for _, cgroup := range append(cgroups, "", "kubepods") {
 		check(t, os.MkdirAll(filepath.Join(top, cgroup), 0o755))
-		check(t, os.WriteFile(filepath.Join(top, cgroup, "cgroup.controllers"), []byte("cpu pids"), 0o600))
+		check(t, os.WriteFile(filepath.Join(top, cgroup, "cgroup.controllers"), []byte("cpu cpuset pids"), 0o600))
 	}
 	return New(source.Options{HostRoot: root}.Resolved(), func() {}), top
 }
@@ -62,19 +62,34 @@ func TestPodsAgainstTheirCgroups(t *testing.T) {
 	}
 }
 
-func TestACgroupThatWasWholeDoesNotGoMissingBetweenTries(t *testing.T) {
-	s, top := newTree(t, "kubepods/poda-old")
-	look(s, pending("a-old"))
-	for _, pod := range []string{"poda-old", "poda-new"} {
-		check(t, os.MkdirAll(filepath.Join(top, "kubepods", pod), 0o755))
-		check(t, os.WriteFile(filepath.Join(top, "kubepods", pod, "cgroup.controllers"), []byte("pids"), 0o600))
+// The first look is that of a new agent, or one that comes after systemd has taken cpuset.
+func TestOnlyAMissingCpusetThatTheKubeletCanPutBackIsNoFault(t *testing.T) {
+	for _, test := range []struct {
+		kubepods, pod string
+		missing       bool
+	}{
+		{"cpu cpuset pids", "cpu pids", false},
+		{"cpu cpuset pids", "cpuset pids", true},
+		{"cpu cpuset pids", "pids", true},
+		{"cpu pids", "cpu pids", true},
+	} {
+		s, top := newTree(t, "kubepods/poda-b")
+		check(t, os.WriteFile(filepath.Join(top, "kubepods/cgroup.controllers"), []byte(test.kubepods), 0o600))
+		check(t, os.WriteFile(filepath.Join(top, "kubepods/poda-b/cgroup.controllers"), []byte(test.pod), 0o600))
+		for _, which := range []string{"first", "second"} {
+			if got := look(s, pending("a-b")); len(got.Missing) > 0 != test.missing || got.Present["a-b"] == test.missing {
+				t.Errorf("%+v, at the %s look: missing are %v, and present %v", test, which, got.Missing, got.Present)
+			}
+		}
 	}
-	if got := slices.Collect(maps.Keys(look(s, pending("a-old"), pending("a-new")).Missing)); !slices.Equal(got, []string{"a-new"}) {
+}
+
+func TestACgroupThatIsRemovedGoesMissing(t *testing.T) {
+	s, top := newTree(t, "kubepods/poda-b")
+	look(s, pending("a-b"))
+	check(t, os.RemoveAll(filepath.Join(top, "kubepods/poda-b")))
+	if got := look(s, pending("a-b")).Missing; len(got) != 1 {
 		t.Errorf("missing are %v", got)
-	}
-	check(t, os.RemoveAll(filepath.Join(top, "kubepods/poda-old")))
-	if got := look(s, pending("a-old")).Missing; len(got) != 1 {
-		t.Errorf("with its cgroup gone, missing are %v", got)
 	}
 }
 

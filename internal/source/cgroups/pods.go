@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +29,8 @@ func (s *Source) readPods(c *evidence.Cgroups, layout cgroups.Layout, pods evide
 	defects := map[string]error{}
 	for i, err := range layout.VerifyPods(found) {
 		uid, path := found[i].UID, found[i].Path
-		// systemd takes cpuset from a QoS class in which nothing runs, and the kubelet's next try puts it back.
-		_, incomplete := errors.AsType[*cgroups.IncompleteError](err)
-		betweenTries := incomplete && starting[uid] && s.last.Present[uid]
 		switch {
-		case err == nil || betweenTries:
+		case err == nil || betweenTries(layout, found[i], err):
 			c.Present[uid] = true
 			if !s.lastTime.IsZero() && !s.last.Present[uid] {
 				c.BornAfter, c.BornBefore = s.lastTime, time.Now()
@@ -57,6 +55,14 @@ func (s *Source) readPods(c *evidence.Cgroups, layout cgroups.Layout, pods evide
 	}
 	s.findMissing(c, layout, pods, defects, now)
 	return nil
+}
+
+// betweenTries reports whether a pod's cgroup lacks only what the kubelet's next try will put back.
+// On cgroup v2, systemd takes cpuset from a QoS class in which nothing runs.
+func betweenTries(layout cgroups.Layout, pod cgroups.PodCgroup, err error) bool {
+	incomplete, ok := errors.AsType[*cgroups.IncompleteError](err)
+	return ok && layout.Version == cgroups.V2 && slices.Equal(incomplete.Missing, []string{"cpuset"}) &&
+		layout.Verify(pod.Tree.Kubepods()) == nil
 }
 
 func (s *Source) findMissing(c *evidence.Cgroups, layout cgroups.Layout, pods evidence.Pods, defects map[string]error, now time.Time) {
