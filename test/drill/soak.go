@@ -24,8 +24,9 @@ const (
 	// soakConfig keeps the waits between taints and between restarts from outgrowing the soak.
 	soakConfig = `{repair: {actions: [restart-kubelet, restart-runtime], cooldown: 1ms, maxAttempts: 12},
 		quarantine: {probation: 1m, maxProbation: 1m}}`
-	// repeatable are the faults that one node can have again and again.
-	repeatable = "plugin,runtime,network,bus,cgroups,run,read-only,refusal,command"
+	// repeatable are the faults that one node can have again and again. The look-alikes are among them,
+	// since a new agent that meets pods which have long been stuck is the likeliest to cry wolf.
+	repeatable = "plugin,runtime,network,bus,cgroups,run,read-only,refusal,command,secret,init,name,finalizer,grace,large"
 	// mostGrowthKB is a few of the collector's steps.
 	mostGrowthKB = 2048
 )
@@ -38,6 +39,7 @@ func soak(ctx context.Context, length time.Duration) error {
 		return err
 	}
 	return onNode(ctx, lab.Kubelet134, setup{"soak", soakConfig, healing.variables}, func(n *node) error {
+		var falseAlarms error
 		var memory []int
 		var order []fault
 		next := func() error {
@@ -49,7 +51,7 @@ func soak(ctx context.Context, length time.Duration) error {
 			order = order[1:]
 			got, err := n.suffer(ctx, f)
 			if say("%s: %+v", f.key, got); f.isLookAlike() && got.alarmed() {
-				return errors.Join(err, errors.New("that was a false alarm"))
+				falseAlarms = errors.Join(falseAlarms, fmt.Errorf("%s: a false alarm: %+v", f.key, got))
 			}
 			return err
 		}
@@ -63,7 +65,7 @@ func soak(ctx context.Context, length time.Duration) error {
 		if err := n.awaitNothingLeft(ctx); err != nil {
 			return err
 		}
-		for began = time.Now(); time.Since(began) < length/2; {
+		for time.Since(began) < length {
 			if err := next(); err != nil {
 				return err
 			}
@@ -73,7 +75,7 @@ func soak(ctx context.Context, length time.Duration) error {
 			}
 		}
 		say("after each fault the last agent held %v kB", memory)
-		return errors.Join(n.awaitNothingLeft(ctx), flat(memory))
+		return errors.Join(falseAlarms, n.awaitNothingLeft(ctx), flat(memory))
 	})
 }
 
