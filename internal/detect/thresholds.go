@@ -42,7 +42,7 @@ func DefaultThresholds() Thresholds {
 		SandboxGrace:   90 * time.Second,
 		StartGrace:     3 * time.Minute,
 		CanaryGrace:    45 * time.Second,
-		PullGrace:      7 * time.Minute,
+		PullGrace:      210 * time.Second, // A slow pull may show on the disk only every two minutes.
 		StopGrace:      2 * time.Minute,
 		SystemdGrace:   30 * time.Second,
 		HostGrace:      30 * time.Second,

@@ -64,10 +64,10 @@ func PullsHanging() Detector {
 	d := Waiting(evidence.StageImage, PullGrace)
 	d.Needs = append(d.Needs, evidence.HostSource)
 	d.Proof += " Their images are from two registries or more, since one may be down for every node, " +
-		"and the runtime's disk has not grown for half that time."
+		"and the runtime's disk has not grown in that time."
 	waiting := d.run
 	d.run = func(n *Node) Result {
-		if n.Host.ImagesGrew.IsZero() || n.ago(n.Host.ImagesGrew) < n.PullGrace/2 {
+		if n.Host.ImagesGrew.IsZero() || n.ago(n.Host.ImagesGrew) < n.PullGrace {
 			return Result{}
 		}
 		r := waiting(n)

@@ -36,6 +36,8 @@ const (
 	// usual is long enough for the kubelet to notice a frozen runtime by itself.
 	usual = 150 * time.Second
 	long  = 210 * time.Second
+	// longest lets several workloads outwait pullGrace.
+	longest = 5 * time.Minute
 	// manyWorkloads is more than a stream makes while a fault lasts.
 	manyWorkloads = 16
 )
@@ -55,7 +57,7 @@ func faults() []fault {
 		{key: "driver", title: "A CSI driver is not registered", reasons: named("VolumeDriverMissing"), lasts: usual, make: missDriver},
 		{key: "mounts", title: "Mounts hang", reasons: named("MountsStuck"), lasts: long, make: hangMounts},
 		{key: "layer", title: "An image's layer is gone", reasons: named("ImageStoreDamaged"), lasts: usual, make: loseLayer},
-		{key: "pulls", title: "Pulls hang", reasons: named("ImagePullsStuck"), lasts: 8 * time.Minute, make: hangPulls},
+		{key: "pulls", title: "Pulls hang", reasons: named("ImagePullsStuck"), lasts: longest, make: hangPulls},
 
 		{key: "command", title: "A bad command", lasts: usual, make: ownFault(func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"/none"} })},
 		{key: "secret", title: "A missing Secret", lasts: long, make: ownFault(lab.Mount(corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "none"}}))},
@@ -63,7 +65,7 @@ func faults() []fault {
 		{key: "name", title: "A wrong image name", lasts: usual, make: pullSlowly("mistyped")},
 		{key: "finalizer", title: "A finalizer", lasts: usual, make: ownFault(func(pod *corev1.Pod) { pod.Finalizers = []string{"lab.test/keep"} })},
 		{key: "grace", title: "A long grace period", lasts: usual, make: ownFault(func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(180)) })},
-		{key: "large", title: "A large image is arriving", lasts: 8 * time.Minute, make: pullSlowly(lab.LargeImageTag)},
+		{key: "large", title: "A large image is arriving", lasts: longest, make: pullSlowly(lab.LargeImageTag)},
 
 		// This one comes last, since it ends every pod on the node, the agent's too.
 		{key: "mismatch", title: "The cgroup drivers differ", reasons: named("CgroupDriverMismatch"), lasts: usual, make: forAll((*lab.Node).MismatchCgroupDriver)},

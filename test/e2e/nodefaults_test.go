@@ -140,7 +140,7 @@ func (p *largePulls) stillArriving() lookAlike {
 	return lookAlike{
 		name:        "a large image is still arriving",
 		mistakenFor: []string{"ImagePullsStuck"},
-		lasts:       8 * time.Minute, // Pulls that hang from the start are named after about seven.
+		lasts:       5 * time.Minute, // Pulls that hang from the start are named after about four.
 		shows:       waitingFor("ContainerCreating"),
 		create:      func(t *testing.T) []string { p.start(t); return p.names },
 	}
