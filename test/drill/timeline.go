@@ -7,17 +7,23 @@ import (
 	"fmt"
 	"html"
 	"strings"
+	"time"
 )
 
 // The timeline's measures, in pixels.
 const (
 	labelsWidth = 330
-	perSecond   = 2
-	shownFor    = 210
+	barsWidth   = 480
 	barHeight   = 14
 	rowHeight   = 2*barHeight + 14
 	topMargin   = 50
 )
+
+// shownFor leaves a minute after the last mend.
+const shownFor = seconds((longest + time.Minute) / time.Second)
+
+// across is how far from the left edge a moment is drawn.
+func across(at seconds) int { return labelsWidth + int(min(at, shownFor)*barsWidth/shownFor) }
 
 // A phase is a stretch of a bar.
 type phase struct{ name, colour string }
@@ -48,28 +54,27 @@ func (r results) timeline() string {
 		fmt.Fprintf(&body, `<rect x="%d" y="8" width="12" height="12" fill="%s"/>`+"\n", labelsWidth+i*130, p.colour)
 		label(&body, labelsWidth+i*130+17, 18, "start", p.name)
 	}
-	for at := 0; at <= shownFor; at += 30 {
-		label(&body, labelsWidth+at*perSecond, topMargin-8, "middle", fmt.Sprint(at, " s"))
+	for at := seconds(0); at <= shownFor; at += 60 {
+		label(&body, across(at), topMargin-8, "middle", fmt.Sprint(int(at), " s"))
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12">
 <rect width="100%%" height="100%%" fill="white"/>
 %s</svg>
-`, labelsWidth+shownFor*perSecond+90, y, &body)
+`, across(shownFor)+90, y, &body)
 }
 
 func bar(svg *strings.Builder, y int, who string, fencedAt, workingAt seconds, hit int) {
 	label(svg, labelsWidth-6, y+barHeight-3, "end", who)
 	// Each phase is drawn to the end, over the one before.
 	from := func(at seconds, p phase) {
-		at = min(at, shownFor)
 		fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s"/>`+"\n",
-			labelsWidth+int(at)*perSecond, y, int(shownFor-at)*perSecond, barHeight, p.colour)
+			across(at), y, across(shownFor)-across(at), barHeight, p.colour)
 	}
 	if from(0, unnoticed); fencedAt > 0 {
 		from(fencedAt, fenced)
 	}
 	from(workingAt, working)
-	label(svg, labelsWidth+shownFor*perSecond+6, y+barHeight-3, "start", fmt.Sprint("pods hit: ", hit))
+	label(svg, across(shownFor)+6, y+barHeight-3, "start", fmt.Sprint("pods hit: ", hit))
 }
 
 func label(svg *strings.Builder, x, y int, anchor, text string) {
