@@ -40,6 +40,8 @@ const (
 	longest = 5 * time.Minute
 	// manyWorkloads is more than a stream makes while a fault lasts.
 	manyWorkloads = 16
+	// lookAlikeWorkloads is twice what any finding takes. All their pods stop at once, and twenty swamp an emulated node.
+	lookAlikeWorkloads = 6
 )
 
 func faults() []fault {

@@ -46,6 +46,8 @@ type podUse struct {
 	ran func(context.Context, corev1.Pod) error
 	// oneNamespace is for pods that use objects of the default one.
 	oneNamespace bool
+	// most ends the stream at that many workloads, unless it is zero.
+	most int
 }
 
 // A life is what has been seen of a pod on the node.
@@ -72,7 +74,7 @@ func (n *node) newStream(use podUse) *stream {
 }
 
 func (s *stream) step(ctx context.Context) error {
-	if time.Since(s.last) >= streamEvery {
+	if time.Since(s.last) >= streamEvery && (s.use.most == 0 || s.count < s.use.most) {
 		if err := s.add(ctx); err != nil {
 			return err
 		}

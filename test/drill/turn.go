@@ -83,6 +83,9 @@ func (n *node) suffer(ctx context.Context, f fault) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	if f.isLookAlike() {
+		use.most = lookAlikeWorkloads
+	}
 	t := &turn{stream: n.newStream(use), fault: f, began: time.Now(), told: map[string]bool{}}
 	t.HealthyStart, t.HasPeer = n.healthyStart.Seconds(), n.hasPeer
 	if err := t.until(ctx, func() bool { return t.Cured > 0 || time.Since(t.began) >= f.lasts }); err != nil {
