@@ -207,11 +207,12 @@ func (s *stream) ranSince(then time.Time) bool {
 }
 
 // end removes the workloads, and waits for the kubelet to stop their pods.
+// After hung pulls there are over twenty, which takes an emulated node more than four minutes.
 func (s *stream) end(ctx context.Context) error {
 	if err := errors.Join(s.remove(ctx, replicaSets("default")), s.remove(ctx, replicaSets(otherNamespace))); err != nil {
 		return err
 	}
-	return lab.Await(ctx, lab.Patience, "the stream's pods to go", func() error {
+	return lab.Await(ctx, recoveryLimit, "the stream's pods to go", func() error {
 		pods, err := s.list(ctx)
 		for _, pod := range pods {
 			if len(pod.Finalizers) > 0 {
