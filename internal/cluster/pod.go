@@ -44,6 +44,10 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 		p.StopGrace = time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 		p.Left = pod.DeletionTimestamp.Add(-p.StopGrace)
 	}
+	if p.StopGrace > 0 {
+		// A second delete can shorten the period, but the kubelet may go on waiting out the first.
+		p.StopGrace = max(p.StopGrace, time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))*time.Second)
+	}
 	if rejected(pod.Status) {
 		p.Rejection, p.RejectionMessage = pod.Status.Reason, text.Clip(pod.Status.Message, 1000)
 	}

@@ -49,7 +49,7 @@ type Pod struct {
 	Volume string
 	// Registry is that of the next image it may pull, or empty if it pulls none.
 	Registry string
-	// StopGrace is its grace period, until the kubelet reports it stopped.
+	// StopGrace is the longest grace period that it may be given, until the kubelet reports it stopped.
 	StopGrace time.Duration
 	// Devices names a device-plugin resource that it holds.
 	Devices string

@@ -78,6 +78,9 @@ func (v *View) removePod(pod *corev1.Pod) bool {
 func (v *View) putPod(pod *corev1.Pod) bool {
 	before, now := v.pods[pod.UID], cluster.Summarise(pod)
 	now.Left = cmp.Or(before.Left, now.Left) // The kubelet's own delete moves the stamp.
+	if now.StopGrace > 0 {
+		now.StopGrace = max(before.StopGrace, now.StopGrace) // The first delete may have given more than the spec does.
+	}
 	if before != now {
 		v.pods[pod.UID], v.sorted = now, nil
 	}
