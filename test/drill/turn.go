@@ -142,6 +142,10 @@ func (t *turn) observe(ctx context.Context) (err error) {
 		}
 	}
 	t.note(&t.Fenced, t.now.tainted)
+	// A fault that is made by a restart of the kubelet leaves the node NotReady for a moment, which names nothing.
+	if t.Mended == 0 && !t.now.kubernetesNames && !t.now.kubernetesFences {
+		t.KubernetesNamed, t.KubernetesFenced = 0, 0
+	}
 	t.note(&t.KubernetesNamed, t.now.kubernetesNames)
 	t.note(&t.KubernetesFenced, t.now.kubernetesFences)
 	if t.acted = t.acted || t.now.tainted; len(t.now.reasons) > 0 || t.now.tainted {
