@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -94,12 +95,13 @@ func pass(ctx context.Context, o options, s setup, chosen []fault, saved results
 			}
 			for _, f := range turns {
 				got, err := n.drill(ctx, f)
+				// The pods are counted last, so a turn with a count has its whole row, even if its clean-up failed.
+				if got.Pods > 0 {
+					say("%s, %s: %+v", s.name, f.key, got)
+					err = errors.Join(err, saved.add(o.results, s, f, got))
+				}
 				if err != nil {
 					return fmt.Errorf("%s: %w", f.key, err)
-				}
-				say("%s, %s: %+v", s.name, f.key, got)
-				if err := saved.add(o.results, s, f, got); err != nil {
-					return err
 				}
 			}
 			return nil

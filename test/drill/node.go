@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	nodePath = "/api/v1/nodes/" + lab.NodeName
-	standIn  = "node2"
+	nodePath    = "/api/v1/nodes/" + lab.NodeName
+	agentPods   = "/api/v1/namespaces/" + lab.AgentNamespace + "/pods"
+	agentLeases = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
+	standIn     = "node2"
 )
 
 // A node has the agent on it, and a stand-in beside it that takes the pods which it cannot.
@@ -89,22 +91,27 @@ func (n *node) forget(ctx context.Context) error {
 	if !n.acted {
 		return nil
 	}
-	old, err := n.AwaitAgent(ctx)
-	if err != nil {
+	if _, err := n.AwaitAgent(ctx); err != nil {
 		return err
 	}
 	// A stopped agent cannot write its past again, and is killed with its pod.
 	if err := n.Do(ctx, "pkill -STOP -x nodeagent; rm -f /var/lib/nodeagent/repair.json"); err != nil {
 		return err
 	}
-	const inNamespace = "/namespaces/" + lab.AgentNamespace
 	_, annotationErr := n.Request(ctx, http.MethodPatch, nodePath, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}}}`, quarantine.Annotation))
-	_, leasesErr := n.Request(ctx, http.MethodDelete, "/apis/coordination.k8s.io/v1"+inNamespace+"/leases", "")
-	_, podErr := n.Request(ctx, http.MethodDelete, "/api/v1"+inNamespace+"/pods/"+old.Name+"?gracePeriodSeconds=1", "")
-	if err := cmp.Or(annotationErr, leasesErr, podErr); err != nil {
+	_, leasesErr := n.Request(ctx, http.MethodDelete, agentLeases, "")
+	if err := cmp.Or(annotationErr, leasesErr); err != nil {
 		return err
 	}
 	n.acted = false
+	return n.replaceAgent(ctx)
+}
+
+// replaceAgent has the DaemonSet make a new pod.
+func (n *node) replaceAgent(ctx context.Context) error {
+	if _, err := n.Request(ctx, http.MethodDelete, agentPods+"?gracePeriodSeconds=1", ""); err != nil {
+		return err
+	}
 	if _, err := n.AwaitAgent(ctx); err != nil {
 		return err
 	}

@@ -57,7 +57,9 @@ func soak(ctx context.Context, length time.Duration) error {
 		}
 		began, stop := time.Now(), n.killAtRandom(ctx)
 		for err == nil && time.Since(began) < length/2 {
-			err = next()
+			if err = n.endBackOff(ctx); err == nil {
+				err = next()
+			}
 		}
 		if say("the agent was killed %d times", stop()); err != nil {
 			return err
@@ -79,6 +81,16 @@ func soak(ctx context.Context, length time.Duration) error {
 	})
 }
 
+// endBackOff replaces a pod that has been killed twice. The kubelet waits twice as long after
+// each kill, up to five minutes, and a fault that meets no agent proves nothing.
+func (n *node) endBackOff(ctx context.Context) error {
+	agent, err := n.AwaitAgent(ctx)
+	if err != nil || agent.Status.ContainerStatuses[0].RestartCount < 2 {
+		return err
+	}
+	return n.replaceAgent(ctx)
+}
+
 // anonymousKB leaves out the program's own file, of which more is resident with each new path that runs.
 func (n *node) anonymousKB(ctx context.Context) (kB int, err error) {
 	status, err := n.Sh(ctx, "grep RssAnon /proc/$(pgrep -x nodeagent)/status")
@@ -95,7 +107,7 @@ func flat(kB []int) error {
 	return nil
 }
 
-// killAtRandom leaves minutes between kills, since the kubelet waits twice as long after each.
+// killAtRandom leaves minutes between kills, so that the agent has time to act.
 // Chance seldom picks the minute in which a repair is proved, so each repair brings a kill too.
 func (n *node) killAtRandom(ctx context.Context) (stop func() (kills int)) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -132,7 +144,7 @@ func (n *node) awaitNothingLeft(ctx context.Context) error {
 			return fmt.Errorf("no agent runs: %w", err)
 		}
 		canaries, canariesErr := lab.Get[corev1.PodList](ctx, n.Cluster, "/api/v1/namespaces/"+evidence.CanaryNamespace+"/pods")
-		leases, leasesErr := lab.Get[coordinationv1.LeaseList](ctx, n.Cluster, "/apis/coordination.k8s.io/v1/namespaces/"+lab.AgentNamespace+"/leases")
+		leases, leasesErr := lab.Get[coordinationv1.LeaseList](ctx, n.Cluster, agentLeases)
 		units, unitsErr := n.Sh(ctx, "systemctl list-units --all --no-legend 'nodeagent_probe_*'")
 		left := strings.Fields(units)
 		for _, pod := range canaries.Items {

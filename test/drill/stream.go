@@ -33,9 +33,9 @@ type stream struct {
 	*node
 	use  podUse
 	last time.Time
-	// count is how many workloads it has made.
-	count int
-	pods  map[types.UID]*life
+	// count is how many workloads it has made. It makes no more than most, unless that is zero.
+	count, most int
+	pods        map[types.UID]*life
 }
 
 // podUse says what the pods do, where a fault touches only some pods.
@@ -46,8 +46,6 @@ type podUse struct {
 	ran func(context.Context, corev1.Pod) error
 	// oneNamespace is for pods that use objects of the default one.
 	oneNamespace bool
-	// most ends the stream at that many workloads, unless it is zero.
-	most int
 }
 
 // A life is what has been seen of a pod on the node.
@@ -74,7 +72,7 @@ func (n *node) newStream(use podUse) *stream {
 }
 
 func (s *stream) step(ctx context.Context) error {
-	if time.Since(s.last) >= streamEvery && (s.use.most == 0 || s.count < s.use.most) {
+	if time.Since(s.last) >= streamEvery && (s.most == 0 || s.count < s.most) {
 		if err := s.add(ctx); err != nil {
 			return err
 		}
@@ -206,9 +204,9 @@ func (s *stream) ranSince(then time.Time) bool {
 	return false
 }
 
-// end removes the workloads, and waits for the kubelet to stop their pods.
+// end removes the workloads, and calls watch until the kubelet has stopped their pods.
 // After hung pulls there are over twenty, which takes an emulated node more than four minutes.
-func (s *stream) end(ctx context.Context) error {
+func (s *stream) end(ctx context.Context, watch func() error) error {
 	if err := errors.Join(s.remove(ctx, replicaSets("default")), s.remove(ctx, replicaSets(otherNamespace))); err != nil {
 		return err
 	}
@@ -224,7 +222,7 @@ func (s *stream) end(ctx context.Context) error {
 			}
 			err = errors.Join(err, s.remove(ctx, podPath(pod)+"?gracePeriodSeconds="+grace), errors.New(pod.Name+" is left"))
 		}
-		return err
+		return errors.Join(err, watch())
 	})
 }
 
@@ -253,5 +251,5 @@ func (n *node) timeHealthyStart(ctx context.Context) error {
 	}
 	slices.Sort(took)
 	n.healthyStart = took[1]
-	return s.end(ctx)
+	return s.end(ctx, func() error { return nil })
 }

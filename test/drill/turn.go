@@ -83,10 +83,10 @@ func (n *node) suffer(ctx context.Context, f fault) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if f.isLookAlike() {
-		use.most = lookAlikeWorkloads
-	}
 	t := &turn{stream: n.newStream(use), fault: f, began: time.Now(), told: map[string]bool{}}
+	if f.isLookAlike() {
+		t.most = lookAlikeWorkloads
+	}
 	t.HealthyStart, t.HasPeer = n.healthyStart.Seconds(), n.hasPeer
 	if err := t.until(ctx, func() bool { return t.Cured > 0 || time.Since(t.began) >= f.lasts }); err != nil {
 		return t.outcome, err
@@ -109,7 +109,14 @@ func (n *node) suffer(ctx context.Context, f fault) (outcome, error) {
 	if t.Cured > 0 {
 		err = mend(ctx)
 	}
-	return t.outcome, cmp.Or(err, t.end(ctx))
+	err = cmp.Or(err, t.end(ctx, func() error {
+		// A look-alike's pods are no fault of the node's while they are deleted, either.
+		if !f.isLookAlike() {
+			return nil
+		}
+		return cmp.Or(t.observe(ctx), t.readEvents(ctx))
+	}))
+	return t.outcome, err
 }
 
 func (t *turn) seconds() seconds {
