@@ -70,7 +70,7 @@ func faults() []fault {
 		{key: "large", title: "A large image is arriving", lasts: longest, make: pullSlowly(lab.LargeImageTag)},
 
 		// This one comes last, since it ends every pod on the node, the agent's too.
-		{key: "mismatch", title: "The cgroup drivers differ", reasons: named("CgroupDriverMismatch"), lasts: usual, make: forAll((*lab.Node).MismatchCgroupDriver)},
+		{key: "mismatch", title: "The cgroup drivers differ", reasons: named("CgroupDriverMismatch"), lasts: usual, make: mismatchDrivers},
 		{key: "stale", title: "Kubelet 1.20 has lost D-Bus", reasons: named("StaleDBusConnection"), lasts: usual, make: restartBus, kubelet: lab.Kubelet120},
 		{key: "delegation", title: "Kubelet 1.15 misjudges systemd", reasons: named("DelegationMismatch"), lasts: usual, make: misjudge, kubelet: lab.Kubelet115},
 	}
@@ -201,6 +201,16 @@ func pullSlowly(tag string) maker {
 		}
 		return pulling(registries, tag), registries.Hurry, nil
 	}
+}
+
+// mismatchDrivers first adds the host service to the pass with everything on, since it alone outlives the pods.
+func mismatchDrivers(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+	if n.setup.name == healing.name {
+		if err := n.installService(ctx); err != nil {
+			return podUse{}, nil, err
+		}
+	}
+	return forAll((*lab.Node).MismatchCgroupDriver)(ctx, n)
 }
 
 func restartBus(ctx context.Context, n *node) (podUse, lab.Mend, error) {

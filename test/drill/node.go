@@ -26,6 +26,7 @@ const (
 // A node has the agent on it, and a stand-in beside it that takes the pods which it cannot.
 type node struct {
 	*lab.Node
+	lab     *lab.Lab
 	setup   setup
 	hasPeer bool
 	// healthyStart is the median of a few pods' starts before any fault.
@@ -47,7 +48,7 @@ func onNode(ctx context.Context, kubelet lab.Program, s setup, work func(*node) 
 	if err != nil {
 		return err
 	}
-	n := &node{setup: s, repairs: make(chan struct{})}
+	n := &node{lab: l, setup: s, repairs: make(chan struct{})}
 	if n.Node, err = l.StartNode(ctx, kubelet); err != nil {
 		return err
 	}
@@ -126,6 +127,18 @@ func (n *node) awaitWell(ctx context.Context, limit time.Duration) error {
 		}
 		return err
 	})
+}
+
+// installService leaves the host service standing by for the agent's pod.
+func (n *node) installService(ctx context.Context) error {
+	deb, err := n.lab.BuildDeb(ctx)
+	if err != nil {
+		return err
+	}
+	if err := n.InstallService(ctx, deb, n.setup.config, ""); err != nil {
+		return err
+	}
+	return n.AwaitServiceLog(ctx, "standing by")
 }
 
 // startPeer runs node-problem-detector on the node, with its stock rules for the journal and the kernel.

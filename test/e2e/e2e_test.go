@@ -236,24 +236,14 @@ func (r *rig) recordAlarms(t *testing.T) (stop func() map[string]string) {
 	}
 }
 
-// installService installs the deb, and starts its service with repair on.
 func (r *rig) installService(t *testing.T, config, flags string) {
-	credential, err := r.RepairCredential(t.Context())
-	labtest.Check(t, err)
-	labtest.Check(t, r.Put(t.Context(), deb, "/tmp/nodeagent.deb"))
-	labtest.Sh(t, r, "dpkg --install /tmp/nodeagent.deb")
-	labtest.Check(t, r.WriteFiles(t.Context(), map[string]string{
-		"/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
-		"/etc/nodeagent/env": "NODEAGENT_FLAGS=--repair=on --repair-kubeconfig=/etc/nodeagent/repair.conf --config=/etc/nodeagent/config.yaml " + flags + "\n",
-	}))
-	labtest.Sh(t, r, "systemctl enable --now nodeagent")
+	t.Helper()
+	labtest.Check(t, r.InstallService(t.Context(), deb, config, flags))
 }
 
 func (r *rig) serviceSays(t *testing.T, text string) {
 	t.Helper()
-	labtest.Await(t, lab.Patience, "the service to log "+text, func() error {
-		return r.Do(t.Context(), "sleep 1; journalctl --unit nodeagent --grep '"+text+"'")
-	})
+	labtest.Check(t, r.AwaitServiceLog(t.Context(), text))
 }
 
 func limits(cpu, memory string) func(*corev1.Pod) {

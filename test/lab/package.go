@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -26,4 +27,29 @@ func (l *Lab) BuildDeb(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("'make packages' left %v in dist", debs)
 	}
 	return debs[0], nil
+}
+
+// InstallService installs the deb, and starts the host service with repair on.
+func (n *Node) InstallService(ctx context.Context, deb, config, flags string) error {
+	credential, err := n.RepairCredential(ctx)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(n.Put(ctx, deb, "/tmp/nodeagent.deb"), n.Do(ctx, "dpkg --install /tmp/nodeagent.deb")); err != nil {
+		return err
+	}
+	if err := n.WriteFiles(ctx, map[string]string{
+		"/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
+		"/etc/nodeagent/env": "NODEAGENT_FLAGS=--repair=on --repair-kubeconfig=/etc/nodeagent/repair.conf --config=/etc/nodeagent/config.yaml " + flags + "\n",
+	}); err != nil {
+		return err
+	}
+	return n.Do(ctx, "systemctl enable --now nodeagent")
+}
+
+// AwaitServiceLog waits until the host service has logged a line that matches the pattern.
+func (n *Node) AwaitServiceLog(ctx context.Context, pattern string) error {
+	return Await(ctx, Patience, "the service to log "+pattern, func() error {
+		return n.Do(ctx, "sleep 1; journalctl --unit nodeagent --grep "+quote(pattern))
+	})
 }
