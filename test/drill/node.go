@@ -34,6 +34,8 @@ type node struct {
 	// made numbers the workloads, and acted says that the agent may remember a taint or a restart.
 	made  int
 	acted bool
+	// backlog is how many of a stream's pods the node may hold before the stream waits. Zero is no limit.
+	backlog int
 	// repairs tells whoever waits on it that the agent has begun a restart.
 	repairs chan struct{}
 }

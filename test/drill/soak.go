@@ -39,6 +39,8 @@ func soak(ctx context.Context, length time.Duration) error {
 		return err
 	}
 	return onNode(ctx, lab.Kubelet134, setup{"soak", soakConfig, healing.variables}, func(n *node) error {
+		// A slow emulated node that falls behind the stream never catches up, and the soak counts no pods.
+		n.backlog = lookAlikeWorkloads
 		var falseAlarms error
 		var memory []int
 		var order []fault

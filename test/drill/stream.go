@@ -72,12 +72,22 @@ func (n *node) newStream(use podUse) *stream {
 }
 
 func (s *stream) step(ctx context.Context) error {
-	if time.Since(s.last) >= streamEvery && (s.most == 0 || s.count < s.most) {
+	if time.Since(s.last) >= streamEvery && (s.most == 0 || s.count < s.most) && !s.backedUp() {
 		if err := s.add(ctx); err != nil {
 			return err
 		}
 	}
 	return s.follow(ctx)
+}
+
+func (s *stream) backedUp() bool {
+	present := 0
+	for _, l := range s.pods {
+		if l.gone.IsZero() {
+			present++
+		}
+	}
+	return s.backlog > 0 && present >= s.backlog
 }
 
 // add makes a workload that prefers the node, as the scheduler prefers one that looks empty.
