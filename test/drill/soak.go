@@ -41,10 +41,10 @@ func soak(ctx context.Context, length time.Duration) error {
 	return onNode(ctx, lab.Kubelet134, setup{"soak", soakConfig, healing.variables}, func(n *node) error {
 		// A slow emulated node that falls behind the stream never catches up, and the soak counts no pods.
 		n.backlog = lookAlikeWorkloads
-		var falseAlarms error
+		var mistakes error
 		var memory []int
 		var order []fault
-		next := func() error {
+		next := func(mustName bool) error {
 			if len(order) == 0 {
 				order = slices.Clone(pool)
 				rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
@@ -52,15 +52,19 @@ func soak(ctx context.Context, length time.Duration) error {
 			f := order[0]
 			order = order[1:]
 			got, err := n.suffer(ctx, f)
-			if say("%s: %+v", f.key, got); f.isLookAlike() && got.alarmed() {
-				falseAlarms = errors.Join(falseAlarms, fmt.Errorf("%s: a false alarm: %+v", f.key, got))
+			switch say("%s: %+v", f.key, got); {
+			case f.isLookAlike() && got.alarmed():
+				mistakes = errors.Join(mistakes, fmt.Errorf("%s: a false alarm: %+v", f.key, got))
+			case !f.isLookAlike() && mustName && got.Named == 0:
+				mistakes = errors.Join(mistakes, fmt.Errorf("%s: it was not named: %+v", f.key, got))
 			}
 			return err
 		}
 		began, stop := time.Now(), n.killAtRandom(ctx)
 		for err == nil && time.Since(began) < length/2 {
 			if err = n.endBackOff(ctx); err == nil {
-				err = next()
+				// Most of these faults keep a killed agent's container from starting again.
+				err = next(false)
 			}
 		}
 		if say("the agent was killed %d times", stop()); err != nil {
@@ -70,7 +74,7 @@ func soak(ctx context.Context, length time.Duration) error {
 			return err
 		}
 		for time.Since(began) < length {
-			if err := next(); err != nil {
+			if err := next(true); err != nil {
 				return err
 			}
 			kB, err := n.anonymousKB(ctx)
@@ -79,7 +83,7 @@ func soak(ctx context.Context, length time.Duration) error {
 			}
 		}
 		say("after each fault the last agent held %v kB", memory)
-		return errors.Join(falseAlarms, n.awaitNothingLeft(ctx), flat(memory))
+		return errors.Join(mistakes, n.awaitNothingLeft(ctx), flat(memory))
 	})
 }
 
