@@ -63,7 +63,7 @@ func soak(ctx context.Context, length time.Duration) error {
 		began, stop := time.Now(), n.killAtRandom(ctx)
 		for err == nil && time.Since(began) < length/2 {
 			if err = n.endBackOff(ctx); err == nil {
-				// Most of these faults keep a killed agent's container from starting again.
+				// A fault can keep a killed agent's container from starting again.
 				err = next(false)
 			}
 		}
