@@ -58,16 +58,19 @@ func (r results) add(path string, s setup, f fault, got outcome) error {
 func (r results) mistakes() (err error) {
 	for _, f := range faults() {
 		for name, outcomes := range r {
-			if o := outcomes[f.key]; f.isLookAlike() && o.alarmed() {
-				err = errors.Join(err, fmt.Errorf("%s, %s: a false alarm: %+v", name, f.key, o))
+			if alarm := outcomes[f.key].falseAlarm(f); alarm != nil {
+				err = errors.Join(err, fmt.Errorf("%s, %w", name, alarm))
 			}
 		}
 	}
 	return err
 }
 
-func (o outcome) alarmed() bool {
-	return len(o.Reasons) > 0 || o.Fenced > 0 || o.Restarted > 0 || o.Moved > 0
+func (o outcome) falseAlarm(f fault) error {
+	if f.isLookAlike() && (len(o.Reasons) > 0 || o.Fenced > 0 || o.Restarted > 0 || o.Moved > 0) {
+		return fmt.Errorf("%s: a false alarm: %+v", f.key, o)
+	}
+	return nil
 }
 
 func (s seconds) String() string {

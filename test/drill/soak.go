@@ -52,10 +52,9 @@ func soak(ctx context.Context, length time.Duration) error {
 			f := order[0]
 			order = order[1:]
 			got, err := n.suffer(ctx, f)
-			switch say("%s: %+v", f.key, got); {
-			case f.isLookAlike() && got.alarmed():
-				mistakes = errors.Join(mistakes, fmt.Errorf("%s: a false alarm: %+v", f.key, got))
-			case !f.isLookAlike() && mustName && got.Named == 0:
+			say("%s: %+v", f.key, got)
+			mistakes = errors.Join(mistakes, got.falseAlarm(f))
+			if mustName && !f.isLookAlike() && got.Named == 0 {
 				mistakes = errors.Join(mistakes, fmt.Errorf("%s: it was not named: %+v", f.key, got))
 			}
 			return err
