@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 const shape = "L0000 00:00:00.000000 "
@@ -16,12 +15,9 @@ func HasHeader(text string) bool {
 	if len(text) < len(shape) || strings.IndexByte("IWEF", text[0]) < 0 {
 		return false
 	}
-	for i := 1; i < len(shape); i++ {
-		if isDigit := text[i]-'0' <= 9; shape[i] == '0' && !isDigit || shape[i] != '0' && shape[i] != text[i] {
-			return false
-		}
-	}
-	return true
+	two := func(at int) bool { return text[at]-'0' <= 9 && text[at+1]-'0' <= 9 }
+	return two(1) && two(3) && text[5] == ' ' && two(6) && text[8] == ':' && two(9) && text[11] == ':' && two(12) &&
+		text[14] == '.' && two(15) && two(17) && two(19) && text[21] == ' '
 }
 
 // parseHeader reads "Lmmdd hh:mm:ss.uuuuuu THREAD FILE:LINE] ".
@@ -35,8 +31,10 @@ func parseHeader(text string) (record Record, body string, ok bool) {
 	if !closed || !spaced || !numbered || strings.Contains(place, " ") {
 		return record, "", false
 	}
-	number := func(from, to int) int {
-		n, _ := strconv.Atoi(text[from:to]) // The shape holds digits there.
+	number := func(from, to int) (n int) {
+		for _, digit := range []byte(text[from:to]) {
+			n = 10*n + int(digit-'0')
+		}
 		return n
 	}
 	stamp := time.Date(0, time.Month(number(1, 3)), number(3, 5), number(6, 8), number(9, 11), number(12, 14), number(15, 21)*1000, time.UTC)
@@ -132,29 +130,40 @@ func quotedValue(text string) (value, rest string) {
 	if strings.IndexByte(value, '\\') < 0 {
 		return value, rest
 	}
-	plain := make([]byte, 0, 1024)
-	for i := 1; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			return string(plain), text[i+1:]
-		case c != '\\':
-			plain = append(plain, c)
-		case i+1 < len(text) && (text[i+1] == '"' || text[i+1] == '\\'):
-			i++
-			plain = append(plain, text[i])
-		default:
-			r, isRune, after, err := strconv.UnquoteChar(text[i:], '"')
-			if err != nil {
-				continue
-			}
-			if i = len(text) - len(after) - 1; isRune {
-				plain = utf8.AppendRune(plain, r)
-			} else {
-				plain = append(plain, byte(r))
-			}
+	var plain strings.Builder
+	plain.Grow(min(len(text), 1024))
+	// quote is the first quotation mark in rest, which a backslash before it may yet take.
+	for rest, quote := text[1:], len(value); ; {
+		escape := strings.IndexByte(rest[:quote], '\\')
+		if escape < 0 {
+			plain.WriteString(rest[:quote])
+			return plain.String(), rest[min(quote+1, len(rest)):]
+		}
+		plain.WriteString(rest[:escape])
+		taken := escape + unescape(&plain, rest[escape:])
+		if rest, quote = rest[taken:], quote-taken; quote < 0 {
+			before, _, _ := strings.Cut(rest, `"`)
+			quote = len(before)
 		}
 	}
-	return string(plain), ""
+}
+
+// unescape writes what the escape at the start of text stands for, and returns its length.
+func unescape(plain *strings.Builder, text string) int {
+	if len(text) > 1 && (text[1] == '"' || text[1] == '\\') {
+		plain.WriteByte(text[1])
+		return 2
+	}
+	r, isRune, after, err := strconv.UnquoteChar(text, '"')
+	switch {
+	case err != nil:
+		return 1
+	case isRune:
+		plain.WriteRune(r)
+	default:
+		plain.WriteByte(byte(r))
+	}
+	return len(text) - len(after)
 }
 
 func quotedLength(text string) int {

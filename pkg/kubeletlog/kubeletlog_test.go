@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
 )
 
 const header = "E0102 03:04:05.678901     415 pod_workers.go:190] "
@@ -65,6 +66,32 @@ func TestParseRefusesWhatIsNoRecord(t *testing.T) {
 			t.Errorf("%q: got %+v", text, got)
 		}
 	}
+}
+
+func TestEachByteOfAHeaderCounts(t *testing.T) {
+	if !HasHeader(header) {
+		t.Fatal("a header is refused")
+	}
+	for i := range shape {
+		for _, wrong := range []string{"/", ";"} { // The bytes on each side of the digits and the colon.
+			if text := header[:i] + wrong + header[i+1:]; HasHeader(text) {
+				t.Errorf("%q passes", text)
+			}
+		}
+	}
+}
+
+func TestAQuotedValueComesBackWholeOrCutOff(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		value := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{`"`, `\`, "\n", "\xff", "\u2028", "é", "a b"})).Draw(t, "parts"), "")
+		quoted := strconv.Quote(value)
+		if got, rest := quotedValue(quoted + ` next="x"`); got != value || rest != ` next="x"` {
+			t.Fatalf("%s gives %q and %q", quoted, got, rest)
+		}
+		if got, rest := quotedValue(quoted[:len(quoted)-1]); got != value || rest != "" {
+			t.Fatalf("%s with no end gives %q and %q", quoted, got, rest)
+		}
+	})
 }
 
 func join(lines ...string) (records []string) {
