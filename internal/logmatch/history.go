@@ -9,7 +9,6 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
-	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
 // MaxSeries is the most that a History keeps.
@@ -42,32 +41,43 @@ func (h *History) Enter(run string, at time.Time) bool {
 	return true
 }
 
-// Add takes a match, and reports whether it starts a series or is a new try.
+// Add takes a match, and reports whether it starts a series or is a new try. It keeps none of the line's bytes.
 func (h *History) Add(m evidence.Match) bool {
 	if !m.Matters() {
 		return false
 	}
-	m = Detach(m)
-	if m.Stage == evidence.StageKubeletStart {
-		h.fatal = &m
-	}
+	m = clip(m)
 	series := h.series[m.Key()]
 	if series == nil || m.Time.Sub(series.Time) > m.RetryGap() {
 		h.makeRoom()
-		series = &evidence.Series{}
+		m, series = Detach(m), &evidence.Series{}
 		h.series[m.Key()] = series
+	} else {
+		// The series has its own copy of the key.
+		m.Text, m.Cause, m.Pod = strings.Clone(m.Text), series.Cause, series.Pod
+	}
+	if m.Stage == evidence.StageKubeletStart {
+		h.fatal = new(m)
 	}
 	return series.Extend(m)
 }
 
 // Detach copies what a match keeps out of its line, which may be long.
 func Detach(m evidence.Match) evidence.Match {
+	m = clip(m)
+	for _, s := range [...]*string{&m.Text, &m.Cause, &m.Pod.Namespace, &m.Pod.Name, &m.Pod.UID} {
+		*s = strings.Clone(*s)
+	}
+	return m
+}
+
+func clip(m evidence.Match) evidence.Match {
 	const longestName = 253
-	name := func(s string) string { return strings.Clone(text.Clip(s, longestName)) }
-	m.Text = strings.Clone(text.Clip(m.Text, 2000))
+	m.Text = text.Clip(m.Text, 2000)
 	m.Trusted = min(m.Trusted, len(m.Text))
-	m.Cause = name(m.Cause)
-	m.Pod = kubeletlog.Pod{Namespace: name(m.Pod.Namespace), Name: name(m.Pod.Name), UID: name(m.Pod.UID)}
+	for _, name := range [...]*string{&m.Cause, &m.Pod.Namespace, &m.Pod.Name, &m.Pod.UID} {
+		*name = text.Clip(*name, longestName)
+	}
 	return m
 }
 

@@ -5,6 +5,7 @@
 package logmatch
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,10 +16,10 @@ import (
 // A Matcher tells what a line, an event or a container's status is about.
 type Matcher struct {
 	patterns []compiledPattern
-	phrases  phraseSet[meaning]
+	phrases  *phraseSet[meaning]
 }
 
-// A meaning is what a phrase stands for. One of its fields is set.
+// A meaning is what a phrase stands for. One of its fields is set, and perhaps escaped.
 type meaning struct {
 	// pattern is the index, plus one, of a pattern that starts with the phrase.
 	pattern int
@@ -26,6 +27,8 @@ type meaning struct {
 	quote   *quotation
 	// raw means that a pod's text follows as it is, newlines and all.
 	raw bool
+	// escaped means that the phrase ends in a backslash, in place of its quotation mark.
+	escaped bool
 }
 
 // New knows the patterns of a node's faults, and the lines that only look like them.
@@ -40,40 +43,42 @@ func New(patterns []Pattern) *Matcher {
 	for _, pattern := range patterns {
 		m.patterns = append(m.patterns, compile(pattern, evidence.NodeScope))
 	}
+	var phrases []phrase[meaning]
+	learn := func(text string, what meaning) {
+		phrases = append(phrases, phrase[meaning]{text, what})
+		// Each level of quoting puts backslashes before a quotation mark.
+		if start, ok := strings.CutSuffix(text, `"`); ok {
+			what.escaped = true
+			phrases = append(phrases, phrase[meaning]{start + `\`, what})
+		}
+	}
 	for i, pattern := range m.patterns {
 		for _, phrase := range pattern.choices[0] {
-			m.learn(phrase, meaning{pattern: i + 1})
+			learn(phrase, meaning{pattern: i + 1})
 		}
 	}
 	for _, opening := range stageOpenings() {
 		for phrase := range strings.SplitSeq(opening.phrases, "|") {
-			m.learn(phrase, meaning{stage: opening.stage})
+			learn(phrase, meaning{stage: opening.stage})
 		}
 	}
 	for _, quote := range quotations() {
 		for phrase := range strings.SplitSeq(quote.phrases, "|") {
-			m.learn(phrase, meaning{quote: &quote})
+			learn(phrase, meaning{quote: &quote})
 		}
 	}
 	for phrase := range strings.SplitSeq(rawPhrases, "|") {
-		m.learn(phrase, meaning{raw: true})
+		learn(phrase, meaning{raw: true})
 	}
+	m.phrases = newPhraseSet(phrases)
 	return m
-}
-
-func (m *Matcher) learn(phrase string, what meaning) {
-	m.phrases.add(phrase, what)
-	// Each level of quoting puts backslashes before a quotation mark.
-	if start, ok := strings.CutSuffix(phrase, `"`); ok {
-		m.phrases.add(start+`\`, what)
-	}
 }
 
 // Skim reports whether a line could match: most cannot, and this is cheaper
 // than parsing them. It also reports whether the line is of a kind in which old
 // kubelets put a pod's command or output as it is, newlines and all.
 func (m *Matcher) Skim(line string) (worth, rawText bool) {
-	m.phrases.find(line, func(at int, found meaning) {
+	m.phrases.find(line, func(at, _ int, found *meaning) {
 		worth = worth || found.pattern != 0 || found.quote != nil && found.quote.reason != ""
 		// A dump in Go's syntax names the package, and quotes every string.
 		rawText = rawText || found.raw && !strings.HasSuffix(line[:at], "v1.")
@@ -130,18 +135,21 @@ type scan struct {
 	trusted int
 }
 
-// scan also appends the indexes of the patterns that may match to candidates.
-func (m *Matcher) scan(text string, candidates []int) (scan, []int) {
+// A candidate is a pattern, by its index, whose first phrase is in a text and ends at end.
+type candidate struct{ pattern, end int }
+
+// scan also appends to candidates those in the trusted words, in the patterns' order and each at its earliest.
+func (m *Matcher) scan(text string, candidates []candidate) (scan, []candidate) {
 	s := scan{stage: evidence.NoStage, stageAt: len(text), imageAt: len(text), trusted: len(text)}
 	var answer *quotation
 	answerAt := len(text)
-	m.phrases.find(text, func(at int, found meaning) {
+	m.phrases.find(text, func(at, end int, found *meaning) {
 		if found.stage == evidence.StageImage {
 			s.imageAt = min(s.imageAt, at)
 		}
 		switch {
-		case found.pattern != 0:
-			candidates = append(candidates, found.pattern-1)
+		case found.pattern != 0 && !found.escaped:
+			candidates = append(candidates, candidate{found.pattern - 1, end})
 		case found.stage != 0 && at < s.stageAt && opensStage(text, at):
 			s.stage, s.stageAt = found.stage, at
 		case found.quote != nil && found.quote.fromRegistry:
@@ -156,8 +164,9 @@ func (m *Matcher) scan(text string, candidates []int) (scan, []int) {
 	if s.imageAt < answerAt && answerAt < s.trusted {
 		s.quote, s.trusted = answer, answerAt
 	}
-	slices.Sort(candidates)
-	return s, slices.Compact(candidates)
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.end > s.trusted })
+	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(a.pattern-b.pattern, a.end-b.end) })
+	return s, slices.CompactFunc(candidates, func(a, b candidate) bool { return a.pattern == b.pattern })
 }
 
 // stageOf decides the stage from the trusted words.
@@ -197,14 +206,17 @@ func (s scan) canConclude(in input, match evidence.Match) bool {
 
 func (m *Matcher) match(in input) (evidence.Match, bool) {
 	text := withoutMountArguments(in.text)
-	found, candidates := m.scan(text, make([]int, 0, 16))
+	found, candidates := m.scan(text, make([]candidate, 0, 16))
 	trusted := text[:found.trusted]
 	match := evidence.Match{Stage: found.stageOf(in), Pod: in.pod, Text: text, Trusted: found.trusted}
 	if match.Stage == evidence.StageKubeletStart {
 		found.quote = nil // No pod's spec explains the kubelet's death.
 	}
-	excused := found.quote.excuses(match.Stage) && !aboutNodesOwn(trusted, text[found.trusted:])
-	pattern := m.best(candidates, trusted, match.Stage, excused)
+	pattern := m.best(candidates, trusted, match.Stage)
+	// A generic pattern gives way to a quotation that excuses the pod.
+	if pattern != nil && pattern.generic && found.quote.excuses(match.Stage, trusted, text[found.trusted:]) {
+		pattern = nil
+	}
 	switch {
 	case pattern != nil:
 		match.Reason, match.Scope, match.Generic = pattern.Reason, pattern.scope, pattern.generic
@@ -227,14 +239,13 @@ func (m *Matcher) match(in input) (evidence.Match, bool) {
 	return match, true
 }
 
-// best returns the first pattern that matches. A generic one gives way to any
-// other, and to a quotation that excuses the pod.
-func (m *Matcher) best(candidates []int, trusted string, stage evidence.Stage, excused bool) *compiledPattern {
+// best returns the first pattern that matches. A generic one gives way to any other.
+func (m *Matcher) best(candidates []candidate, trusted string, stage evidence.Stage) *compiledPattern {
 	var fallback *compiledPattern
-	for _, i := range candidates {
-		pattern := &m.patterns[i]
+	for _, c := range candidates {
+		pattern := &m.patterns[c.pattern]
 		tellsMore := fallback == nil || fallback.cause == "" && pattern.cause != ""
-		if pattern.generic && (excused || !tellsMore) || !pattern.matches(trusted, stage) {
+		if pattern.generic && !tellsMore || !pattern.matches(trusted, c.end, stage) {
 			continue
 		}
 		if !pattern.generic {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -136,8 +137,9 @@ type compiledPattern struct {
 	Pattern
 	scope evidence.Scope
 	// choices holds the phrases of each part.
-	choices       [][]string
-	filter, namer *regexp.Regexp
+	choices [][]string
+	// These are compiled when first used, as most never are on a healthy node.
+	filter, namer func() *regexp.Regexp
 }
 
 func compile(p Pattern, scope evidence.Scope) compiledPattern {
@@ -158,20 +160,25 @@ func compile(p Pattern, scope evidence.Scope) compiledPattern {
 		compiled.choices = append(compiled.choices, phrases)
 	}
 	if p.expression != "" {
-		compiled.filter = regexp.MustCompile(p.expression)
+		compiled.filter = lazyRegexp(p.expression)
 	}
 	if p.capture != "" {
-		compiled.namer = regexp.MustCompile(p.capture)
+		compiled.namer = lazyRegexp(p.capture)
 	}
 	return compiled
 }
 
-func (p *compiledPattern) matches(text string, stage evidence.Stage) bool {
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+// matches is for a text in which the pattern's first part is known to end at firstEnd.
+func (p *compiledPattern) matches(text string, firstEnd int, stage evidence.Stage) bool {
 	if !stage.In(p.Stages) {
 		return false
 	}
-	rest := text
-	for _, phrases := range p.choices {
+	rest := text[firstEnd:]
+	for _, phrases := range p.choices[1:] {
 		end := -1
 		for _, phrase := range phrases {
 			if at := strings.Index(rest, phrase); at >= 0 && (end < 0 || at+len(phrase) < end) {
@@ -186,7 +193,7 @@ func (p *compiledPattern) matches(text string, stage evidence.Stage) bool {
 	if slices.ContainsFunc(p.unless, func(phrase string) bool { return strings.Contains(text, phrase) }) {
 		return false
 	}
-	return p.filter == nil || p.filter.MatchString(text)
+	return p.filter == nil || p.filter().MatchString(text)
 }
 
 // maxCause is the longest cause that is taken from a line.
@@ -197,7 +204,7 @@ func (p *compiledPattern) causeIn(trusted string) string {
 	if p.namer == nil {
 		return p.cause
 	}
-	groups := p.namer.FindStringSubmatch(trusted)
+	groups := p.namer().FindStringSubmatch(trusted)
 	if groups == nil {
 		return p.cause
 	}

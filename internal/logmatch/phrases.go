@@ -1,113 +1,185 @@
 package logmatch
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"strings"
 )
 
-// A phraseSet finds any of some hundred phrases in one pass over a line. It
-// looks at each fourth byte only: of any four runs of bytes that follow each
-// other in a phrase, one starts at such a place. A run is eight bytes where the
-// phrase is long enough, since runs of four match too much.
+// A phrase is some words, and what they stand for.
+type phrase[T any] struct {
+	text  string
+	value T
+}
+
+// A phraseSet finds any of some thousand phrases in one pass over a line. It
+// looks at each fourth byte only, and so knows four runs of bytes from each
+// phrase: one for each way in which the phrase can lie across those places.
 type phraseSet[T any] struct {
-	byFour, byEight *runTable
-	entries         []phraseEntry[T]
+	phrases []phrase[T]
+	runTables
 }
 
-// A runTable leads from a run of bytes to a chain of entries.
+// A run is eight bytes where the phrase is long enough, since runs of four match too much.
+type runTables struct{ byFour, byEight runTable }
+
+// A runTable finds runs by their hashes.
 type runTable struct {
-	// known has a bit for each hash, and turns most runs away.
+	// runs are in order of their hashes, and those of a bucket start at its index in starts.
+	runs   []phraseRun
+	starts [buckets + 1]uint16
+	// known has a bit for each hash, and turns most of a line away.
 	known [1 << hashBits / 64]uint64
-	// These, and an entry's next, are indexes of entries, plus one.
-	first [1 << hashBits / 64]uint16
 }
 
-func (t *runTable) knows(hash uint64) bool { return t.known[hash/64]>>(hash%64)&1 != 0 }
-
-type phraseEntry[T any] struct {
-	phrase string
-	// offset is where in the phrase its run is.
-	offset int
-	next   uint16
-	value  T
+// A phraseRun is small, and has enough of its phrase to refuse most false leads.
+type phraseRun struct {
+	hash uint32
+	// start is the phrase's first four bytes, and offset where in the phrase the run is.
+	start          uint32
+	offset, phrase uint16
 }
 
 const (
-	stride   = 4
-	hashBits = 18
+	stride       = 4
+	hashBits     = 18
+	bucketHashes = 64
+	buckets      = 1 << hashBits / bucketHashes
+
+	// These are the limits of a phraseSet.
+	shortestPhrase = 4 + stride - 1
+	mostPhrases    = math.MaxUint16 / stride
+	// Runs are taken from so much of a phrase's start.
+	longestOffset = 256
 )
 
-func fourBytes(s string) uint64 {
-	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24
+// newPhraseSet panics beyond its limits.
+func newPhraseSet[T any](phrases []phrase[T]) *phraseSet[T] {
+	p := &phraseSet[T]{phrases: phrases}
+	var said usage
+	for i, phrase := range phrases {
+		if len(phrase.text) < shortestPhrase || i >= mostPhrases {
+			panic("a phraseSet cannot take " + phrase.text)
+		}
+		said.count(phrase.text)
+	}
+	for i, phrase := range phrases {
+		table, width, hashOf := &p.byEight, 8, hashOfEight
+		if len(phrase.text) < width+stride-1 {
+			table, width, hashOf = &p.byFour, 4, hashOfFour
+		}
+		for first := range stride {
+			offset := said.rarestRun(phrase.text, first, width)
+			table.runs = append(table.runs, phraseRun{hashOf(phrase.text[offset:]), fourBytes(phrase.text), uint16(offset), uint16(i)})
+		}
+	}
+	p.byFour.index()
+	p.byEight.index()
+	return p
+}
+
+// usage counts each four bytes, by their hash. What many phrases say, such as "failed to", a log says often too.
+type usage [1 << 14]uint32
+
+func (u *usage) of(text string) *uint32 { return &u[hashOfFour(text)%uint32(len(u))] }
+
+func (u *usage) count(text string) {
+	for offset := range min(len(text), longestOffset) - 3 {
+		*u.of(text[offset:])++
+	}
+}
+
+// rarestRun chooses among the runs at first and at each stride after it. A run is no more common than its rarest part.
+func (u *usage) rarestRun(text string, first, width int) (rarest int) {
+	least := uint32(math.MaxUint32)
+	for offset := first; offset+width <= min(len(text), longestOffset); offset += stride {
+		for part := offset; part+4 <= offset+width; part++ {
+			if count := *u.of(text[part:]); count < least {
+				rarest, least = offset, count
+			}
+		}
+	}
+	return rarest
+}
+
+func (t *runTable) index() {
+	slices.SortFunc(t.runs, func(a, b phraseRun) int { return cmp.Compare(a.hash, b.hash) })
+	for _, run := range t.runs {
+		t.known[run.hash/64] |= 1 << (run.hash % 64)
+		t.starts[run.hash/bucketHashes+1]++
+	}
+	for bucket := range buckets {
+		t.starts[bucket+1] += t.starts[bucket]
+	}
+}
+
+func (t *runTable) knows(hash uint32) bool { return t.known[hash/64]&(1<<(hash%64)) != 0 }
+
+// find calls found for every occurrence, in no useful order.
+func (p *phraseSet[T]) find(text string, found func(at, end int, value *T)) {
+	i := p.nextLead(text, 0)
+	for ; i+8 <= len(text); i = p.nextLead(text, i+stride) {
+		ofFour, ofEight := runHashes(eightBytes(text[i:]))
+		if p.byFour.knows(ofFour) {
+			p.try(&p.byFour, ofFour, text, i, found)
+		}
+		if p.byEight.knows(ofEight) {
+			p.try(&p.byEight, ofEight, text, i, found)
+		}
+	}
+	if i+4 <= len(text) && p.byFour.knows(hashOfFour(text[i:])) {
+		p.try(&p.byFour, hashOfFour(text[i:]), text, i, found)
+	}
+}
+
+// nextLead returns the first place from i on whose run is known, or that has under eight bytes left.
+// Nearly all of a log's bytes end here, and a loop that calls nothing keeps its values in registers.
+//
+//go:noinline
+func (t *runTables) nextLead(text string, i int) int {
+	byFour, byEight := &t.byFour, &t.byEight
+	for i = max(i, 0); i < len(text)-7; i += stride {
+		if ofFour, ofEight := runHashes(eightBytes(text[i : i+8])); byFour.knows(ofFour) || byEight.knows(ofEight) {
+			break
+		}
+	}
+	return i
+}
+
+// try checks the phrases that may have a run at i.
+func (p *phraseSet[T]) try(t *runTable, hash uint32, text string, i int, found func(at, end int, value *T)) {
+	for _, run := range t.runs[t.starts[hash/bucketHashes]:t.starts[hash/bucketHashes+1]] {
+		if at := i - int(run.offset); at >= 0 && fourBytes(text[at:]) == run.start {
+			if phrase := &p.phrases[run.phrase]; run.hash == hash && strings.HasPrefix(text[at:], phrase.text) {
+				found(at, at+len(phrase.text), &phrase.value)
+			}
+		}
+	}
+}
+
+// runHashes needs one product for both, since its low half depends only on the first four bytes.
+func runHashes(run uint64) (ofFour, ofEight uint32) {
+	product := run * 0x9e3779b97f4a7c15
+	return uint32(product) >> (32 - hashBits), uint32(product >> (64 - hashBits))
+}
+
+func hashOfFour(s string) uint32 {
+	hash, _ := runHashes(uint64(fourBytes(s)))
+	return hash
+}
+
+func hashOfEight(s string) uint32 {
+	_, hash := runHashes(eightBytes(s))
+	return hash
+}
+
+func fourBytes(s string) uint32 {
+	_ = s[3] // With one check of the length, the compiler makes one load of the four.
+	return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24
 }
 
 func eightBytes(s string) uint64 {
+	_ = s[7]
 	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 | uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-}
-
-func phraseHash(run uint64) uint64 { return run * 0x9e3779b97f4a7c15 >> (64 - hashBits) }
-
-// takes reports whether a phrase is long enough to be found, and has room.
-func (p *phraseSet[T]) takes(phrase string) bool {
-	return len(phrase) >= 4+stride-1 && len(p.entries)+stride <= math.MaxUint16
-}
-
-func (p *phraseSet[T]) add(phrase string, value T) {
-	if p.byFour == nil {
-		p.byFour, p.byEight = &runTable{}, &runTable{}
-	}
-	table, width, run := p.byEight, 8, eightBytes
-	if len(phrase) < width+stride-1 {
-		table, width, run = p.byFour, 4, fourBytes
-	}
-	if len(phrase) < width+stride-1 {
-		panic("too short to be found: " + phrase)
-	}
-	// The runs that the fewest phrases share are likely the rarest in a log.
-	best, least := 0, len(p.entries)+1
-	for start := len(phrase) - width - stride + 1; start >= 0; start-- {
-		shared := 0
-		for offset := start; offset < start+stride; offset++ {
-			for next := table.first[phraseHash(run(phrase[offset:]))/64]; next != 0; next = p.entries[next-1].next {
-				shared++
-			}
-		}
-		if shared < least {
-			best, least = start, shared
-		}
-	}
-	for offset := best; offset < best+stride; offset++ {
-		hash := phraseHash(run(phrase[offset:]))
-		p.entries = append(p.entries, phraseEntry[T]{phrase, offset, table.first[hash/64], value})
-		table.first[hash/64] = uint16(len(p.entries))
-		table.known[hash/64] |= 1 << (hash % 64)
-	}
-}
-
-// find calls found for every occurrence, in no useful order.
-func (p *phraseSet[T]) find(text string, found func(at int, value T)) {
-	byFour, byEight, i := p.byFour, p.byEight, 0
-	for ; i+8 <= len(text); i += stride {
-		run := eightBytes(text[i : i+8])
-		if hash := phraseHash(run & 0xffffffff); byFour.knows(hash) {
-			p.try(byFour.first[hash/64], text, i, found)
-		}
-		if hash := phraseHash(run); byEight.knows(hash) {
-			p.try(byEight.first[hash/64], text, i, found)
-		}
-	}
-	if i+4 <= len(text) {
-		p.try(byFour.first[phraseHash(fourBytes(text[i:]))/64], text, i, found)
-	}
-}
-
-// try checks a chain of entries whose run may start at i.
-func (p *phraseSet[T]) try(next uint16, text string, i int, found func(at int, value T)) {
-	for next != 0 {
-		e := &p.entries[next-1]
-		if at := i - e.offset; at >= 0 && text[at] == e.phrase[0] && strings.HasPrefix(text[at:], e.phrase) {
-			found(at, e.value)
-		}
-		next = e.next
-	}
 }

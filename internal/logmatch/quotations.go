@@ -22,10 +22,14 @@ type quotation struct {
 	notAt evidence.Stage
 	// fromRegistry means that the phrases open a quotation only in a pull's error.
 	fromRegistry bool
+	// mayBeNodesOwn means that aboutNodesOwn knows exceptions among the phrases.
+	mayBeNodesOwn bool
 }
 
 // excuses reports whether the quotation, if there is one, explains a failure at the stage.
-func (q *quotation) excuses(stage evidence.Stage) bool { return q != nil && !stage.In(q.notAt) }
+func (q *quotation) excuses(stage evidence.Stage, trusted, quoted string) bool {
+	return q != nil && !stage.In(q.notAt) && (!q.mayBeNodesOwn || !aboutNodesOwn(trusted, quoted))
+}
 
 func (q *quotation) stageFor(stage evidence.Stage) evidence.Stage {
 	if q.stage != 0 {
@@ -52,7 +56,7 @@ func quotations() []quotation {
 			"certificate is valid for|media type|mediatype",
 	}, {
 		// A container's command, working directory, mounts, user and profiles.
-		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms,
+		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms, mayBeNodesOwn: true,
 		phrases: ` exec: "|"exec: "|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
 			"open executable|chdir to cwd|mkdir to cwd|error mounting|rootfs_linux.go|error while creating mount source path|" +
 			"unable to find user|unable to find group|no users found|invalid environment variable|failed to generate spec|" +
@@ -69,7 +73,7 @@ func quotations() []quotation {
 		reason: badContainerSpec, stage: evidence.NoStage,
 		phrases: "lifecycle hook",
 	}, {
-		reason: badSandboxSpec,
+		reason: badSandboxSpec, mayBeNodesOwn: true,
 		phrases: `failed to write "|write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|the sysctl |forbidden sysctl|` +
 			`no runtime for "|failed to find runtime handler|RuntimeClass "|RuntimeHandler "|cannot open hostport|` +
 			"network-attachment-definition|NetworkAttachmentDefinition|parsePodNetwork|" +
@@ -94,7 +98,7 @@ func quotations() []quotation {
 		phrases: `ExecSync |Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for "|` +
 			"Non-running container probed|Exec-Probe|HTTP-Probe",
 	}, {
-		reason: volumeFailing, phrases: mountArguments,
+		reason: volumeFailing, mayBeNodesOwn: true, phrases: mountArguments,
 	}, {
 		// Dumps of objects.
 		phrases: "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|" +

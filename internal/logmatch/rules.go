@@ -56,7 +56,7 @@ const MaxWindow = 64 << 10
 type RuleMatcher struct {
 	groups []*ruleGroup
 	// phrases holds the words of all the groups that are long enough for it.
-	phrases phraseSet[*ruleWord]
+	phrases *phraseSet[*ruleWord]
 	hit     func(key string, at time.Time, line string)
 }
 
@@ -92,14 +92,18 @@ type screenedRule struct {
 // NewRuleMatcher calls hit with the Key of each rule that matches.
 func NewRuleMatcher(rules []Rule, hit func(key string, at time.Time, line string)) *RuleMatcher {
 	m := &RuleMatcher{hit: hit}
+	var phrases []phrase[*ruleWord]
 	for _, rule := range rules {
 		group := m.groupOf(rule)
 		screened := screenedRule{pattern: rule.Pattern, lines: max(1, rule.Lines), key: rule.Key()}
 		parsed, _ := syntax.Parse(rule.Pattern.String(), syntax.Perl) // It has been compiled.
 		for _, choice := range wordsOf(parsed) {
-			screened.needs = append(screened.needs, m.learn(group, choice))
+			screened.needs = append(screened.needs, group.learn(choice, &phrases))
 		}
 		group.rules, group.mostLines = append(group.rules, screened), max(group.mostLines, screened.lines)
+	}
+	if phrases != nil {
+		m.phrases = newPhraseSet(phrases)
 	}
 	return m
 }
@@ -112,16 +116,17 @@ func (m *RuleMatcher) groupOf(rule Rule) *ruleGroup {
 	return m.groups[at]
 }
 
-func (m *RuleMatcher) learn(group *ruleGroup, choice wordChoice) (words []*ruleWord) {
+// learn adds each new word to phrases, if a phraseSet can take it.
+func (g *ruleGroup) learn(choice wordChoice, phrases *[]phrase[*ruleWord]) (words []*ruleWord) {
 	for _, text := range choice {
-		word := group.words[text]
+		word := g.words[text]
 		if word == nil {
-			word = &ruleWord{text: text, group: group}
-			group.words[text] = word
-			if m.phrases.takes(text) {
-				m.phrases.add(text, word)
+			word = &ruleWord{text: text, group: g}
+			g.words[text] = word
+			if len(text) >= shortestPhrase && len(*phrases) < mostPhrases {
+				*phrases = append(*phrases, phrase[*ruleWord]{text, word})
 			} else {
-				group.short = append(group.short, word)
+				g.short = append(g.short, word)
 			}
 		}
 		words = append(words, word)
@@ -137,7 +142,7 @@ func (m *RuleMatcher) Restart(hit func(key string, at time.Time, line string)) {
 	}
 }
 
-// See takes the next line of a program's.
+// See takes the next line of a program's, and keeps none of its bytes.
 func (m *RuleMatcher) See(unit, identifier string, fromKubelet bool, line string, at time.Time) {
 	for _, group := range m.groups {
 		if group.origin.Reads(unit, identifier, fromKubelet) {
@@ -169,6 +174,9 @@ func (m *RuleMatcher) try(group *ruleGroup, line string, at time.Time) {
 		group.bytes -= len(group.window[0])
 		group.window = slices.Delete(group.window, 0, 1)
 	}
+	if last := len(group.window) - 1; last >= 0 {
+		group.window[last] = strings.Clone(group.window[last])
+	}
 }
 
 func (g *ruleGroup) push(line string) {
@@ -182,8 +190,8 @@ func (m *RuleMatcher) findWords(group *ruleGroup, line string) {
 	}
 	folded := fold(line)
 	if len(group.short) < len(group.words) {
-		m.phrases.find(folded, func(_ int, word *ruleWord) {
-			if word.group == group {
+		m.phrases.find(folded, func(_, _ int, found **ruleWord) {
+			if word := *found; word.group == group {
 				word.lastIn = group.count
 			}
 		})

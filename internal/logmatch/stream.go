@@ -26,7 +26,7 @@ type Stream struct {
 	rawBegan, raw time.Time
 }
 
-// Add takes the next line.
+// Add takes the next line, and keeps none of its bytes. A match shares them.
 func (s *Stream) Add(line string, at time.Time) {
 	s.Idle(at)
 	s.last = at
