@@ -55,7 +55,7 @@ func (a *Analyzer) readJournal(in input, r io.ReaderAt) error {
 	s := a.newSource(in)
 	s.countsEntries = true
 	defer s.flush()
-	return journal.Scan(r, func(e journal.Entry) bool {
+	return journal.Scan(r, func(e *journal.Entry) bool {
 		s.line++
 		return len(a.settings.Rules) > 0 || s.speakerOf(e.Unit, e.Identifier) != stranger
 	}, s.addEntry)

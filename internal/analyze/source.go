@@ -40,6 +40,8 @@ type source struct {
 	// from is the origin of the record in the joiner, if one is open.
 	from, latest origin
 	cut, split   bool
+	// lent means that the line's bytes are the journal reader's, which will write over them.
+	lent bool
 	// headed means that a record with a header has been seen.
 	headed   bool
 	inAQuote bool
@@ -113,10 +115,16 @@ func (s *source) place(line int) string {
 	return s.name + ":" + strconv.Itoa(line)
 }
 
-func (s *source) addEntry(e journal.Entry) {
+func (s *source) addEntry(e *journal.Entry) {
 	o := origin{host: e.Host, unit: e.Unit, identifier: e.Identifier, at: moment{e.Realtime.UTC(), true}}
-	if o.speaker = s.speakerOf(e.Unit, e.Identifier); !s.restOfSplit(o, e.Split) {
+	if o.speaker = s.speakerOf(e.Unit, e.Identifier); s.restOfSplit(o, e.Split) {
+		return
+	}
+	// Most of the kubelet's lines are only counted, so record copies the others.
+	if s.lent = o.speaker == kubelet; s.lent {
 		s.add(o, e.Message, true)
+	} else {
+		s.add(o, strings.Clone(e.Message), true)
 	}
 }
 
@@ -264,6 +272,9 @@ func (s *source) record(text string) {
 	s.from = s.latest
 	if kubeletlog.HasHeader(text) && s.seeRoutine(o, text) {
 		return
+	}
+	if s.lent {
+		text = strings.Clone(text)
 	}
 	record, headed := s.parse(text)
 	switch {

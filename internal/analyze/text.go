@@ -149,6 +149,6 @@ func (t *textReader) readBinaryField(name string) []byte {
 func (t *textReader) endExported() {
 	if e := t.exported; e != nil {
 		t.exported = nil
-		t.addEntry(*e)
+		t.addEntry(e)
 	}
 }

@@ -3,12 +3,15 @@ package journal
 import (
 	"errors"
 	"io"
+	"unsafe"
 )
 
 const (
 	blockSize  = 32 << 10
-	blockCount = 16
-	maxOffset  = 1 << 48
+	blockCount = 8
+	// overlap is read past a block's end, for the object that lies across it.
+	overlap   = 2 << 10
+	maxOffset = 1 << 48
 )
 
 // blocks spares a system call for each of the many small objects in a file.
@@ -21,6 +24,13 @@ type blocks struct {
 type cache struct {
 	slots   [blockCount]block
 	scratch []byte
+	// bypass makes each read go to the file, for a few scattered objects that journald may be writing.
+	bypass bool
+	// uncached holds the offsets of the fields that the last entry had to read.
+	uncached []uint64
+	// lent holds the last entry's message, for a reader that lends them.
+	lent  []byte
+	lends bool
 }
 
 type block struct {
@@ -34,15 +44,24 @@ func (b *cache) forget() {
 	for i := range b.slots {
 		b.slots[i].data = b.slots[i].data[:0]
 	}
-	if cap(b.scratch) > 4*blockSize {
-		b.scratch = nil
+	if max(cap(b.scratch), cap(b.lent)) > 4*blockSize {
+		b.scratch, b.lent = nil, nil
 	}
+}
+
+// message makes a string of one. Most are dropped at once, and collecting them would be a fifth of a flood's cost.
+func (b *cache) message(value []byte) string {
+	if !b.lends {
+		return string(value)
+	}
+	b.lent = append(b.lent[:0], value...)
+	return unsafe.String(unsafe.SliceData(b.lent), len(b.lent))
 }
 
 // read returns bytes that are good until the next read.
 func (b *blocks) read(offset uint64, n int) ([]byte, error) {
 	within := int(offset % blockSize)
-	if within+n > blockSize || offset > maxOffset {
+	if b.bypass || within+n > blockSize+overlap || offset > maxOffset {
 		if cap(b.scratch) < n {
 			b.scratch = make([]byte, n)
 		}
@@ -51,9 +70,9 @@ func (b *blocks) read(offset uint64, n int) ([]byte, error) {
 	slot, start := &b.slots[offset/blockSize%blockCount], offset-uint64(within)
 	if slot.owner != b || slot.start != start || len(slot.data) < within+n {
 		if slot.data == nil {
-			slot.data = make([]byte, blockSize)
+			slot.data = make([]byte, blockSize+overlap)
 		}
-		got, err := b.r.ReadAt(slot.data[:blockSize], int64(start))
+		got, err := b.r.ReadAt(slot.data[:blockSize+overlap], int64(start))
 		slot.owner, slot.start, slot.data = b, start, slot.data[:got]
 		if got < within+n {
 			return nil, shortRead(err, offset)

@@ -101,89 +101,111 @@ const (
 	maxCachedFields = 4096
 )
 
-// entryHead reads only an entry's times.
-func (f *file) entryHead(offset uint64) (Entry, uint64, error) {
-	b, size, err := f.object(offset, objectEntry, entryHeaderSize)
-	if err != nil {
-		return Entry{}, 0, err
-	}
-	return Entry{Realtime: time.UnixMicro(int64(u64(b, 24))), Monotonic: microseconds(u64(b, 32)), Boot: ID(b[40:])}, size, nil
+// An entryHead is when an entry was written, and how long it is.
+type entryHead struct {
+	realtime  int64
+	monotonic time.Duration
+	boot      ID
+	size      uint64
 }
 
-// entry reads an entry, if want accepts it. want sees all but long fields.
-func (f *file) entry(offset uint64, want func(Entry) bool) (Entry, bool, error) {
-	e, size, err := f.entryHead(offset)
+func (f *file) entryHead(offset uint64, into *entryHead) error {
+	b, size, err := f.object(offset, objectEntry, entryHeaderSize)
 	if err != nil {
-		return e, false, err
+		*into = entryHead{}
+		return err
+	}
+	into.realtime, into.monotonic, into.boot, into.size = int64(u64(b, 24)), microseconds(u64(b, 32)), ID(b[40:]), size
+	return nil
+}
+
+// entry reads an entry into e, if want accepts it. want sees all but long fields.
+func (f *file) entry(offset uint64, e *Entry, want func(*Entry) bool) (bool, error) {
+	var head entryHead
+	if err := f.entryHead(offset, &head); err != nil {
+		return false, err
 	}
 	width := 16
 	if f.compact() {
 		width = 4
 	}
-	count := (size - entryHeaderSize) / uint64(width)
-	if count == 0 || count > maxItems {
-		return e, false, damaged("an entry with a wrong number of fields", offset)
+	size := head.size - entryHeaderSize
+	if size < uint64(width) || size > maxItems*uint64(width) {
+		return false, damaged("an entry with a wrong number of fields", offset)
 	}
-	items, err := f.read(offset+entryHeaderSize, int(count)*width)
+	items, err := f.read(offset+entryHeaderSize, int(size)&^(width-1))
 	if err != nil {
-		return e, false, err
+		return false, err
 	}
 	// One program's entries start with the same twenty fields.
-	if shared := &f.shared; len(shared.items) > 0 && bytes.HasPrefix(items, shared.items) {
-		head := e
-		e, items = shared.entry, items[len(shared.items):]
-		e.Realtime, e.Monotonic, e.Boot = head.Realtime, head.Monotonic, head.Boot
-	} else {
+	shared := &f.shared
+	if !bytes.HasPrefix(items, shared.items) {
 		shared.items, shared.entry = shared.items[:0], Entry{}
 	}
-	uncached := make([]uint64, 0, 32)
+	*e, items = shared.entry, items[len(shared.items):]
+	e.Realtime, e.Monotonic, e.Boot = time.UnixMicro(head.realtime), head.monotonic, head.boot
+	uncached := f.uncached[:0]
 	for ; len(items) > 0; items = items[width:] {
 		data := f.pointer(items)
-		known, ok := f.fields[data]
+		known, ok := f.cachedField(data)
 		if !ok {
 			uncached = append(uncached, data)
 			continue
 		}
 		if e.set(known); len(uncached) == 0 {
-			f.shared.items = append(f.shared.items, items[:width]...)
-			f.shared.entry.set(known)
+			shared.items = append(shared.items, items[:width]...)
+			shared.entry.set(known)
 		}
 	}
+	f.uncached = uncached
 	packed := uncached[:0]
 	for _, data := range uncached {
-		if read, err := f.addField(&e, data, false); err != nil {
-			return e, false, err
+		if read, err := f.addField(e, data, want == nil); err != nil {
+			return false, err
 		} else if !read {
 			packed = append(packed, data)
 		}
 	}
 	if want != nil && !want(e) {
-		return e, false, nil
+		return false, nil
 	}
 	for _, data := range packed {
-		if _, err := f.addField(&e, data, true); err != nil {
-			return e, false, err
+		if _, err := f.addField(e, data, true); err != nil {
+			return false, err
 		}
 	}
-	return e, true, nil
+	return true, nil
+}
+
+func (f *file) cachedField(offset uint64) (field, bool) {
+	// A new message is the last object before its entry.
+	if offset > f.lastCached {
+		return field{}, false
+	}
+	known, ok := f.fields[offset]
+	return known, ok
 }
 
 func (f *file) addField(e *Entry, offset uint64, evenIfPacked bool) (read bool, err error) {
-	data, err := f.data(offset)
-	if err != nil || !evenIfPacked && (data.packing != 0 || data.size > MaxField) {
+	var data dataObject
+	if err := f.data(offset, &data); err != nil || !evenIfPacked && (data.packing != 0 || data.size > MaxField) {
 		return false, err
 	}
-	payload, err := f.payload(data)
+	payload, err := f.payload(&data)
 	if err != nil {
 		return false, err
 	}
+	if value, ok := bytes.CutPrefix(payload, []byte("MESSAGE=")); ok {
+		e.Message = f.message(value)
+		return true, nil
+	}
 	name, value := nameOf(payload)
 	found := field{name, string(value)}
-	if data.entries > 1 && name != fieldMessage && len(value) < 512 {
+	if data.entries > 1 && len(value) < 512 {
 		if len(f.fields) >= maxCachedFields {
 			clear(f.fields)
 		}
-		f.fields[offset] = found
+		f.fields[offset], f.lastCached = found, max(f.lastCached, offset)
 	}
 	e.set(found)
 	return true, nil
@@ -197,22 +219,21 @@ type dataObject struct {
 	firstEntry, firstArray, entries uint64
 }
 
-func (f *file) data(offset uint64) (dataObject, error) {
+func (f *file) data(offset uint64, into *dataObject) error {
 	head := 64
 	if f.compact() {
 		head = 72
 	}
 	b, size, err := f.object(offset, objectData, head)
 	if err != nil {
-		return dataObject{}, err
+		return err
 	}
-	return dataObject{
-		packing: b[1], start: offset + uint64(head), size: size - uint64(head),
-		nextOfField: u64(b, 32), firstEntry: u64(b, 40), firstArray: u64(b, 48), entries: u64(b, 56),
-	}, nil
+	into.packing, into.start, into.size = b[1], offset+uint64(head), size-uint64(head)
+	into.nextOfField, into.firstEntry, into.firstArray, into.entries = u64(b, 32), u64(b, 40), u64(b, 48), u64(b, 56)
+	return nil
 }
 
-func (f *file) payload(data dataObject) ([]byte, error) {
+func (f *file) payload(data *dataObject) ([]byte, error) {
 	if data.size > MaxField {
 		return nil, fmt.Errorf("at byte %d: %w", data.start, errTooLarge)
 	}

@@ -69,7 +69,9 @@ type file struct {
 	header    header
 	rawHeader [oldestHeaderSize]byte
 	fields    map[uint64]field // by the offset of their data objects
-	codecs    *codecs
+	// lastCached is the greatest of those offsets.
+	lastCached uint64
+	codecs     *codecs
 	// shared is the cached fields with which the last entry began.
 	shared struct {
 		items []byte

@@ -25,6 +25,8 @@ type Options struct {
 	Backlog uint64
 	// An entry is read if any of Matches selects it.
 	Matches []Match
+	// Lend means that an entry's Message is good only until the next entry is read.
+	Lend bool
 }
 
 // A Follower reads each selected entry of one boot once, in order, as journald
@@ -54,7 +56,7 @@ type Follower struct {
 // Follow returns a Follower that has yet to read.
 func Follow(options Options) *Follower {
 	return &Follower{
-		options: options, done: map[string]ID{}, doneIDs: map[ID]bool{},
+		options: options, cache: cache{lends: options.Lend}, done: map[string]ID{}, doneIDs: map[ID]bool{},
 		roots: [2]string{filepath.Join(options.HostRoot, "run/log/journal"), filepath.Join(options.HostRoot, "var/log/journal")},
 	}
 }
@@ -127,12 +129,13 @@ func (f *Follower) trim() {
 	f.options.Backlog = 0
 }
 
-func (f *Follower) recent(e Entry) bool {
-	return e.Boot == f.options.Boot && e.Monotonic >= f.options.Since
+func (f *Follower) recent(boot ID, at time.Duration) bool {
+	return boot == f.options.Boot && at >= f.options.Since
 }
 
 func (f *Follower) merge(ctx context.Context, see func(Entry)) error {
 	waiting := slices.DeleteFunc(slices.Clone(f.tails), func(t *tail) bool { return t.offset == 0 })
+	var e Entry
 	for count := 0; ; count++ {
 		if count%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
@@ -147,10 +150,10 @@ func (f *Follower) merge(ctx context.Context, see func(Entry)) error {
 			return nil
 		}
 		// A flush copies /run to /var, with the times that the entries had.
-		if copied := next.head.Monotonic != 0 && next.head.Monotonic <= f.reached[1-next.root]; !copied {
-			if e, _, err := next.entry(next.offset, nil); err != nil {
+		if copied := next.head.monotonic != 0 && next.head.monotonic <= f.reached[1-next.root]; !copied {
+			if _, err := next.entry(next.offset, &e, nil); err != nil {
 				f.Unreadable++
-			} else if f.recent(e) {
+			} else if f.recent(e.Boot, e.Monotonic) {
 				f.reached[next.root] = e.Monotonic
 				see(e)
 			}

@@ -43,7 +43,7 @@ func FuzzFile(f *testing.F) {
 				t.Errorf("got %d bytes", len(e.Message))
 			}
 		}
-		_ = Scan(bytes.NewReader(content), nil, see) // Any error will do, where a panic or a hang will not.
+		_ = Scan(bytes.NewReader(content), nil, func(e *Entry) { see(*e) }) // Any error will do, where a panic or a hang will not.
 		if err := os.WriteFile(root+"/run/log/journal/id/system.journal", content, 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"time"
 )
 
 // A Match selects the entries in which a field has one of the values.
@@ -67,14 +68,13 @@ func (f *file) newValues(w *fieldWatch) (found []*cursor, err error) {
 		return nil, err
 	}
 	newest := u64(b, 32)
-	f.forget() // What the list leads to may be newer than what was read.
 	for offset := newest; offset > w.newest; {
-		data, err := f.data(offset)
-		if err != nil {
+		var data dataObject
+		if err := f.data(offset, &data); err != nil {
 			return nil, err
 		}
 		if data.packing == 0 && data.size < blockSize {
-			payload, err := f.payload(data)
+			payload, err := f.payload(&data)
 			if err != nil {
 				return nil, err
 			}
@@ -170,18 +170,18 @@ func (f *file) addArray(c *cursor, width uint64) error {
 }
 
 // seek moves the cursor to the first entry that is recent, by bisection.
-func (f *file) seek(c *cursor, recent func(Entry) bool) error {
+func (f *file) seek(c *cursor, recent func(ID, time.Duration) bool) error {
 	for end := c.data.entries; c.next < end; {
 		middle := c.next + (end-c.next)/2
 		offset, err := f.entryAt(c, middle)
 		if err != nil {
 			return err
 		}
-		head, _, err := f.entryHead(offset)
-		if err != nil {
+		var head entryHead
+		if err := f.entryHead(offset, &head); err != nil {
 			return err
 		}
-		if recent(head) {
+		if recent(head.boot, head.monotonic) {
 			end = middle
 		} else {
 			c.next = middle + 1

@@ -7,15 +7,16 @@ import (
 )
 
 // Scan gives see every entry of one file that want accepts. want sees an entry
-// before its long fields are unpacked.
+// before its long fields are unpacked. An entry and its Message are good only until the next is read.
 //
 // It goes by the objects and not by the indexes, so it reads past damage. It
 // then returns an error that says what it could not read.
-func Scan(r io.ReaderAt, want func(Entry) bool, see func(Entry)) error {
-	f := newFile(r, &cache{}, &codecs{})
+func Scan(r io.ReaderAt, want func(*Entry) bool, see func(*Entry)) error {
+	f := newFile(r, &cache{lends: true}, &codecs{})
 	if err := f.readHeader(); err != nil {
 		return err
 	}
+	var e Entry
 	var read uint64
 	var firstDamage error
 	note := func(err error) { firstDamage = cmp.Or(firstDamage, err) }
@@ -38,14 +39,14 @@ func Scan(r io.ReaderAt, want func(Entry) bool, see func(Entry)) error {
 			continue
 		}
 		if kind == objectEntry {
-			e, wanted, err := f.entry(offset, want)
+			wanted, err := f.entry(offset, &e, want)
 			if err != nil {
 				note(err)
 				offset, lost = offset+8, true
 				continue
 			}
 			if read, lost = read+1, false; wanted {
-				see(e)
+				see(&e)
 			}
 		}
 		offset += (min(size, maxOffset) + 7) &^ 7

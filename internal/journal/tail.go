@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // A tail is one file that is being followed.
@@ -22,7 +23,7 @@ type tail struct {
 
 	// The next entry, where offset is not zero.
 	offset uint64
-	head   Entry
+	head   entryHead
 }
 
 func (t *tail) problem() error { return fmt.Errorf("%s: %w", t.handle.Name(), t.err) }
@@ -35,7 +36,7 @@ func namedAsArchive(path string) bool { return strings.Contains(filepath.Base(pa
 
 // snapshot fixes how far this poll reads. The counts come first, so that all
 // they count is in the file by the time it is read.
-func (t *tail) snapshot(boot ID, recent func(Entry) bool) error {
+func (t *tail) snapshot(boot ID, recent func(ID, time.Duration) bool) error {
 	t.offset = 0
 	t.forget()
 	err := t.readHeader()
@@ -43,9 +44,19 @@ func (t *tail) snapshot(boot ID, recent func(Entry) bool) error {
 	if t.header.id != (ID{}) && t.header.lastBoot != boot {
 		return nil // Whatever its flags.
 	}
-	if err != nil || t.finished && !recent(Entry{Boot: boot, Monotonic: t.header.lastMonotonic}) {
+	if err != nil || t.finished && !recent(boot, t.header.lastMonotonic) {
 		return err
 	}
+	if err := t.count(recent); err != nil {
+		return err
+	}
+	return t.advance()
+}
+
+// count finds the cursors, and how many entries each has.
+func (t *tail) count(recent func(ID, time.Duration) bool) error {
+	t.bypass = true
+	defer func() { t.bypass = false }()
 	for i := range t.watches {
 		found, err := t.newValues(&t.watches[i])
 		if err != nil {
@@ -53,28 +64,26 @@ func (t *tail) snapshot(boot ID, recent func(Entry) bool) error {
 		}
 		t.cursors = append(t.cursors, found...)
 	}
-	t.forget()
 	for _, c := range t.cursors {
-		if c.data, err = t.data(c.offset); err != nil {
+		if err := t.data(c.offset, &c.data); err != nil {
 			return err
 		}
+		if c.next == c.data.entries {
+			continue
+		}
 		// The count is written last, and one read may see it and not the rest.
-		t.forget()
-		linked, err := t.data(c.offset)
-		if err != nil {
+		var linked dataObject
+		if err := t.data(c.offset, &linked); err != nil {
 			return err
 		}
 		c.data.firstEntry, c.data.firstArray = linked.firstEntry, linked.firstArray
-	}
-	t.forget()
-	for _, c := range t.cursors {
 		if c.next == 0 {
 			if err := t.seek(c, recent); err != nil {
 				return err
 			}
 		}
 	}
-	return t.advance()
+	return nil
 }
 
 // advance steps past the entry at t.offset, which several cursors may share.
@@ -98,7 +107,7 @@ func (t *tail) advance() error {
 	}
 	if t.offset != 0 {
 		// A bad entry sorts first, and is then counted as unreadable.
-		t.head, _, _ = t.entryHead(t.offset)
+		_ = t.entryHead(t.offset, &t.head)
 	}
 	return nil
 }
@@ -107,8 +116,8 @@ func (t *tail) advance() error {
 // time, so /run goes before its copy, and a rotated file before the next.
 func (t *tail) before(other *tail) bool {
 	switch {
-	case t.head.Monotonic != other.head.Monotonic:
-		return t.head.Monotonic < other.head.Monotonic
+	case t.head.monotonic != other.head.monotonic:
+		return t.head.monotonic < other.head.monotonic
 	case t.root != other.root:
 		return t.root < other.root
 	default:

@@ -21,7 +21,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
-// Metrics are safe for concurrent use, but for Look, which has one caller.
+// Metrics are safe for concurrent use, but for Look and Match, which have one caller each.
 type Metrics struct {
 	registry *prometheus.Registry
 
@@ -37,6 +37,13 @@ type Metrics struct {
 
 	droppedBefore    int
 	catalogue, shown map[problem]bool
+	// matched spares each line of a flood the search by labels.
+	matched map[matchKind]prometheus.Counter
+}
+
+type matchKind struct {
+	reason evidence.Reason
+	scope  evidence.Scope
 }
 
 type problem struct {
@@ -46,7 +53,7 @@ type problem struct {
 
 // New registers every metric.
 func New(version string, mode plan.Mode) *Metrics {
-	m := &Metrics{registry: prometheus.NewRegistry()}
+	m := &Metrics{registry: prometheus.NewRegistry(), matched: map[matchKind]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(m.registry)
 	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
@@ -201,7 +208,13 @@ func (m *Metrics) Probe(report systemd.Report) {
 
 // Match counts a recognised line.
 func (m *Metrics) Match(s evidence.Match) {
-	m.matches.WithLabelValues(string(s.Reason), string(s.Scope)).Inc()
+	kind := matchKind{s.Reason, s.Scope}
+	counter := m.matched[kind]
+	if counter == nil {
+		counter = m.matches.WithLabelValues(string(s.Reason), string(s.Scope))
+		m.matched[kind] = counter
+	}
+	counter.Inc()
 }
 
 // Repair counts a step of a repair.

@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -158,4 +161,29 @@ func TestAPodMayWaitLongerWhileTheNodeIsOverloaded(t *testing.T) {
 	s.check(s.SetLoad(0))
 	_, err = s.AwaitCondition(t.Context(), 2*soon, cgroupProblem, corev1.ConditionTrue, "PodCgroupMissing")
 	s.check(err)
+}
+
+// The journal's reader writes each line over the last, and that of an export does not.
+func TestAJournalAndItsExportGiveTheSameQuotes(t *testing.T) {
+	h := newBareHost(t, lab.Systemd252, nil)
+	const death = "failed to run Kubelet: running with swap on is not supported"
+	h.sh(`cat >/run/kubelet.in <<END
+F0102 03:04:05.000000 7 server.go:1] ` + death + `
+I0102 03:04:06.000000 7 kubelet.go:1] a later line, which is as long as the one before it, almost
+END`)
+	labtest.Await(t, soon, "the lines", func() error {
+		_, err := h.Sh(t.Context(), "journalctl --grep 'a later line' && journalctl --all --output export >/run/export")
+		return err
+	})
+	places := regexp.MustCompile(`"[^"]*, entry \d+`)
+	notices := func(path string) string {
+		out, _ := exec.CommandContext(t.Context(), released, "analyze", "-o", "json", h.Root+path).Output() // Its code is the verdict.
+		var report struct{ Notices json.RawMessage }
+		labtest.Check(t, json.Unmarshal(out, &report))
+		return places.ReplaceAllString(string(report.Notices), `"`)
+	}
+	got, want := notices("/var/log/journal"), notices("/run/export")
+	if got != want || !strings.Contains(got, death) {
+		t.Errorf("the journal gives %s, and its export %s", got, want)
+	}
 }
