@@ -3,7 +3,6 @@
 package log
 
 import (
-	"context"
 	"net"
 	"os"
 	"path/filepath"
@@ -78,15 +77,14 @@ func TestPingsOfASocketThatIsReadOrNot(t *testing.T) {
 	want("stopped")
 }
 
-func TestAFileThatAppearsAndIsRotatedByANewKubelet(t *testing.T) {
-	root, nothing := t.TempDir(), func() {}
-	s := New(source.Options{HostRoot: root, KubeletLog: "/kubelet.log"}, nil, Hooks{nothing, func(evidence.Match) {}, nothing})
-	ctx, cancel := context.WithCancel(t.Context())
+// follow runs a Source on root's kubelet.log, until the test ends.
+func follow(t *testing.T, root string) (s *Source, await func(what string, good func(evidence.Evidence) bool)) {
+	nothing := func() {}
+	s = New(source.Options{HostRoot: root, KubeletLog: "/kubelet.log"}, nil, Hooks{nothing, func(evidence.Match) {}, nothing})
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-	running.Go(func() { s.Run(ctx) })
-	await := func(what string, good func(evidence.Evidence) bool) {
+	t.Cleanup(running.Wait)
+	running.Go(func() { s.Run(t.Context()) })
+	return s, func(what string, good func(evidence.Evidence) bool) {
 		t.Helper()
 		for limit := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
 			var e evidence.Evidence
@@ -97,6 +95,38 @@ func TestAFileThatAppearsAndIsRotatedByANewKubelet(t *testing.T) {
 			}
 		}
 	}
+}
+
+const refused = "E0101 00:00:00.000000 1 generic.go:1] GenericPLEG: dial unix /run/containerd/containerd.sock: connect: connection refused"
+
+// inotify tells nothing of a write through a link in another folder, as it tells nothing of journald's through memory.
+func TestAnExpectedLineIsReadWithNoNotice(t *testing.T) {
+	root := t.TempDir()
+	file, err := os.Create(filepath.Join(t.TempDir(), "elsewhere"))
+	if err == nil {
+		defer file.Close()
+		err = os.Link(file.Name(), filepath.Join(root, "kubelet.log"))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, await := follow(t, root)
+	s.Expect(true)
+	began := time.Now()
+	for lines := 1; lines <= 4; lines++ {
+		if _, err := file.WriteString(refused + "\n"); err != nil {
+			t.Fatal(err)
+		}
+		await("the line", func(e evidence.Evidence) bool { return len(e.Log.Series) == 1 && e.Log.Series[0].Lines == lines })
+	}
+	if took := time.Since(began); took >= source.Period {
+		t.Errorf("the lines took %s, so some waited for the usual look", took)
+	}
+}
+
+func TestAFileThatAppearsAndIsRotatedByANewKubelet(t *testing.T) {
+	root := t.TempDir()
+	_, await := follow(t, root)
 	replace := func(line string) {
 		path := filepath.Join(root, "kubelet.log")
 		if err := os.WriteFile(path+".new", []byte(line+"\n"), 0o600); err != nil {
@@ -110,7 +140,7 @@ func TestAFileThatAppearsAndIsRotatedByANewKubelet(t *testing.T) {
 	await("the fix", func(e evidence.Evidence) bool {
 		return e.Log.Unreadable != nil && strings.Contains(e.Log.Unreadable.Message, "correct --kubelet-log")
 	})
-	replace("E0101 00:00:00.000000 1 generic.go:1] GenericPLEG: dial unix /run/containerd/containerd.sock: connect: connection refused")
+	replace(refused)
 	await("the match", func(e evidence.Evidence) bool {
 		return e.Log.Unreadable == nil && len(e.Log.Series) == 1 && e.Kubelet.Started.IsZero()
 	})
