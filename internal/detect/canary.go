@@ -164,11 +164,12 @@ func (d Detector) UnlessAcquitted() Detector {
 	all := d.run
 	d.Proof += " A pod does not count once a canary has passed where it is stuck, unless it has a device or a driver's volume."
 	d.run = func(n *Node) Result {
-		if n.Progress.CanaryPassed.IsZero() {
+		acquitted := func(pod Pod) bool { return n.acquitted(&pod) }
+		if !slices.ContainsFunc(n.Staged, acquitted) {
 			return all(n)
 		}
 		rest := *n
-		rest.Staged = slices.DeleteFunc(slices.Clone(n.Staged), func(pod Pod) bool { return n.acquitted(&pod) })
+		rest.Staged = slices.DeleteFunc(slices.Clone(n.Staged), acquitted)
 		return all(&rest)
 	}
 	return d

@@ -59,7 +59,7 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 		n.Reason, n.Previous, n.Cleared = problem.Reason, nil, before.cleared[s.conditionOf(problem)]
 		n.SuspectedSince = cmp.Or(before.suspected[problem.Reason], e.Now)
 		if previous, stands := before.standing[key{reason: problem.Reason}]; stands {
-			n.Previous = &previous
+			n.Previous = new(previous)
 		}
 		result := problem.Detect.Run(n)
 		if result.Outcome >= detect.Suspected {

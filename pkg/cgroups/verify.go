@@ -100,6 +100,22 @@ func (l Layout) ListPods() (pods []PodCgroup, problem error) {
 	return pods, problem
 }
 
+// Census returns a number that changes when a pod cgroup comes or goes. It lists nothing, since
+// the kernel keeps a count of each cgroup's children as its links (kernfs_refresh_inode).
+func (l Layout) Census() (links uint64, err error) {
+	for _, tree := range l.Trees {
+		for _, qos := range []QoS{Guaranteed, Burstable, BestEffort} {
+			parent := filepath.Join(l.top(), tree.path(qosLevel(qos)...))
+			var info unix.Stat_t
+			if err := unix.Stat(parent, &info); err != nil && !gone(err) {
+				return 0, &fs.PathError{Op: "stat", Path: parent, Err: err}
+			}
+			links += uint64(info.Nlink) //nolint:unconvert // It is narrower on arm64.
+		}
+	}
+	return links, nil
+}
+
 // Children returns the names of the cgroups just below one. A cgroup that is gone has none.
 func (l Layout) Children(cgroup string) ([]string, error) {
 	return listFolders(filepath.Join(l.top(), cgroup))

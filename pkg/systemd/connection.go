@@ -26,6 +26,9 @@ type connection struct {
 	socket Socket
 	raw    net.Conn
 	bus    *dbus.Conn
+	// version is systemd's, as it was at versionRead. The bus outlasts an upgrade.
+	version     string
+	versionRead time.Time
 }
 
 // A bufferedConn spares the thirty system calls in which godbus reads a reply.

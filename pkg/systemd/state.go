@@ -18,17 +18,24 @@ type Manager struct {
 	Jobs    int // queued or running
 }
 
-// Manager reads systemd's state. It changes nothing and logs nothing.
+// Manager reads systemd's state. It changes nothing and logs nothing. The version may be a minute old.
 func (c *Client) Manager(ctx context.Context) (Manager, error) {
 	var m Manager
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
 		var units, jobs uint32
-		err := all(
-			get(ctx, conn.manager(), managerInterface, "Version", &m.Version),
+		waits := []func() error{
 			get(ctx, conn.manager(), managerInterface, "NNames", &units),
 			get(ctx, conn.manager(), managerInterface, "NJobs", &jobs),
-		)
-		m.Socket, m.Units, m.Jobs = conn.socket, int(units), int(jobs)
+		}
+		stale := time.Since(conn.versionRead) > time.Minute
+		if stale {
+			waits = append(waits, get(ctx, conn.manager(), managerInterface, "Version", &conn.version))
+		}
+		err := all(waits...)
+		if stale && err == nil {
+			conn.versionRead = time.Now()
+		}
+		m = Manager{Socket: conn.socket, Version: conn.version, Units: int(units), Jobs: int(jobs)}
 		return err
 	})
 	return m, err

@@ -21,6 +21,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source/host"
 	"github.com/nodeagent/nodeagent/internal/source/log"
 	"github.com/nodeagent/nodeagent/internal/source/systemd"
+	tree "github.com/nodeagent/nodeagent/pkg/cgroups"
 	dbus "github.com/nodeagent/nodeagent/pkg/systemd"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -335,4 +336,22 @@ func TestAFrozenJournaldMakesTheNodeUnknown(t *testing.T) {
 	contains(t, s.run(2, append([]string{"check"}, s.NodeFlags()...)...), "journald is frozen")
 	s.sh("systemctl kill --signal CONT systemd-journald")
 	s.stillWorks("after")
+}
+
+func TestTheKernelCountsPodCgroupsAsTheyComeAndGo(t *testing.T) {
+	h := newBareHost(t, lab.Systemd252, nil)
+	census := func(script string) uint64 {
+		h.sh("cd /sys/fs/cgroup/kubepods.slice; " + script)
+		layout, err := tree.Detect(tree.Options{HostRoot: h.Root})
+		labtest.Check(t, err)
+		links, err := layout.Census()
+		labtest.Check(t, err)
+		return links
+	}
+	const burstable = "kubepods-burstable.slice/kubepods-burstable-pod1.slice"
+	before := census("mkdir kubepods-burstable.slice")
+	got := []uint64{census("mkdir " + burstable), census("mkdir kubepods-pod2.slice"), census("rmdir " + burstable)}
+	if want := []uint64{before + 1, before + 2, before + 1}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }

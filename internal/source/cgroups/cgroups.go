@@ -29,6 +29,7 @@ type Source struct {
 	runtime     cgroups.Runtime
 	runtimeRead time.Time
 	limitsRead  time.Time
+	calm        *calm
 
 	mu     sync.Mutex
 	units  units
@@ -62,11 +63,19 @@ func (s *Source) Fill(e *evidence.Evidence) {
 }
 
 func (s *Source) read(e evidence.Evidence, now time.Time) (evidence.Cgroups, error) {
+	if s.calm.lasts(e, now) && s.treeInOrder(now) {
+		s.lastTime = now
+		return s.last, nil
+	}
+	s.calm = nil
 	layout, err := cgroups.Detect(s.options.Cgroups)
 	if err != nil {
 		return evidence.Cgroups{}, err
 	}
-	s.watch(units{layout, e.Kubelet, e.Runtime})
+	u := units{layout, e.Kubelet, e.Runtime}
+	s.watch(u)
+	// The count comes first, so that a cgroup which the listing misses changes it.
+	census, censusErr := layout.Census()
 	c := evidence.Cgroups{
 		Known: true, HadTree: s.last.HadTree || len(layout.Trees) > 0,
 		NoTree: s.last.NoTree, Incomplete: s.last.Incomplete, Full: s.last.Full,
@@ -77,6 +86,9 @@ func (s *Source) read(e evidence.Evidence, now time.Time) (evidence.Cgroups, err
 	}
 	s.compareRuntime(&c, layout, e.Pods, now)
 	s.last, s.lastTime = c, now
+	if censusErr == nil && len(layout.Trees) == 1 && e.Pods.Known && inOrder(c) {
+		s.calm = &calm{u, e.Pods, census, now}
+	}
 	return c, nil
 }
 

@@ -40,15 +40,30 @@ func (l load) overloads(processors int) bool {
 	return l.lastMinute >= float64(longQueue*processors) && l.runnable > processors
 }
 
-func pidShortage(threads int) (string, error) {
+// A pidLimit is one of the kernel's two caps on threads.
+type pidLimit struct {
+	name string
+	most int
+}
+
+func readPIDLimits() (limits []pidLimit, err error) {
 	for _, name := range []string{"pid_max", "threads-max"} {
 		content, err := os.ReadFile("/proc/sys/kernel/" + name)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if most, err := strconv.Atoi(strings.TrimSpace(string(content))); err == nil && source.NearlyAll(threads, most) {
-			return fmt.Sprintf("kernel.%s is %d, and %d are in use", name, most, threads), nil
+		if most, err := strconv.Atoi(strings.TrimSpace(string(content))); err == nil {
+			limits = append(limits, pidLimit{name, most})
 		}
 	}
-	return "", nil
+	return limits, nil
+}
+
+func pidShortage(limits []pidLimit, threads int) string {
+	for _, limit := range limits {
+		if source.NearlyAll(threads, limit.most) {
+			return fmt.Sprintf("kernel.%s is %d, and %d are in use", limit.name, limit.most, threads)
+		}
+	}
+	return ""
 }

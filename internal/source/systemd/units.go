@@ -46,12 +46,18 @@ func (s *Source) readUnits(ctx context.Context, client *systemd.Client, f *facts
 
 // invocation names a unit's run. systemd keeps this link while the unit runs, from version 236 on.
 func (s *Source) invocation(unit string) string {
+	if unit == "" {
+		return ""
+	}
 	id, _ := os.Readlink(filepath.Join(s.options.HostRoot, "run/systemd/units/invocation:"+unit))
 	return id
 }
 
 func (s *Source) noteBusRun(f *facts) {
-	run := cmp.Or(s.invocation("dbus.service"), s.invocation("dbus-broker.service"))
+	run := s.invocation("dbus.service")
+	if run == "" {
+		run = s.invocation("dbus-broker.service")
+	}
 	if run != "" && s.busRun != "" && run != s.busRun {
 		f.BusRestarted = f.Asked
 	}
