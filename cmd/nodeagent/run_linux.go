@@ -7,9 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"runtime/pprof"
 	"time"
 
@@ -17,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/agent"
@@ -39,17 +35,7 @@ func runCommand() *cobra.Command {
 			if err := flags.resolve(true); err != nil {
 				return err
 			}
-			// The heap is a megabyte or two, so collecting it often is cheap.
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50)
-			}
-			// A second thread would spend more in waking and spinning than the agent does in work.
-			if os.Getenv("GOMAXPROCS") == "" {
-				runtime.GOMAXPROCS(1)
-			}
-			// Where huge pages are always on, the kernel refills what Go has given back, 2 MB at a time.
-			// See https://go.dev/doc/gc-guide#Linux_transparent_huge_pages. A refusal costs only memory.
-			_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
+			tuneRuntime(profiling)
 			a := agent.New(flags.Options)
 			stop, err := serve(cmd.Context(), listen, a.Handler(), profiling)
 			if err != nil && cmd.Flags().Changed("listen") {

@@ -159,7 +159,8 @@ func TestAFloodThatOutrunsTheReader(t *testing.T) {
 	s := newSite(t)
 	s.start(released)
 	s.stillWorks("before")
-	noLeak, idle := s.leakCheck(), s.metric("process_resident_memory_bytes")
+	// The pages of its own file come back as their code runs, and are no growth.
+	noLeak, idle := s.leakCheck(), s.procStatus("RssAnon")
 	// No journald outruns the reader, so the reader is held back.
 	s.check(syscall.Kill(s.agent.PID(), syscall.SIGSTOP))
 	pipe, err := s.OpenKubeletLog()
@@ -172,8 +173,8 @@ func TestAFloodThatOutrunsTheReader(t *testing.T) {
 	s.check(errors.Join(flood.Flush(), pipe.Close(), syscall.Kill(s.agent.PID(), syscall.SIGCONT)))
 	s.awaitMetric(`nodeagent_kubelet_errors_total{reason="SandboxFailing",scope="node"}`, is(lines))
 	s.stillWorks("after")
-	if grown := s.metric("process_resident_memory_bytes") - idle; grown > 12<<20 || s.metric(`nodeagent_source_up{source="systemd"}`) != 1 {
-		t.Errorf("it grew by %.0f bytes, or lost systemd", grown)
+	if grown := s.procStatus("RssAnon") - idle; grown > 12<<10 || s.metric(`nodeagent_source_up{source="systemd"}`) != 1 {
+		t.Errorf("it grew by %d KiB, or lost systemd", grown)
 	}
 	noLeak()
 }
