@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,20 @@ func statusMB(field string) func(pid int) float64 {
 		kB, _ := strconv.ParseFloat(strings.Fields(rest + " 0")[0], 64)
 		return kB * 1024 / 1e6
 	}
+}
+
+// uncache has a program read from the disk, as after a boot. One that was just written is
+// cached in large pieces, which the kernel maps whole, and so shows a third more memory.
+func uncache(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
 // A cost is what one run of a command took. Its times are in seconds.

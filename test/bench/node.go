@@ -32,6 +32,9 @@ func (b *bench) idleWith(ctx context.Context, pods int, target float64) error {
 	if err := b.growTo(ctx, pods); err != nil {
 		return err
 	}
+	if err := errors.Join(uncache(b.agentPath), uncache(b.peerPath)); err != nil {
+		return err
+	}
 	p, err := b.startPair(ctx)
 	if err != nil {
 		return err
