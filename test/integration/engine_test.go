@@ -175,12 +175,12 @@ END`)
 		_, err := h.Sh(t.Context(), "journalctl --grep 'a later line' && journalctl --all --output export >/run/export")
 		return err
 	})
-	places := regexp.MustCompile(`"[^"]*, entry \d+`)
+	places := regexp.MustCompile(`"place": "[^"]*"`)
 	notices := func(path string) string {
 		out, _ := exec.CommandContext(t.Context(), released, "analyze", "-o", "json", h.Root+path).Output() // Its code is the verdict.
 		var report struct{ Notices json.RawMessage }
 		labtest.Check(t, json.Unmarshal(out, &report))
-		return places.ReplaceAllString(string(report.Notices), `"`)
+		return places.ReplaceAllString(string(report.Notices), "")
 	}
 	got, want := notices("/var/log/journal"), notices("/run/export")
 	if got != want || !strings.Contains(got, death) {
