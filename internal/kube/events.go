@@ -38,7 +38,9 @@ func (r *Reporter) Emit(event Event) {
 }
 
 func (r *Reporter) queue(event Event) {
-	event.name = fmt.Sprintf("%.200s.%x", r.view.client.node, time.Now().UnixNano())
+	// Two events of one name would count as one, and a coarse clock can give the same time twice.
+	r.lastStamp = max(r.lastStamp+1, time.Now().UnixNano())
+	event.name = fmt.Sprintf("%.200s.%x", r.view.client.node, r.lastStamp)
 	r.events = append(r.events[max(0, len(r.events)+1-maxQueuedEvents):], event)
 }
 
@@ -58,7 +60,9 @@ func (r *Reporter) announce(before, now diagnose.Verdict, at time.Time) {
 	r.queue(event)
 }
 
-func (r *Reporter) sendEvents(ctx context.Context) error {
+// sendEvents empties the queue, which can take ten seconds at the client's rate. So after
+// each event it gives way to a signal in urgent, which it leaves there.
+func (r *Reporter) sendEvents(ctx context.Context, urgent <-chan struct{}) error {
 	for {
 		r.mu.Lock()
 		if len(r.events) == 0 {
@@ -74,7 +78,7 @@ func (r *Reporter) sendEvents(ctx context.Context) error {
 		r.mu.Lock()
 		r.events = slices.DeleteFunc(r.events, func(queued Event) bool { return queued.name == event.name })
 		r.mu.Unlock()
-		if err != nil {
+		if err != nil || len(urgent) > 0 {
 			return err
 		}
 	}

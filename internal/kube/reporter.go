@@ -26,6 +26,8 @@ type Reporter struct {
 	view *View
 	log  *zap.Logger
 	wake chan struct{}
+	// turned holds a signal while a condition's change of status has yet to be written.
+	turned chan struct{}
 
 	mu         sync.Mutex
 	conditions []*condition
@@ -36,7 +38,9 @@ type Reporter struct {
 	// unwanted are annotations of a person's that are to go, and that may then be set again.
 	unwanted []string
 	events   []Event
-	lastErr  error
+	// lastStamp is in the name of the last event.
+	lastStamp int64
+	lastErr   error
 
 	nextBeat time.Time
 }
@@ -53,7 +57,7 @@ type condition struct {
 // NewReporter returns a Reporter for the view's node.
 func NewReporter(view *View, log *zap.Logger) *Reporter {
 	return &Reporter{
-		Heartbeat: 5 * time.Minute, view: view, log: log, wake: make(chan struct{}, 1),
+		Heartbeat: 5 * time.Minute, view: view, log: log, wake: make(chan struct{}, 1), turned: make(chan struct{}, 1),
 		annotations: map[string]string{}, lastErr: errors.New("nothing has been reported yet"),
 	}
 }
@@ -72,6 +76,7 @@ func (r *Reporter) Publish(verdicts []diagnose.Verdict, records []diagnose.Recor
 			r.announce(c.Verdict, verdict, now)
 			if c.Status != verdict.Status {
 				c.since = now
+				signal(r.turned)
 			}
 			c.Verdict = verdict
 		}
@@ -103,9 +108,11 @@ func (r *Reporter) RemoveOnce(key string) {
 	r.nudge()
 }
 
-func (r *Reporter) nudge() {
+func (r *Reporter) nudge() { signal(r.wake) }
+
+func signal(to chan<- struct{}) {
 	select {
-	case r.wake <- struct{}{}:
+	case to <- struct{}{}:
 	default:
 	}
 }
@@ -117,24 +124,35 @@ func (r *Reporter) Err() error {
 	return r.lastErr
 }
 
+// The pause between writes doubles while there is always more to write, which tames a fight
+// with another writer. A change of status ends that pause, but not the one after a failure.
+const (
+	leastPause   = 100 * time.Millisecond
+	longestPause = 5 * time.Second
+	longestRetry = 20 * time.Second
+)
+
 // Run writes until ctx ends, and then tries once to send what is left.
 func (r *Reporter) Run(ctx context.Context) {
 	defer func() {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_ = r.sendEvents(last)
+		_ = r.sendEvents(last, nil)
 	}()
-	// The floor on the pause also tames a fight with another writer.
-	const floor = 100 * time.Millisecond
-	pause, failure := floor, ""
+	pause, failure := leastPause, ""
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.wake:
 		}
+		select {
+		case <-r.turned: // The write that follows shows it.
+		default:
+		}
 		wrote, conditionsErr := r.showVerdicts(ctx)
-		err := errors.Join(conditionsErr, r.sendEvents(ctx))
+		err := errors.Join(conditionsErr, r.sendEvents(ctx, r.turned))
+		longest, cutShort := longestPause, r.turned
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -142,22 +160,21 @@ func (r *Reporter) Run(ctx context.Context) {
 			if err.Error() != failure {
 				r.log.Warn("cannot report, and will keep trying", zap.Error(err))
 			}
-			failure = err.Error()
+			failure, longest, cutShort = err.Error(), longestRetry, nil
 			r.nudge()
 		case failure != "":
 			r.log.Info("reporting again")
-			failure, pause = "", floor
+			failure, pause = "", leastPause
 		case !wrote:
-			pause = floor
+			pause = leastPause
 			continue
 		}
 		select {
 		case <-ctx.Done():
+		case <-cutShort:
 		case <-time.After(wait.Jitter(pause, 0.5)):
 		}
-		if pause = min(2*pause, 20*time.Second); err == nil {
-			pause = min(pause, 5*time.Second)
-		}
+		pause = min(2*pause, longest)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -303,4 +304,22 @@ func TestHeartbeatsCarryTheLatestMessage(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestChangesInQuickSuccessionAreNotHeldBack(t *testing.T) {
+	s := newSite(t)
+	view := s.clientFor(lab.NodeName, s.agentToken()).NewView(func() {})
+	reporter := kube.NewReporter(view, zap.NewNop())
+	go view.Run(t.Context())
+	go reporter.Run(t.Context())
+	began := time.Now()
+	for i := range 16 {
+		status := []diagnose.Status{diagnose.True, diagnose.False}[i%2]
+		reporter.Publish([]diagnose.Verdict{{Condition: catalog.SystemdProblem, Status: status, Reason: "Same"}}, nil, time.Now())
+		s.await(systemdProblem, corev1.ConditionStatus(status), "Same")
+	}
+	// Pauses that doubled up to 5 s would come to over 50 s.
+	if took := time.Since(began); took > 30*time.Second {
+		t.Errorf("16 changes took %s", took)
+	}
 }
