@@ -26,8 +26,8 @@ type Cgroups struct {
 
 	// Present holds the UIDs of the pod cgroups that are whole, or lack only a cpuset that kubepods has.
 	Present map[string]bool
-	// Sandboxed holds those that have a child cgroup, which the runtime makes
-	// with the sandbox. It is read only for active pods that do not run yet.
+	// Sandboxed has a key for each active pod that has a cgroup and does not run yet. It says
+	// whether that cgroup has a child, which the runtime makes with the sandbox.
 	Sandboxed map[string]bool
 	// Missing holds the bound pods that should have a cgroup, by UID.
 	Missing map[string]Streak
@@ -38,3 +38,6 @@ type Cgroups struct {
 	// A new pod cgroup last appeared between BornAfter and BornBefore.
 	BornAfter, BornBefore time.Time
 }
+
+// PodWaits reports whether some pod has no cgroup, or has one and does not run yet.
+func (c *Cgroups) PodWaits() bool { return len(c.Missing) > 0 || len(c.Sandboxed) > 0 }

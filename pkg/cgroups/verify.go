@@ -100,8 +100,8 @@ func (l Layout) ListPods() (pods []PodCgroup, problem error) {
 	return pods, problem
 }
 
-// Census returns a number that changes when a pod cgroup comes or goes. It lists nothing, since
-// the kernel keeps a count of each cgroup's children as its links (kernfs_refresh_inode).
+// Census returns a number that rises by one with each pod cgroup, and so misses one that takes the place of another.
+// It lists nothing, since the kernel keeps a count of each cgroup's children as its links (kernfs_refresh_inode).
 func (l Layout) Census() (links uint64, err error) {
 	for _, tree := range l.Trees {
 		for _, qos := range []QoS{Guaranteed, Burstable, BestEffort} {

@@ -20,12 +20,12 @@ type calm struct {
 	began  time.Time
 }
 
-// longestCalm bounds how late a running pod's loss of a controller is seen.
+// longestCalm bounds how late these are seen: a running pod's loss of a controller, and one cgroup in another's place.
 const longestCalm = 2 * time.Minute
 
 func inOrder(c evidence.Cgroups) bool {
 	wrong := c.Unreadable != nil || c.DriverClash != "" || c.NoPIDs != "" || c.NoTree.Looks+c.Incomplete.Looks+c.Full.Looks > 0
-	return !wrong && len(c.Missing) == 0 && len(c.Sandboxed) == 0
+	return !wrong && !c.PodWaits()
 }
 
 // lasts is false for no calm.

@@ -120,7 +120,7 @@ func readTrees(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error 
 
 // readLimits opens fifteen files, so it does that less often while no pod waits and no limit is reached.
 func (s *Source) readLimits(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error {
-	idle := len(c.Missing) == 0 && len(c.Sandboxed) == 0 && s.last.Full.Looks == 0 && s.last.NoPIDs == ""
+	idle := !c.PodWaits() && s.last.Full.Looks == 0 && s.last.NoPIDs == ""
 	if idle && now.Sub(s.limitsRead) < source.SlowPeriod {
 		return nil
 	}

@@ -68,8 +68,7 @@ func (s *Source) Fill(e *evidence.Evidence) {
 func (s *Source) read(e evidence.Evidence, threads int, loadErr error, now time.Time) evidence.Host {
 	host := &s.last
 	var pidsErr error
-	podWaits := len(e.Cgroups.Missing)+len(e.Cgroups.Sandboxed) > 0
-	if s.pidLimits == nil || podWaits || host.NoPIDs.Looks > 0 || now.Sub(s.pidLimitsRead) >= source.SlowPeriod {
+	if s.pidLimits == nil || e.Cgroups.PodWaits() || host.NoPIDs.Looks > 0 || now.Sub(s.pidLimitsRead) >= source.SlowPeriod {
 		s.pidLimits, pidsErr = readPIDLimits()
 		s.pidLimitsRead = now
 	}
