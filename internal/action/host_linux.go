@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -21,8 +22,6 @@ const maxLogBytes = 1 << 20
 
 // A SystemdHost is the real Host. It is not for concurrent use.
 type SystemdHost struct {
-	// boot is empty until it has been read.
-	boot    string
 	options source.Options
 	// noted holds, by unit, its definition as first seen in its latest run.
 	noted map[string]notedRun
@@ -45,12 +44,11 @@ func (h *SystemdHost) systemd(timeout time.Duration) *systemd.Client {
 // Now returns the present moment.
 func (h *SystemdHost) Now() plan.Moment {
 	clock := source.ReadBootClock()
-	if h.boot == "" {
-		if boot, err := source.BootID(); err == nil {
-			h.boot = fmt.Sprintf("%x", boot)
-		}
+	moment := plan.Moment{Time: clock.Now.Round(0), Uptime: clock.Uptime}
+	if boot, err := source.BootID(); err == nil {
+		moment.Boot = hex.EncodeToString(boot[:])
 	}
-	return plan.Moment{Time: clock.Now.Round(0), Boot: h.boot, Uptime: clock.Uptime}
+	return moment
 }
 
 // Restart restarts a running unit, and waits for as long as systemd would.

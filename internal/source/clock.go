@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,8 +34,15 @@ func ReadBootClock() BootClock {
 // At converts a time on the monotonic clock.
 func (c BootClock) At(monotonic time.Duration) time.Time { return c.Now.Add(monotonic - c.Uptime) }
 
+// thisBoot is nil until it has been read, so that a failure is not kept.
+var thisBoot atomic.Pointer[journal.ID]
+
 // BootID names this boot, as the journal does.
-func BootID() (boot journal.ID, err error) {
+func BootID() (journal.ID, error) {
+	if known := thisBoot.Load(); known != nil {
+		return *known, nil
+	}
+	var boot journal.ID
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err == nil {
 		_, err = hex.Decode(boot[:], bytes.ReplaceAll(bytes.TrimSpace(id), []byte("-"), nil))
@@ -42,6 +50,7 @@ func BootID() (boot journal.ID, err error) {
 	if err != nil {
 		return boot, fmt.Errorf("cannot tell which boot this is: %w", err)
 	}
+	thisBoot.Store(&boot)
 	return boot, nil
 }
 
