@@ -1,9 +1,7 @@
 package logmatch
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -22,13 +20,14 @@ type quotation struct {
 	notAt evidence.Stage
 	// fromRegistry means that the phrases open a quotation only in a pull's error.
 	fromRegistry bool
-	// mayBeNodesOwn means that aboutNodesOwn knows exceptions among the phrases.
-	mayBeNodesOwn bool
+	// nodesOwn, if set, finds the quotations that are about something which no pod's spec can
+	// choose. They excuse no pod, though their words are still not trusted.
+	nodesOwn func(trusted, quoted string) bool
 }
 
 // excuses reports whether the quotation, if there is one, explains a failure at the stage.
 func (q *quotation) excuses(stage evidence.Stage, trusted, quoted string) bool {
-	return q != nil && !stage.In(q.notAt) && (!q.mayBeNodesOwn || !aboutNodesOwn(trusted, quoted))
+	return q != nil && !stage.In(q.notAt) && (q.nodesOwn == nil || !q.nodesOwn(trusted, quoted))
 }
 
 func (q *quotation) stageFor(stage evidence.Stage) evidence.Stage {
@@ -56,13 +55,21 @@ func quotations() []quotation {
 			"certificate is valid for|media type|mediatype",
 	}, {
 		// A container's command, working directory, mounts, user and profiles.
-		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms, mayBeNodesOwn: true,
+		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms,
 		phrases: ` exec: "|"exec: "|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
 			"open executable|chdir to cwd|mkdir to cwd|error mounting|rootfs_linux.go|error while creating mount source path|" +
 			"unable to find user|unable to find group|no users found|invalid environment variable|failed to generate spec|" +
 			"failed to generate container|failed to mkdir|no command specified|No command specified|runAsNonRoot|" +
 			"cannot load seccomp profile|unable to load local profile|apparmor profile|AppArmor profile|" +
 			"not a shared mount|not a shared or slave mount|" + crunPhrases,
+		nodesOwn: startsWith(
+			// The runtime gives these to every container. The source of a pod's own mount is a path.
+			`(error mounting |rootfs_linux\.go:\d+: mounting |: mount )[\\"\x60]+`+
+				`(proc|sysfs|cgroup2?|mqueue|devpts|/run/\S+/sandboxes/\w+/shm)[\\"\x60]`,
+			// containerd loads its default profile with this program.
+			`failed to generate container \S+ spec: failed to generate apparmor spec opts: .*apparmor_parser`,
+			`apparmor profile /\S*cri-containerd\.apparmor\.d\d+: `,
+		),
 	}, {
 		reason: badContainerSpec, stage: evidence.StageContainer,
 		phrases: "PostStartHook|postStart hook|PostStart hook",
@@ -73,7 +80,7 @@ func quotations() []quotation {
 		reason: badContainerSpec, stage: evidence.NoStage,
 		phrases: "lifecycle hook",
 	}, {
-		reason: badSandboxSpec, mayBeNodesOwn: true,
+		reason: badSandboxSpec, nodesOwn: pluginsSysctl,
 		phrases: `failed to write "|write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|the sysctl |forbidden sysctl|` +
 			`no runtime for "|failed to find runtime handler|RuntimeClass "|RuntimeHandler "|cannot open hostport|` +
 			"network-attachment-definition|NetworkAttachmentDefinition|parsePodNetwork|" +
@@ -98,7 +105,13 @@ func quotations() []quotation {
 		phrases: `ExecSync |Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for "|` +
 			"Non-running container probed|Exec-Probe|HTTP-Probe",
 	}, {
-		reason: volumeFailing, mayBeNodesOwn: true, phrases: mountArguments,
+		reason: volumeFailing, phrases: mountArguments,
+		nodesOwn: startsWith(
+			// Something on the node, such as multipathd, holds the volume's device.
+			mountArguments+`(?s:.*)Output: (?s:.*)already mounted or mount point busy`,
+			// The node lacks the program that mounts this kind of volume.
+			mountArguments+`(?s:.*)Output: (?s:.*)you might need a /sbin/mount\.`,
+		),
 	}, {
 		// Dumps of objects.
 		phrases: "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|" +
@@ -113,9 +126,7 @@ func quotations() []quotation {
 const crunPhrases = ": mount `|: cannot stat `|: chdir `|: chdir to `|: mkdir `|: mkdirat `|: creating `|: open `|: openat `|: openat2 `|" +
 	": open_tree `|: move mount `|: create directory `|: cannot resolve `"
 
-var cgroupPath = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile("^: [^`]+`(/sys/fs/cgroup[^` ]*|(cpu|cpuset|memory|pids|hugetlb|io|cgroup|devices)\\.[\\w.]+)`")
-})
+var cgroupPath = lazyRegexp("^: [^`]+`(/sys/fs/cgroup[^` ]*|(cpu|cpuset|memory|pids|hugetlb|io|cgroup|devices)\\.[\\w.]+)`")
 
 // rawPhrases open the lines in which old kubelets put a pod's text as it is.
 const rawPhrases = `Container{Name:|Container {Name:|probe for "|Readiness probe failed|Liveness probe failed|Startup probe failed|` +
@@ -137,28 +148,16 @@ func opensQuote(text string) bool {
 	return !strings.HasPrefix(text, "ExecSync cmd from")
 }
 
-// nodesOwn finds the quotations that are about something which no pod's spec can choose.
-var nodesOwn = sync.OnceValue(func() *regexp.Regexp {
+// startsWith finds the quotations that start with one of the expressions.
+func startsWith(expressions ...string) func(trusted, quoted string) bool {
 	// One anchor for all keeps the search from trying each place in the text.
-	return regexp.MustCompile(`^(?:` + strings.Join([]string{
-		// The runtime gives these to every container. The source of a pod's own mount is a path.
-		`(error mounting |rootfs_linux\.go:\d+: mounting |: mount )[\\"\x60]+` +
-			`(proc|sysfs|cgroup2?|mqueue|devpts|/run/\S+/sandboxes/\w+/shm)[\\"\x60]`,
-		// containerd loads its default profile with this program.
-		`failed to generate container \S+ spec: failed to generate apparmor spec opts: .*apparmor_parser`,
-		`apparmor profile /\S*cri-containerd\.apparmor\.d\d+: `,
-		// Something on the node, such as multipathd, holds the volume's device.
-		mountArguments + `(?s:.*)Output: (?s:.*)already mounted or mount point busy`,
-		// The node lacks the program that mounts this kind of volume.
-		mountArguments + `(?s:.*)Output: (?s:.*)you might need a /sbin/mount\.`,
-	}, "|") + `)`)
-})
+	start := lazyRegexp(`^(?:` + strings.Join(expressions, "|") + `)`)
+	return func(_, quoted string) bool { return start().MatchString(quoted) }
+}
 
-// aboutNodesOwn reports whether a quotation fails to excuse its pod. Its words are still not trusted.
-func aboutNodesOwn(trusted, quoted string) bool {
-	// A network plugin sets sysctls of its own.
-	pluginsSysctl := strings.HasPrefix(quoted, "/proc/sys/net") && strings.Contains(trusted, "failed (add)")
-	return pluginsSysctl && !strings.Contains(trusted, "tuning") || nodesOwn().MatchString(quoted)
+// pluginsSysctl finds a sysctl that a network plugin sets of its own accord.
+func pluginsSysctl(trusted, quoted string) bool {
+	return strings.HasPrefix(quoted, "/proc/sys/net") && strings.Contains(trusted, "failed (add)") && !strings.Contains(trusted, "tuning")
 }
 
 const mountArguments = "Mounting arguments:"
