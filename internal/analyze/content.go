@@ -53,7 +53,7 @@ func (a *Analyzer) readJournal(in input, r io.ReaderAt) error {
 	in.file = a.begin(in)
 	defer a.end(in)
 	s := a.newSource(in)
-	s.countsEntries = true
+	s.countsEntries, s.lent = true, true
 	defer s.flush()
 	return journal.Scan(r, func(e *journal.Entry) bool {
 		s.line++

@@ -40,7 +40,7 @@ type source struct {
 	// from is the origin of the record in the joiner, if one is open.
 	from, latest origin
 	cut, split   bool
-	// lent means that the line's bytes are the journal reader's, which will write over them.
+	// lent means that each line's bytes are the journal reader's, which will write over them.
 	lent bool
 	// headed means that a record with a header has been seen.
 	headed   bool
@@ -121,11 +121,11 @@ func (s *source) addEntry(e *journal.Entry) {
 		return
 	}
 	// Most of the kubelet's lines are only counted, so record copies the others.
-	if s.lent = o.speaker == kubelet; s.lent {
-		s.add(o, e.Message, true)
-	} else {
-		s.add(o, strings.Clone(e.Message), true)
+	line := e.Message
+	if s.lent && o.speaker != kubelet {
+		line = strings.Clone(line)
 	}
+	s.add(o, line, true)
 }
 
 // restOfSplit reports whether an entry is the rest of a line that journald split, which could start with anything.

@@ -195,11 +195,11 @@ func (f *file) addField(e *Entry, offset uint64, evenIfPacked bool) (read bool, 
 	if err != nil {
 		return false, err
 	}
-	if value, ok := bytes.CutPrefix(payload, []byte("MESSAGE=")); ok {
+	name, value := nameOf(payload)
+	if name == fieldMessage {
 		e.Message = f.message(value)
 		return true, nil
 	}
-	name, value := nameOf(payload)
 	found := field{name, string(value)}
 	if data.entries > 1 && len(value) < 512 {
 		if len(f.fields) >= maxCachedFields {

@@ -50,7 +50,7 @@ func (h *History) Add(m evidence.Match) bool {
 	series := h.series[m.Key()]
 	if series == nil || m.Time.Sub(series.Time) > m.RetryGap() {
 		h.makeRoom()
-		m, series = Detach(m), &evidence.Series{}
+		m, series = clone(m), &evidence.Series{}
 		h.series[m.Key()] = series
 	} else {
 		// The series has its own copy of the key.
@@ -63,8 +63,9 @@ func (h *History) Add(m evidence.Match) bool {
 }
 
 // Detach copies what a match keeps out of its line, which may be long.
-func Detach(m evidence.Match) evidence.Match {
-	m = clip(m)
+func Detach(m evidence.Match) evidence.Match { return clone(clip(m)) }
+
+func clone(m evidence.Match) evidence.Match {
 	for _, s := range [...]*string{&m.Text, &m.Cause, &m.Pod.Namespace, &m.Pod.Name, &m.Pod.UID} {
 		*s = strings.Clone(*s)
 	}
