@@ -6,10 +6,20 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
+	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 )
+
+// freeStartsMemory gives back what only the start and the first look needed.
+func (a *Agent) freeStartsMemory() {
+	debug.FreeOSMemory()
+	if err := releaseProgramPages(); err != nil {
+		a.Log.Debug("keeping the pages that the start used", zap.Error(err))
+	}
+}
 
 // releaseProgramPages lets go of the program's own file. The start touches much that watching does not need.
 // The pages stay in the kernel's cache, and come back from there when they are used, but

@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -23,10 +22,6 @@ func (a *Agent) report(e evidence.Evidence, d diagnose.Diagnosis) {
 	if a.lastLook.Swap(max(1, int64(time.Since(a.began)))) == 0 {
 		a.Log.Info("watching the node", zap.String("cgroups", e.Cgroups.Layout), zap.String("systemd", e.Systemd.Version),
 			zap.String("delegateOnSlices", e.Systemd.SliceDelegate), zap.String("kubeletUnit", e.Kubelet.Unit))
-		debug.FreeOSMemory()
-		if err := releaseProgramPages(); err != nil {
-			a.Log.Debug("keeping the pages that the start used", zap.Error(err))
-		}
 	}
 	for _, v := range d.Verdicts {
 		unchanged := slices.ContainsFunc(a.verdicts, func(last diagnose.Verdict) bool {
