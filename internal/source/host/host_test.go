@@ -53,7 +53,10 @@ func TestGrowth(t *testing.T) {
 		"logs at 4 KiB a second":  {func(s uint64) uint64 { return 4 * s }, 0},
 		"pull at 11 KiB a second": {func(s uint64) uint64 { return 11 * s }, 600},
 		"journald's steps":        {func(s uint64) uint64 { return s + 8192*(s/200) }, 0},
+		"a step as pods go":       {func(s uint64) uint64 { return 5000 - s + 8192*(s/200) }, 0},
 		"pull at journald's pace": {func(s uint64) uint64 { return 8192 * (min(s, 100) / 10) }, 100},
+		"pull just under it":      {func(s uint64) uint64 { return 8000 * (min(s, 100) / 10) }, 100},
+		"a lone layer of 6 MiB":   {func(s uint64) uint64 { return 6144 * min(s/200, 1) }, 200},
 		"pull that stops":         {func(s uint64) uint64 { return 1024 * min(s, 50) }, 50},
 		"pull after a clean-up":   {func(s uint64) uint64 { return 900_000*(1-min(s/100, 1)) + 1024*min(s, 200) }, 200},
 	} {

@@ -70,8 +70,9 @@ func (g *growth) discountJournal(now time.Time, used uint64) {
 	if len(g.lows) == 0 || now.Sub(g.stepped) < growthWindow {
 		return
 	}
+	// Small files come and go in the same sample, so a step can look a little short as well as a little long.
 	afterStep := g.lows[len(g.lows)-1].used + journalStep
-	if used < afterStep || used >= afterStep+mebibyte {
+	if used <= afterStep-mebibyte || used >= afterStep+mebibyte {
 		return
 	}
 	g.stepped = now
