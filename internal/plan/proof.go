@@ -56,9 +56,17 @@ func (s *Situation) systemdAnswers() bool {
 
 func (s *Situation) kubeletAge() time.Duration { return s.Evidence.Now.Sub(s.Evidence.Kubelet.Started) }
 
-// judge returns an open attempt as it now stands, and why if its outcome changed. In a
-// cure a pod gets past the fault, and then for Settle the unit stays up and nothing else goes wrong.
+// judge returns an open attempt as it now stands, and why if its outcome changed.
 func judge(a Attempt, s *Situation) (Attempt, string) {
+	a, story := weigh(a, s)
+	if story != "" && s.Now.rebootedSince(a.At) {
+		story += ". The node has rebooted since that restart, which may have changed the outcome"
+	}
+	return a, story
+}
+
+// weigh finds a cure when a pod gets past the fault, and then for Settle the unit stays up and nothing else goes wrong.
+func weigh(a Attempt, s *Situation) (Attempt, string) {
 	noun, unit := actionOf(a).noun, actionOf(a).unit(s.Evidence)
 	unitAge := s.Evidence.Now.Sub(unit.Started)
 	age, sameBoot := s.Now.Since(a.At), s.Now.Boot == a.At.Boot
@@ -119,8 +127,10 @@ func judge(a Attempt, s *Situation) (Attempt, string) {
 // cureStory also names the stuck pods that were rejected. A new kubelet does that to one whose device
 // plugin has yet to register again: see devicesToAllocate in pkg/kubelet/cm/devicemanager/manager.go.
 func (a *Attempt) cureStory(e evidence.Evidence) string {
-	story := fmt.Sprintf("pods started %s after the restart of the %s, and no running pod suffered",
-		text.Age(a.Proof.Since(a.At)), actionOf(*a).noun)
+	story := fmt.Sprintf("pods started %s after the restart of the %s", text.Age(a.Proof.Since(a.At)), actionOf(*a).noun)
+	if !a.Proof.rebootedSince(a.At) {
+		story += ", and no running pod suffered"
+	}
 	var rejected []string
 	for _, stuck := range a.Stuck {
 		wasRejected := func(pod evidence.Pod) bool { return pod.UID == stuck.UID && pod.Rejection != "" }

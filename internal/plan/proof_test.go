@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -105,6 +106,29 @@ func TestProof(t *testing.T) {
 		attempt, concluded, _ := follow(brokenNode(), test.timeline)
 		if attempt.Outcome != test.want || concluded != test.second {
 			t.Errorf("%s: got %s after %d s, want %s after %d s", name, attempt.Outcome, concluded, test.want, test.second)
+		}
+	}
+}
+
+func TestAnOutcomeAfterARebootSaysSo(t *testing.T) {
+	// The attempt then counts as being as old as the boot, and so is out of time.
+	noBootID := func(s *Situation) { s.Now.Boot = "" }
+	reboots := func(s *Situation) { s.Now.Boot, s.Now.Uptime = "the next boot", time.Second }
+	for name, test := range map[string]struct {
+		timeline timeline
+		want     Outcome
+		rebooted bool
+	}{
+		"pods start":                     {timeline{10: starts}, Cured, false},
+		"the boot's ID cannot be read":   {timeline{5: noBootID}, Failed, false},
+		"pods start after a reboot":      {timeline{5: reboots, 10: starts}, Cured, true},
+		"it reboots while it settles":    {timeline{10: starts, 20: reboots}, Cured, true},
+		"no kubelet runs after a reboot": {timeline{5: reboots, 10: kubeletIs("failed")}, Failed, true},
+	} {
+		attempt, _, story := follow(brokenNode(), test.timeline)
+		saysSo, unharmed := strings.Contains(story, "rebooted"), strings.Contains(story, "no running pod suffered")
+		if attempt.Outcome != test.want || saysSo != test.rebooted || unharmed != (test.want == Cured && !test.rebooted) {
+			t.Errorf("%s: it is %s: %s", name, attempt.Outcome, story)
 		}
 	}
 }

@@ -23,6 +23,11 @@ func (m Moment) Since(then Moment) time.Duration {
 	return max(m.Time.Sub(then.Time), m.Uptime)
 }
 
+// rebootedSince is false where either boot could not be told.
+func (m Moment) rebootedSince(then Moment) bool {
+	return m.Boot != then.Boot && m.Boot != "" && then.Boot != ""
+}
+
 // An Outcome is how an attempt stands.
 type Outcome string
 
