@@ -1,6 +1,7 @@
 package quarantine
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -67,3 +68,6 @@ type FullError struct {
 func (e *FullError) Error() string {
 	return fmt.Sprintf("the fleet's cap of %s is reached, by %s", text.Count(e.Cap, "node"), text.List(e.Holders, 3))
 }
+
+// ErrLastNode means that no other node could take ordinary pods.
+var ErrLastNode = errors.New("no other node can take ordinary pods")

@@ -303,6 +303,8 @@ func (n *node) doTaint(r *Result) {
 	switch r.Place = n.place(); {
 	case r.Place < 0:
 		r.Err = &FullError{Cap: r.Cap, Holders: []string{"others"}}
+	case r.Place >= n.size-1 && n.size > 0:
+		r.Err = ErrLastNode
 	case r.Task == Keep && (n.taint == "" || n.taint == r.Reason), n.befalls(killedWithPlace):
 	case n.befalls(patchLate), n.befalls(killedAsPatchLate):
 		n.late, r.Err = &latePatch{n.now.Add(10 * time.Second), n.version, r.Reason}, errors.New("timed out")

@@ -181,27 +181,37 @@ func (p *planner) noteResult() {
 		p.Last.Err = errors.New("the change of the taint did not last: look for a webhook or a controller that undoes it")
 	}
 	last, memory := p.Last, &p.Memory
-	_, full := errors.AsType[*FullError](last.Err)
+	why := refusal(last.Err)
 	switch last.Task {
 	case Ask:
 		if last.Survey.Err == nil {
 			memory.size, memory.places = last.Survey.Size, p.Policy.MaxNodes.Cap(last.Survey.Size)
 		}
 	case Taint:
-		memory.placeless, memory.nextKeep = full, p.now.Add(keepEvery)
-		if full {
-			p.refused(last.Reason, &hold{CapReached, last.Err.Error() + ". If they share its fault, mend that; or raise quarantine.maxNodes"})
+		memory.placeless, memory.nextKeep = why != nil, p.now.Add(keepEvery)
+		if why != nil {
+			p.refused(last.Reason, why)
 		} else if last.Err != nil {
 			memory.freeFrom = p.now.Add(inFlight)
 			p.refused(last.Reason, &hold{RequestFailed, last.Err.Error()})
 		}
 	case Keep:
-		p.noteKept(full)
+		p.noteKept(why)
 	case Move:
 		p.noteMoved()
 	case Release:
 		p.noteReleased()
 	}
+}
+
+// refusal returns the hold for an error by which the fleet allows no taint. The node then holds no place.
+func refusal(err error) *hold {
+	if _, full := errors.AsType[*FullError](err); full {
+		return &hold{CapReached, err.Error() + ". If they share its fault, fix that; or raise quarantine.maxNodes"}
+	} else if errors.Is(err, ErrLastNode) {
+		return &hold{OnlyNode, err.Error()}
+	}
+	return nil
 }
 
 func (p *planner) whileUntainted() {
@@ -316,7 +326,7 @@ func (p *planner) backOff(least time.Duration) {
 	switch memory.hold {
 	case RequestFailed:
 		most = max(most, time.Minute) // The fleet's size may not be known.
-	case CapReached, Paused:
+	case CapReached, OnlyNode, Paused:
 		least = max(least, most/4)
 	}
 	memory.refusals++

@@ -37,7 +37,7 @@ func (p *planner) whileTainted() {
 	unproved := p.now.Sub(later(p.State.Since, memory.provedSick))
 	probationDue := unproved >= doubled(p.Policy.Probation, p.State.Strikes, p.Policy.MaxProbation) && p.now.Sub(memory.started) >= settling
 	switch {
-	case memory.lifting.Hold == CapReached:
+	case memory.lifting.Hold != "":
 		p.release()
 	case proof != "":
 		memory.recovered = cmp.Or(memory.recovered, p.now)
@@ -81,16 +81,13 @@ func (p *planner) keepOrMove(faults []diagnose.Finding) {
 	}
 }
 
-// noteKept gives up a taint that the cap does not cover, as when a person has
-// deleted its Lease, or the fleet has shrunk to the nodes that are tainted.
-func (p *planner) noteKept(full bool) {
+// noteKept gives up a taint that the fleet no longer allows, as when a person has
+// deleted its Lease, or no other node is left to take pods.
+func (p *planner) noteKept(refused *hold) {
 	memory := &p.Memory
-	crowdsOut := p.Last.Err == nil && memory.size > 0 && p.Last.Place >= memory.size-1
 	switch {
-	case p.Tainted && (full || crowdsOut):
-		memory.lifting = News{
-			Step: StepLifted, Reason: p.State.Reason, Hold: CapReached, Message: "Removed the taint, since the fleet's cap has no place for it",
-		}
+	case p.Tainted && refused != nil:
+		memory.lifting = News{Step: StepLifted, Reason: p.State.Reason, Hold: refused.code, Message: "Removed the taint, since " + p.Last.Err.Error()}
 	case p.Last.Err != nil:
 		p.backOff(retryAfter)
 	default:
