@@ -165,17 +165,19 @@ func TestKernelRulesReadOnlyTheKernel(t *testing.T) {
 	}
 }
 
-func TestARuleMayHaveANameOfTheCatalogues(t *testing.T) {
+func TestARuleWithABuiltInNameIsRefusedWithItsRename(t *testing.T) {
 	for rule, want := range map[string]string{
-		"reason: DiskStalled, condition: DiskProblem": "",
-		"reason: KubeletStalled":                      "also one of the agent's own",
-		"reason: A, condition: PodVolumeProblem":      "give only events",
-		"reason: A, condition: SystemdProblem":        "shares the agent's own condition",
+		"reason: KubeletStalled":                 "rules[0].reason: KubeletStalled is one of the agent's own reasons: rename the rule's, as to CustomKubeletStalled",
+		"reason: delegationMismatch":             "as to CustomdelegationMismatch",
+		"reason: A, condition: PodVolumeProblem": "rules[0].condition: PodVolumeProblem is one of the agent's own conditions: rename the rule's, as to CustomPodVolumeProblem",
+		"reason: A, condition: SystemdProblem":   "as to CustomSystemdProblem",
 	} {
-		c, err := load(t, "rules: [{pattern: x, "+rule+"}]")
-		if got := strings.Join(c.Warnings(), "\n"); err != nil || !strings.Contains(got, want) || (got == "") != (want == "") {
-			t.Errorf("%s: got %q, %v", rule, got, err)
+		if _, err := load(t, "rules: [{pattern: x, "+rule+"}]"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", rule, err)
 		}
+	}
+	if _, err := load(t, "rules: [{pattern: x, reason: CustomKubeletStalled, condition: CustomPodVolumeProblem}]"); err != nil {
+		t.Errorf("the rename is refused: %v", err)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +35,12 @@ func isName(name string) bool {
 
 // check also returns the key that an error is about.
 func (r rule) check() (key string, err error) {
+	_, builtIn := catalog.Describe(r.Reason)
 	switch {
+	case builtIn:
+		return "reason", fmt.Errorf("%s is one of the agent's own reasons: rename the rule's, as to Custom%[1]s", r.Reason)
+	case catalog.BuiltIn(r.Condition):
+		return "condition", fmt.Errorf("%s is one of the agent's own conditions: rename the rule's, as to Custom%[1]s", r.Condition)
 	case !isName(string(r.Reason)):
 		return "reason", fmt.Errorf("%q is no reason: write one word, such as DiskStalled", r.Reason)
 	case r.Condition != "" && !isName(string(r.Condition)):
@@ -83,27 +87,5 @@ func (r rule) compile(clearAfter time.Duration, spent *ruleBudget) (_ logmatch.R
 	return compiled, "", nil
 }
 
-// Warnings tells of rules that have a name of the catalogue's. They are no
-// error, since the catalogue may have taken the name after the rule was written.
-func (c Config) Warnings() (warnings []string) {
-	warn := func(warning string) {
-		if !slices.Contains(warnings, warning) {
-			warnings = append(warnings, warning)
-		}
-	}
-	for _, rule := range c.Diagnosis.Rules {
-		if _, builtIn := catalog.Describe(rule.Reason); builtIn {
-			warn("a rule's reason, " + string(rule.Reason) + ", is also one of the agent's own. " +
-				"Both work as before, but rename the rule to tell them apart")
-		}
-		switch {
-		case catalog.YieldsToRules(rule.Condition):
-			warn("a rule has the condition " + string(rule.Condition) + ", so the agent's own problems of that name give only events. " +
-				"Rename the rule's to have both")
-		case catalog.BuiltIn(rule.Condition):
-			warn("a rule shares the agent's own condition " + string(rule.Condition) + ", which health checks may act on. " +
-				"Rename the rule's unless that is meant")
-		}
-	}
-	return warnings
-}
+// Warnings is always empty.
+func (c Config) Warnings() []string { return nil }
