@@ -11,7 +11,7 @@ const CanaryFailing Reason = "CanaryFailing"
 
 func canaryProblems() []Problem {
 	return []Problem{{
-		Reason: CanaryFailing, Condition: KubeletSyncProblem,
+		Reason: CanaryFailing, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The agent's own test pod does not run, for no known cause",
 		Fix:   "Describe the pod of this node's name in nodeagent-canary",
 		Meaning: "The canary asks for no volume, pull or device, and its program only prints a line. " +

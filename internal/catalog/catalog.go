@@ -43,25 +43,35 @@ type Problem struct {
 	Clear    detect.Clear
 	// ExcusesPods means that the pods which it holds up say nothing of the rest of the node.
 	ExcusesPods bool
+	// MeasuredAt holds the stages at which one pod can cause its wording. Where the host is measured, only that decides there.
+	MeasuredAt evidence.Stage
+	// SparesCanary means that it can hit some pods and not the canary, so that a pass acquits none.
+	SparesCanary bool
 	// Causes are the problems of which this one can be a symptom.
 	Causes []Reason
+
+	// Actionable means that once it is tested, the agent may taint the node, move pods and make a restart for it.
+	Actionable bool
 	// Repair is set only once it has been seen to cure the problem on a real node.
 	Repair Repair
-	// LogIsNoProof means that it can be found by text alone, which any pod's author
-	// can put in the log. A restart then needs a second source.
-	LogIsNoProof bool
+	// WordingNamesRepair means that a report names the Repair even for an untested finding, as from a saved log.
+	WordingNamesRepair bool
 }
 
-// BorneOut reports whether a finding with that basis is sure enough for a restart.
-func (p *Problem) BorneOut(basis detect.Basis) bool { return basis > detect.OnLog || !p.LogIsNoProof }
+// AllowsAction is the one place that decides whether a finding may lead to a taint, a move or a restart.
+// The config can only choose among what it allows.
+func (p *Problem) AllowsAction(basis detect.Basis) bool { return p.Actionable && basis.Tested() }
 
-// RepairOn returns the repair for a finding with that basis.
+// RepairOn returns the repair that a report names for a finding with that basis.
 func (p *Problem) RepairOn(basis detect.Basis) Repair {
-	if p.Repair == "" || !p.BorneOut(basis) {
-		return NoRepair
+	if p.Repair != "" && (p.AllowsAction(basis) || p.WordingNamesRepair) {
+		return p.Repair
 	}
-	return p.Repair
+	return NoRepair
 }
+
+// StopsCanary reports whether a canary that passes shows the problem to be absent.
+func (p *Problem) StopsCanary() bool { return !p.SparesCanary && StopsNewPods(p.Condition) }
 
 // Proof says how the problem is recognised, and what clears it.
 func (p *Problem) Proof() string {
@@ -95,18 +105,29 @@ var (
 	Detectable = sync.OnceValue(func() []*Problem {
 		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return !p.Detect.Runs() })
 	})
-	// Excuses returns the reasons of the problems that have ExcusesPods.
-	Excuses = sync.OnceValue(func() (reasons []Reason) {
-		for _, p := range Problems() {
-			if p.ExcusesPods {
-				reasons = append(reasons, p.Reason)
-			}
+	// UnknownCauses returns the problem that an unknown error at each stage counts toward.
+	UnknownCauses = sync.OnceValue(func() map[evidence.Stage]Reason {
+		return map[evidence.Stage]Reason{
+			evidence.StageCgroup: PodCgroupMissing, evidence.StageVolumes: MountsStuck, evidence.StageSandbox: SandboxFailing,
+			evidence.StageImage: ImagePullsStuck, evidence.StageContainer: ContainerStartFailing, evidence.StageStop: PodsNotStopping,
 		}
-		return reasons
 	})
 	// Matcher knows every problem's patterns.
 	Matcher = sync.OnceValue(newMatcher)
 )
+
+// Excuses returns the stages at which each problem's wording is about what a pod asks for, and not about the whole node.
+func Excuses(hostMeasured bool) map[Reason]evidence.Stage {
+	excuses := map[Reason]evidence.Stage{}
+	for _, p := range Problems() {
+		if p.ExcusesPods {
+			excuses[p.Reason] = logmatch.AllStages
+		} else if hostMeasured && p.MeasuredAt != 0 {
+			excuses[p.Reason] = p.MeasuredAt
+		}
+	}
+	return excuses
+}
 
 func newMatcher() *logmatch.Matcher {
 	var patterns []logmatch.Pattern

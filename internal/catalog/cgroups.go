@@ -27,7 +27,7 @@ var insideKubelet = detect.Clear{Stage: evidence.StageCgroup, Restart: true}
 
 func cgroupProblems() []Problem {
 	return []Problem{{
-		Reason: DelegationMismatch, Condition: PodCgroupProblem,
+		Reason: DelegationMismatch, Condition: PodCgroupProblem, Actionable: true,
 		Title: "The kubelet asks systemd for Delegate= on pod slices and is refused, so no new pod can start",
 		Fix:   "Restart the kubelet",
 		Meaning: "Kubelets 1.11 to 1.16 test once, at start-up, whether systemd takes Delegate= on a slice, and a race can give " +
@@ -48,9 +48,9 @@ func cgroupProblems() []Problem {
 				return "systemd " + n.Systemd.Version + ": refuses Delegate= on slices, as it should"
 			}),
 		Clear:  insideKubelet,
-		Repair: RestartKubelet,
+		Repair: RestartKubelet, WordingNamesRepair: true,
 	}, {
-		Reason: StaleDBusConnection, Condition: PodCgroupProblem,
+		Reason: StaleDBusConnection, Condition: PodCgroupProblem, Actionable: true,
 		Title:   "The kubelet keeps using a closed D-Bus connection, so no new pod can start",
 		Fix:     "Restart the kubelet",
 		Meaning: "dbus was restarted, often by a package update, and this kubelet does not connect again.",
@@ -77,9 +77,9 @@ func cgroupProblems() []Problem {
 				return "systemd " + n.Systemd.Version + ": answers the agent"
 			}),
 		Clear:  insideKubelet,
-		Repair: RestartKubelet,
+		Repair: RestartKubelet, WordingNamesRepair: true,
 	}, {
-		Reason: CgroupDriverMismatch, Condition: PodCgroupProblem,
+		Reason: CgroupDriverMismatch, Condition: PodCgroupProblem, Actionable: true,
 		Title: "The kubelet and the container runtime use different cgroup drivers",
 		Fix:   "Set both to the same driver",
 		Meaning: "One of them names cgroups as systemd does and the other as plain folders, so the runtime refuses every sandbox, " +
@@ -110,7 +110,7 @@ func cgroupProblems() []Problem {
 		),
 		Clear: detect.Clear{Stage: evidence.StageSandbox, Restart: true, After: time.Hour},
 	}, {
-		Reason: CgroupLimitReached, Condition: PodCgroupProblem,
+		Reason: CgroupLimitReached, Condition: PodCgroupProblem, Actionable: true,
 		Title: "The kernel refuses to make more cgroups, so no new pod can start",
 		Fix:   "Raise the limit, or drain and reboot the node",
 		Meaning: "Either cgroup.max.descendants or cgroup.max.depth is used up on kubepods or above it, or the kernel has run out " +
@@ -139,7 +139,7 @@ func cgroupProblems() []Problem {
 		),
 		Clear: insideKubelet,
 	}, {
-		Reason: KubepodsMissing, Condition: PodCgroupProblem,
+		Reason: KubepodsMissing, Condition: PodCgroupProblem, Actionable: true,
 		Title:   "The kubepods cgroup, which holds every pod, does not exist",
 		Fix:     "Check the kubelet's cgroupRoot, then restart it",
 		Meaning: "The kubelet makes kubepods when it starts. It could not, or something has removed it since.",
@@ -178,7 +178,7 @@ func cgroupProblems() []Problem {
 		),
 		Clear: insideKubelet,
 	}, {
-		Reason: CgroupControllerMissing, Condition: PodCgroupProblem,
+		Reason: CgroupControllerMissing, Condition: PodCgroupProblem, Actionable: true, SparesCanary: true,
 		Title:   "A cgroup controller that pods need is not available",
 		Fix:     "Enable the controller",
 		Meaning: "The kernel lacks a controller or one of its files, it is not mounted, or it is not handed down to kubepods.",
@@ -221,7 +221,7 @@ func cgroupProblems() []Problem {
 		Clear:  untilPodsStart,
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: CPUQuotaRejected, Condition: PodCgroupProblem,
+		Reason: CPUQuotaRejected, Condition: PodCgroupProblem, Actionable: true, SparesCanary: true,
 		Title: "The kernel refuses ordinary CPU limits",
 		Fix:   "Upgrade runc and the kubelet",
 		Meaning: "A container's CPU quota is above that of its pod's cgroup, which cgroup v1 forbids. " +
@@ -235,7 +235,7 @@ func cgroupProblems() []Problem {
 		},
 		Detect: detect.InLog(),
 	}, {
-		Reason: PodCgroupMissing, Condition: PodCgroupProblem,
+		Reason: PodCgroupMissing, Condition: PodCgroupProblem, Actionable: true,
 		Title: "Pods that the kubelet has accepted have no cgroup",
 		Fix:   "Read the kubelet's log and the pods' events",
 		Meaning: "The kubelet makes a pod's cgroup before anything else, within a second or so. It has not, or the cgroup has " +
@@ -266,7 +266,7 @@ func cgroupProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				Example("a cause never seen"),
 		},
-		Detect: detect.Any(detect.NoCgroup(detect.PodCgroupGrace), detect.InLog()).UnlessAcquitted(),
+		Detect: detect.Any(detect.NoCgroup(detect.PodCgroupGrace), detect.InLog()),
 		Clear:  insideKubelet,
 		Causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
 			FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed,

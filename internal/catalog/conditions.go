@@ -32,9 +32,6 @@ type ConditionInfo struct {
 	StopsNewPods bool
 	// NeedsKubelet means that a stopped kubelet leaves nothing to judge.
 	NeedsKubelet bool
-	// YieldsToRules is for a name that a user's rule could have had before the
-	// catalogue took it. What watches that rule's condition must see no change.
-	YieldsToRules bool
 }
 
 // Conditions returns the conditions that the catalogue feeds.
@@ -53,10 +50,10 @@ func Conditions() []ConditionInfo {
 		Source: evidence.PodsSource,
 	}, {
 		Type: PodVolumeProblem, HealthyReason: "PodVolumesHealthy", HealthyMessage: "No fault of the node's keeps volumes from mounting",
-		Source: evidence.PodsSource, NeedsKubelet: true, YieldsToRules: true,
+		Source: evidence.PodsSource, NeedsKubelet: true,
 	}, {
 		Type: PodTerminationProblem, HealthyReason: "PodTerminationHealthy", HealthyMessage: "No fault of the node's keeps pods from stopping",
-		Source: evidence.PodsSource, NeedsKubelet: true, YieldsToRules: true,
+		Source: evidence.PodsSource, NeedsKubelet: true,
 	}}
 }
 
@@ -74,9 +71,6 @@ func BuiltIn(c Condition) bool { return infoOf(c).Type != "" }
 
 // StopsNewPods reports whether the condition's problems keep any new pod from starting.
 func StopsNewPods(c Condition) bool { return infoOf(c).StopsNewPods }
-
-// YieldsToRules reports whether a user's rule that names the condition has it to itself.
-func YieldsToRules(c Condition) bool { return infoOf(c).YieldsToRules }
 
 // OfKubernetes reports whether the kubelet or a controller owns the condition.
 func OfKubernetes(c Condition) bool {

@@ -29,7 +29,7 @@ const (
 
 func hostProblems() []Problem {
 	return []Problem{{
-		Reason: FilesystemReadOnly, Condition: KubeletSyncProblem,
+		Reason: FilesystemReadOnly, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "A filesystem that pods need has become read-only",
 		Fix:   "Drain the node, and check its disk",
 		Meaning: "The kubelet's folder, the runtime's or /run cannot be written, so no new pod can be set up. " +
@@ -54,7 +54,7 @@ func hostProblems() []Problem {
 		),
 		Clear: untilPodsStart,
 	}, {
-		Reason: FilesystemFull, Condition: KubeletSyncProblem,
+		Reason: FilesystemFull, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "A filesystem that pods need is full",
 		Fix:   "Make room in it",
 		Meaning: "The kubelet's folder, the runtime's or /run has no bytes or no inodes left. " +
@@ -67,7 +67,6 @@ func hostProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				From("containerd/containerd", "internal/cri/server/container_create.go", "createContainer").
 				Example("write /run/containerd/io.containerd.runtime.v2.task/k8s.io/12ab/options.json: no space left on device"),
-			// One image that is too large fills the disk only until its pull has failed.
 			logmatch.Says("no space left on device").At(evidence.StageImage).Naming(fullFolder).
 				From("containerd/containerd", "core/unpack/unpacker.go", "unpack").
 				Example("failed to extract layer: write /var/lib/containerd/tmpmounts/a: no space left on device"),
@@ -77,6 +76,8 @@ func hostProblems() []Problem {
 				From("containerd/containerd", "internal/cri/server/container_start.go", "StartContainer").
 				Example("failed to create containerd task: write: no space left on device"),
 		},
+		// An image that is too large fills the disk only until its pull has failed.
+		MeasuredAt: evidence.StageImage,
 		Detect: detect.Any(
 			detect.Lasting(detect.Measure{
 				Source: evidence.HostSource, Shows: "The filesystem is full", Blocks: writingStages,

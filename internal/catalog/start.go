@@ -47,7 +47,7 @@ func pluginRefused(stages evidence.Stage) logmatch.Pattern {
 
 func startProblems() []Problem {
 	return []Problem{{
-		Reason: ImageStoreDamaged, Condition: KubeletSyncProblem,
+		Reason: ImageStoreDamaged, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true,
 		Title: "The runtime's store of images is damaged",
 		Fix:   "Remove the image, so that it is pulled again",
 		Meaning: "The runtime lists an image whose layer or snapshot is gone, often after a power cut, a full disk or a clean-up by hand. " +
@@ -100,7 +100,7 @@ func startProblems() []Problem {
 		Clear:  detect.Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: SandboxFailing, Condition: KubeletSyncProblem,
+		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime cannot make pod sandboxes",
 		Fix:   "Check the network plugin and the runtime",
 		Meaning: "A sandbox is a pod's namespaces, address and pause container. When it fails for unrelated workloads, the fault " +
@@ -164,11 +164,11 @@ func startProblems() []Problem {
 				Example("a cause never seen").
 				Example(`failed to start shim: exec: "runc": executable file not found in $PATH`),
 		},
-		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageSandbox, detect.StartGrace)).UnlessAcquitted(),
+		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageSandbox, detect.StartGrace)),
 		Clear:  untilPodsStart,
 		Causes: startCauses(),
 	}, {
-		Reason: ContainerNameReserved, Condition: KubeletSyncProblem,
+		Reason: ContainerNameReserved, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true,
 		Title:   "The runtime holds names for containers that the kubelet does not know, so it cannot make them again",
 		Fix:     "Remove those containers, or restart the runtime",
 		Meaning: "A request timed out or the runtime crashed, and the half-made container kept its name. Slow disks make it common.",
@@ -185,7 +185,7 @@ func startProblems() []Problem {
 		Detect: detect.InLog(),
 		Causes: []Reason{RuntimeUnavailable, FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: ContainerStartFailing, Condition: KubeletSyncProblem,
+		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime cannot start containers",
 		Fix:   "Read the runtime's log",
 		Meaning: "Sandboxes and images are ready, but the runtime fails to create or to start the containers of unrelated workloads. " +
@@ -217,10 +217,11 @@ func startProblems() []Problem {
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				Example("a cause never seen"),
 		},
-		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageContainer, detect.StartGrace)).UnlessAcquitted(),
+		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageContainer, detect.StartGrace)),
 		Clear:  detect.Clear{Stage: evidence.StageContainer, After: 10 * time.Minute},
 		Causes: startCauses(ContainerNameReserved),
 	}, {
+		// Nothing tests pulls, so this is not Actionable.
 		Reason: ImagePullsStuck, Condition: KubeletSyncProblem,
 		Title: "The node cannot pull images",
 		Fix:   "Check its way to the registries",
@@ -228,7 +229,7 @@ func startProblems() []Problem {
 			"Or pulls from several registries all fail on the way, which points to the node's DNS, routes or proxy.",
 		Advice: "Try 'crictl pull' on the node. For a pull that hangs, restart the runtime, and set serializeImagePulls to false. " +
 			"For pulls that fail, check the node's /etc/resolv.conf and the runtime's proxy settings.",
-		Detect: detect.Any(detect.PullsHanging(), detect.SeveralCauses(RegistryUnreachable, "registries", "it cannot reach"), detect.InLog()),
+		Detect: detect.Any(detect.PullsHanging(), detect.RegistriesUnreachable(RegistryUnreachable), detect.InLog()),
 		Clear:  detect.Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy},
 		Patterns: []logmatch.Pattern{

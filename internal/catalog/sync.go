@@ -37,7 +37,7 @@ func runtimeSeemsDown(n *detect.Node) bool {
 
 func syncProblems() []Problem {
 	return []Problem{{
-		Reason: CheckpointInvalid, Condition: KubeletSyncProblem,
+		Reason: CheckpointInvalid, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The kubelet cannot start, because a checkpoint file is damaged or does not fit its config",
 		Fix:   "Drain the node and delete the file that its log names",
 		Meaning: "The CPU, memory and device managers keep their state in files. A change of policy or of hardware, or a crash in " +
@@ -55,7 +55,7 @@ func syncProblems() []Problem {
 		},
 		Detect: detect.InLog(),
 	}, {
-		Reason: KernelLimitReached, Condition: KubeletSyncProblem,
+		Reason: KernelLimitReached, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true,
 		Title: "The node has run out of something that every pod needs",
 		Fix:   "Raise the limit, or stop what uses it up",
 		Meaning: "Process IDs, inotify watches and instances, file handles, keyrings, network namespaces and memory for seccomp filters " +
@@ -119,7 +119,7 @@ func syncProblems() []Problem {
 			detect.InLog(),
 		),
 	}, {
-		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem,
+		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true,
 		Title:   "The kubelet cannot reach the container runtime",
 		Fix:     "Check containerd or CRI-O",
 		Meaning: "The runtime is stopped or frozen, keeps crashing, or does not serve the CRI on the socket that the kubelet was given.",
@@ -173,9 +173,9 @@ func syncProblems() []Problem {
 			detect.InLog(),
 		),
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
-		Repair: RestartRuntime, LogIsNoProof: true,
+		Repair: RestartRuntime,
 	}, {
-		Reason: KubeletCrashLooping, Condition: KubeletSyncProblem,
+		Reason: KubeletCrashLooping, Condition: KubeletSyncProblem, Actionable: true,
 		Title:   "The kubelet keeps dying, and systemd keeps starting it",
 		Fix:     "Read the end of its log",
 		Meaning: "A kubelet that lives a few seconds at a time can keep its node Ready, and start nothing.",
@@ -221,7 +221,7 @@ func syncProblems() []Problem {
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, RuntimeUnavailable, DelegationMismatch,
 			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive},
 	}, {
-		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem,
+		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime is too slow to list its containers, so the kubelet has stopped syncing pods",
 		Fix:   "Find what the runtime hangs on",
 		Meaning: "The kubelet lists all containers each second. After three minutes without a list it skips every pod. One hung " +
@@ -252,7 +252,7 @@ func syncProblems() []Problem {
 		Frequent: true,
 		Detect:   detect.Any(detect.Recurring(), detect.InLog()),
 	}, {
-		Reason: APIConnectionStuck, Condition: KubeletSyncProblem,
+		Reason: APIConnectionStuck, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The kubelet keeps using a closed connection to the API server",
 		Fix:   "Restart the kubelet",
 		Meaning: "Kubelets before 1.19.5 can hold on to a dead HTTP/2 connection for hours, and so hear of no new pod. D-Bus has " +
@@ -271,7 +271,7 @@ func syncProblems() []Problem {
 		Frequent: true,
 		Detect:   detect.Any(detect.Recurring(), detect.InLog()),
 	}, {
-		Reason: KubeletStalled, Condition: KubeletSyncProblem,
+		Reason: KubeletStalled, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The kubelet has stopped taking on new pods",
 		Fix:   "Mend what it waits for, then restart it",
 		Meaning: "The kubelet admits pods one at a time, in its main loop. A device plugin that never answers blocks that loop, " +
@@ -287,6 +287,6 @@ func syncProblems() []Problem {
 		Detect: detect.Any(detect.Waiting(evidence.StageAdmission, detect.AdmissionGrace), detect.Recurring(), detect.InLog()),
 		Clear:  detect.Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck},
-		Repair: RestartKubelet, LogIsNoProof: true,
+		Repair: RestartKubelet,
 	}}
 }

@@ -32,7 +32,7 @@ func silence(shows string, answersPrivately bool) detect.Detector {
 
 func systemdProblems() []Problem {
 	return []Problem{{
-		Reason: TooManyUnits, Condition: SystemdProblem,
+		Reason: TooManyUnits, Condition: SystemdProblem, Actionable: true,
 		Title: "systemd has too many units or jobs to take more",
 		Fix:   "Find what leaks them, and run 'systemctl daemon-reexec'",
 		Meaning: "systemd grows slow with each unit, and refuses new ones at 131,072 names. Old versions leak a mount unit for " +
@@ -53,7 +53,7 @@ func systemdProblems() []Problem {
 		},
 		Detect: detect.Any(detect.Crowded(), detect.InLog()),
 	}, {
-		Reason: DBusUnresponsive, Condition: SystemdProblem,
+		Reason: DBusUnresponsive, Condition: SystemdProblem, Actionable: true,
 		Title: "D-Bus does not answer, though systemd does, so the kubelet cannot make pod cgroups",
 		Fix:   "Resume dbus, or drain and reboot the node",
 		Meaning: "The kubelet and the runtime reach systemd over the system bus. With the bus frozen they wait without a word, and " +
@@ -75,7 +75,7 @@ func systemdProblems() []Problem {
 		},
 		Detect: detect.Any(silence("systemd answers on its private socket, and calls over the bus time out", true), detect.InLog()),
 	}, {
-		Reason: SystemdUnresponsive, Condition: SystemdProblem,
+		Reason: SystemdUnresponsive, Condition: SystemdProblem, Actionable: true,
 		Title:   "systemd does not answer, so no pod or container can get a cgroup",
 		Fix:     "Drain and reboot the node if it lasts",
 		Meaning: "PID 1 is frozen, has crashed, or is too busy to answer, often with thousands of mounts.",
@@ -116,7 +116,7 @@ func systemdProblems() []Problem {
 			detect.InLog().Unless("while the agent's own calls can tell systemd from its bus", systemdSilent),
 		),
 	}, {
-		Reason: SliceCreationFailed, Condition: SystemdProblem,
+		Reason: SliceCreationFailed, Condition: SystemdProblem, Actionable: true,
 		Title: "systemd answers, but fails to make slices",
 		Fix:   "Read systemd's log",
 		Meaning: "systemd refuses a new slice, fails its job, or starts it with no cgroup. A slice left half made is refused as " +
@@ -161,7 +161,7 @@ func systemdProblems() []Problem {
 		),
 		Causes: []Reason{CgroupLimitReached, TooManyUnits, FilesystemFull, FilesystemReadOnly},
 	}, {
-		Reason: ScopeDelegationRefused, Condition: SystemdProblem,
+		Reason: ScopeDelegationRefused, Condition: SystemdProblem, Actionable: true,
 		Title: "systemd refuses Delegate= on scopes, which containers need",
 		Fix:   "Upgrade systemd",
 		Meaning: "Runtimes put each container in a scope with Delegate=. Every systemd since 218 takes that. A refusal on a slice " +

@@ -93,6 +93,7 @@ func (s *Snapshot) Evidence(node string, pods []*Pod, now time.Time) evidence.Ev
 	e.Pods = evidence.Pods{Known: true, ReadySince: time.Unix(0, 0)}
 	if n := s.Nodes[node]; n != nil {
 		e.Pods.ReadySince = ReadySince(&n.Node)
+		e.Canary.Last, _ = LastCanary(&n.Node)
 	}
 	for _, kept := range pods {
 		pod, history := kept.Pod, s.historyOf(kept)

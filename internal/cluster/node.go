@@ -48,7 +48,7 @@ func AgentConditions(node *corev1.Node) []corev1.NodeCondition {
 }
 
 // Records returns the findings that an agent has left on the node. The
-// conditions decide which stand: an older agent does not keep the annotation.
+// conditions decide which stand, since the annotation may be damaged, or left out of saved text.
 func Records(node *corev1.Node) (records []diagnose.Record) {
 	var saved []diagnose.Record
 	_ = json.Unmarshal([]byte(node.Annotations[FindingsAnnotation]), &saved) // What it lacks, the conditions give.

@@ -60,10 +60,12 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	if pod.Status.StartTime != nil && pod.Status.Reason == "" {
 		p.Admitted = pod.Status.StartTime.Time
 	}
+	// Kubelets up to 1.30 hold a pod so when they cannot enforce its profile: see canRunPod in pkg/kubelet/kubelet.go.
+	p.Blocked = pod.Status.Phase == corev1.PodPending && pod.Status.Reason != ""
 	// On a tie a sidecar's end must not pass for the pod's, so it comes last.
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
 		p.Restarts += int(status.RestartCount)
-		if crash := crashOf(status); crash.Container != "" && (p.Crash.Container == "" || worse(crash, p.Crash)) {
+		if crash := crashOf(status, p.Admitted); crash.Container != "" && (p.Crash.Container == "" || worse(crash, p.Crash)) {
 			p.Crash = crash
 		}
 		var started metav1.Time
@@ -86,6 +88,10 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 		}
 	}
 	p.OddLimits = p.OddLimits || pod.Spec.Resources != nil && oddLimits(pod.Spec.Resources.Limits)
+	p.Features, p.AwaitsHook = featuresOf(pod), awaitsHook(pod)
+	if len(pod.Spec.Containers) > 0 {
+		p.FirstRegistry = registryOf(pod.Spec.Containers[0].Image)
+	}
 	if movable(pod) {
 		p.MovableAt = pod.ResourceVersion
 	}
@@ -99,16 +105,16 @@ func oddLimits(limits corev1.ResourceList) bool {
 	return !memory.IsZero() && memory.CmpInt64(leastMemory) < 0 || limits.Cpu().CmpInt64(mostCores) > 0
 }
 
-// workload is the same for all the pods of a Deployment or a CronJob.
+// workload is the same for all the pods of a Deployment, and for all the runs of a CronJob or any other template.
 func workload(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || owner.Kind == "Node" {
 		return evidence.OwnerByName(pod.Namespace, pod.Name)
 	}
-	if owner.Kind == "ReplicaSet" || owner.Kind == "Job" || owner.Kind == "ReplicationController" {
-		return evidence.OwnerByName(pod.Namespace, owner.Name)
+	if owner.Kind == "DaemonSet" || owner.Kind == "StatefulSet" {
+		return pod.Namespace + "/" + owner.Name // People name these, and no controller makes a new one for each run.
 	}
-	return pod.Namespace + "/" + owner.Name
+	return evidence.OwnerByName(pod.Namespace, owner.Name)
 }
 
 // rejected passes over pods that a shutdown or an eviction turned away.
@@ -122,7 +128,7 @@ func rejected(status corev1.PodStatus) bool {
 	return status.Phase == corev1.PodFailed && (byReason || byMessage)
 }
 
-func crashOf(status corev1.ContainerStatus) evidence.Crash {
+func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
 	const longRun, thirdBackOff = 10 * time.Minute, 40 * time.Second // The kubelet forgets crashes after a long run.
 	waiting, ended, before := status.State.Waiting, status.State.Terminated, status.LastTerminationState.Terminated
 	backingOff := waiting != nil && waiting.Reason == "CrashLoopBackOff"
@@ -148,6 +154,10 @@ func crashOf(status corev1.ContainerStatus) evidence.Crash {
 		pause := ended.StartedAt.Sub(before.FinishedAt.Time)
 		rebooted := before.Reason == "Unknown" || ended.Reason == "Unknown"
 		crash.Looping = !rebooted && crash.Ran < longRun && pause >= thirdBackOff/2 && pause < longRun
+	}
+	crash.Down = status.State.Running == nil
+	if last != nil && !admitted.IsZero() {
+		crash.Looping = crash.Looping || crash.Down && evidence.RestartsFast(crash.Restarts, last.FinishedAt.Sub(admitted))
 	}
 	return crash
 }

@@ -80,7 +80,7 @@ func (s *Snapshot) AddPod(object *corev1.Pod) {
 		s.versions[key] = version
 	}
 	// In an outage every pod is kept, and replicas share these.
-	for _, field := range []*string{&pod.Namespace, &pod.Owner, &pod.Controller, &pod.Template, &pod.Phase, &pod.QoS, &pod.PriorityClass} {
+	for _, field := range []*string{&pod.Namespace, &pod.Owner, &pod.Controller, &pod.Template, &pod.Phase, &pod.QoS, &pod.PriorityClass, &pod.FirstRegistry} {
 		*field = s.share(*field)
 	}
 	controller := Controller{pod.Namespace, pod.Controller}

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -12,9 +13,9 @@ type Basis int
 
 // The bases.
 const (
-	// OnLog means that only text bears the finding out, or pods that one author could have written.
+	// OnLog means that only text shows the fault.
 	OnLog Basis = iota
-	// OnStuckPods means that pods are stuck as no one author could make them, and that none has passed since.
+	// OnStuckPods means that the statuses of real pods show it, which their authors could have brought about.
 	OnStuckPods
 	// OnCanary means that the agent's own pod is stuck.
 	OnCanary
@@ -22,36 +23,120 @@ const (
 	OnMeasurement
 )
 
-// BasisOf says what a result that is Present rests on.
-func (n *Node) BasisOf(r Result) Basis {
+var basisNames = []string{OnLog: "log", OnStuckPods: "pods", OnCanary: "canary", OnMeasurement: "measurement"}
+
+// Tested reports whether the basis is one that no tenant can forge. A number from a later release is not.
+func (b Basis) Tested() bool { return b == OnCanary || b == OnMeasurement }
+
+func (b Basis) String() string {
+	if b < 0 || int(b) >= len(basisNames) {
+		return basisNames[OnLog]
+	}
+	return basisNames[b]
+}
+
+// MarshalText gives the name that reports show.
+func (b Basis) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
+
+// UnmarshalText undoes MarshalText.
+func (b *Basis) UnmarshalText(name []byte) error {
+	at := slices.Index(basisNames, string(name))
+	if at < 0 {
+		return fmt.Errorf("%q is no basis", name)
+	}
+	*b = Basis(at)
+	return nil
+}
+
+// Caveat is the sentence that ends the message of an untested finding, with its leading space.
+func (b Basis) Caveat() string {
 	switch {
-	case r.Measured, r.AtStart && n.Usable(evidence.SystemdSource):
-		return OnMeasurement
-	case slices.ContainsFunc(r.Victims, func(v Victim) bool { return v.Canary }):
+	case b.Tested():
+		return ""
+	case b == OnStuckPods:
+		return " Untested: only pods show it."
+	}
+	return " Untested: only the log shows it."
+}
+
+// BasisOf says what a result that is Present rests on.
+//
+// A line can name a missing cgroup at once, but every pod lacks its cgroup for a moment. While
+// the result's only test is of such pods it is brief, and it confirms no finding that was untested.
+func (n *Node) BasisOf(r Result) (_ Basis, brief bool) {
+	if r.Measured || r.AtStart && n.Usable(evidence.SystemdSource) {
+		return OnMeasurement, false
+	}
+	lasting, momentary := r.Basis, OnLog
+	// A measurement is made again at each look, but a canary's failure holds between its runs.
+	if n.Previous != nil && n.PreviousBasis() == OnCanary {
+		lasting = max(lasting, OnCanary)
+	}
+	for _, pod := range n.victimsOf(r) {
+		basis := n.basisOf(pod, r.Stage)
+		if r.Stage == evidence.StageCgroup && n.ago(pod.Since) < secondLook {
+			momentary, basis = max(momentary, basis), min(basis, OnStuckPods)
+		}
+		lasting = max(lasting, basis)
+	}
+	if !lasting.Tested() && momentary.Tested() && (n.Previous == nil || n.Previous.Basis.Tested()) {
+		return momentary, true
+	}
+	return lasting, false
+}
+
+func (n *Node) basisOf(victim *Pod, stage evidence.Stage) Basis {
+	switch {
+	case victim.Bound && victim.Canary:
 		return OnCanary
-	case n.beyondOneAuthor(r):
+	case stage == evidence.StageCgroup && n.measuredWithoutCgroup(victim):
+		return OnMeasurement
+	case victim.Bound:
 		return OnStuckPods
 	}
 	return OnLog
 }
 
-// beyondOneAuthor reports whether the victims are stuck in a way that no spec can bring about.
-func (n *Node) beyondOneAuthor(r Result) bool {
-	namespaces, owners := map[string]bool{}, map[string]bool{}
+// PreviousBasis is the basis of the Previous finding, as far as that still holds. A canary's pass undoes its failure.
+func (n *Node) PreviousBasis() Basis {
+	last := n.Previous
+	if last.Brief || last.Basis == OnCanary && n.Progress.CanaryPassed.After(last.Seen) {
+		return OnStuckPods
+	}
+	return last.Basis
+}
+
+func (n *Node) victimsOf(r Result) (pods []*Pod) {
+	if n.LogOnly() || len(r.Victims) == 0 {
+		return nil
+	}
+	victims := make(map[string]bool, len(r.Victims))
+	for _, victim := range r.Victims {
+		victims[victim.UID] = true
+	}
 	for i := range n.Staged {
-		pod := &n.Staged[i]
-		victim := slices.ContainsFunc(r.Victims, func(v Victim) bool { return v.UID == pod.UID })
-		exists := pod.Bound || pod.Static && n.Cgroups.Known
-		if victim && exists && n.Progress.Passed[pod.Stage].Sub(pod.Since) < statusLag {
-			namespaces[pod.Namespace], owners[pod.Owner] = true, true
+		if victims[n.Staged[i].UID] {
+			pods = append(pods, &n.Staged[i])
 		}
 	}
-	switch r.Stage {
-	case evidence.StageAdmission:
-		return len(owners) > 0
-	case evidence.StageCgroup:
-		named := slices.ContainsFunc(r.Series, func(s evidence.Series) bool { return !s.Generic })
-		return len(owners) > 1 || len(owners) == 1 && named
+	return pods
+}
+
+// measuredWithoutCgroup reports whether a real pod's cgroup is absent, on a node whose systemd could make it.
+func (n *Node) measuredWithoutCgroup(pod *Pod) bool {
+	systemd := &n.Systemd
+	systemdWell := n.Usable(evidence.SystemdSource) && systemd.Answered && systemd.Silent.Looks == 0 && systemd.SliceFails.Looks == 0
+	if !systemdWell || !n.Usable(evidence.CgroupsSource) || n.Cgroups.Unused || n.Cgroups.Present[pod.UID] {
+		return false
 	}
-	return len(namespaces) > 1
+	if !pod.Bound {
+		// Only the kubelet's retries show that such a pod is real, so the canary decides where it can.
+		return !n.canaryCanRun()
+	}
+	// The kernel or systemd may refuse a pod's limits in words that no pattern knows.
+	logWhole, _ := n.Status(evidence.LogSource)
+	unknownError := slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return s.Generic }) || len(pod.Errors) == 0 && !logWhole
+	mayBeItsLimits := pod.QoS != "BestEffort" && unknownError
+	othersGetTheirs := n.Progress.Passed[evidence.StageCgroup].Sub(pod.Since) >= statusLag
+	return !mayBeItsLimits && !othersGetTheirs
 }

@@ -18,17 +18,28 @@ func (n *Node) canary() *Pod {
 	return &n.Staged[at]
 }
 
-// A CanaryState is where the agent's own pod stands.
+// A CanaryState is where the agent's own pod stands, and what waits for its word.
 type CanaryState struct {
 	Stage evidence.Stage
 	// Error is the kubelet's last about it.
 	Error string
 	// Excused means that the error is about the canary's own image or spec, and not about the node.
 	Excused bool
+
+	// Doubtful holds the pods that may be stuck by their own doing. They are no Waiters, and a reason to test all the same.
+	Doubtful []Waiter
+	// Awaited is since when a finding has been held back for a run, or zero.
+	Awaited time.Time
 }
 
-// CanaryState is zero unless a canary is trying to start.
+// CanaryState is complete once every detector has run.
 func (n *Node) CanaryState() (state CanaryState) {
+	state.Awaited = n.CanaryAwaited
+	for i := range n.Staged {
+		if pod := &n.Staged[i]; pod.doubtful && pod.waits() && !pod.Canary {
+			state.Doubtful = append(state.Doubtful, pod.waiter())
+		}
+	}
 	pod := n.canary()
 	if pod == nil {
 		return state
@@ -84,7 +95,7 @@ func canaryFailsOnIt() Detector {
 				return r
 			}
 			at := slices.IndexFunc(pod.Errors, func(s evidence.Series) bool {
-				return s.Reason == n.Reason && s.Scope == evidence.NodeScope && s.Stage == pod.Stage
+				return n.reasonOf(&s) == n.Reason && s.Scope == evidence.NodeScope && s.Stage == pod.Stage
 			})
 			if at < 0 {
 				return r
@@ -159,25 +170,33 @@ func CanaryUnexplained() Detector {
 
 func (n *Node) queueMoves(pod *Pod) bool { return n.Progress.Passed[pod.Stage].After(pod.Since) }
 
-// UnlessAcquitted leaves out the pods that were already stuck when a canary ran through.
-func (d Detector) UnlessAcquitted() Detector {
-	all := d.run
-	d.Proof += " A pod does not count once a canary has passed where it is stuck, unless it has a device or a driver's volume."
-	d.run = func(n *Node) Result {
-		acquitted := func(pod Pod) bool { return n.acquitted(&pod) }
-		if !slices.ContainsFunc(n.Staged, acquitted) {
-			return all(n)
-		}
-		rest := *n
-		rest.Staged = slices.DeleteFunc(slices.Clone(n.Staged), acquitted)
-		return all(&rest)
-	}
-	return d
-}
+// canaryCanRun reports whether a canary's word can be waited for.
+func (n *Node) canaryCanRun() bool { return n.Canary.CanTell() && n.Pods.Known }
 
-// acquitted reports whether the canary has shown that the node is not what holds the pod up.
-func (n *Node) acquitted(pod *Pod) bool {
-	return pod.Bound && pod.Phase == "Pending" && pod.likeCanary() && n.Progress.CanaryPassed.After(pod.Since)
+// RunUnderCanary is Run for a problem that would stop the canary too. It leaves out the pods that a
+// canary has passed, and holds back a new finding that rests on pods until a canary has had its turn.
+func (d Detector) RunUnderCanary(n *Node) Result {
+	acquitted := func(pod Pod) bool { return pod.acquitted }
+	rest := n
+	if slices.ContainsFunc(n.Staged, acquitted) {
+		rest = new(*n)
+		rest.Staged = slices.DeleteFunc(slices.Clone(n.Staged), acquitted)
+	}
+	r := d.Run(rest)
+	if r.Outcome != Present || n.Previous != nil || !n.canaryCanRun() {
+		return r
+	}
+	if basis, _ := n.BasisOf(r); basis.Tested() {
+		return r
+	}
+	// This covers the fleet's spread, the pause between runs, and a canary that hangs in silence.
+	patience := 4 * n.CanaryGrace
+	testable := slices.ContainsFunc(n.victimsOf(r), func(pod *Pod) bool { return pod.Bound && pod.likeCanary() })
+	if !testable || n.ago(n.SuspectedSince) >= patience {
+		return r
+	}
+	n.CanaryAwaited = cmp.Or(n.CanaryAwaited, n.SuspectedSince)
+	return Result{Outcome: Suspected}
 }
 
 // likeCanary reports whether the canary asks the same of the node as the pod does at its stage.

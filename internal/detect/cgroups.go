@@ -29,7 +29,7 @@ func (n *Node) stuck(delay time.Duration) (r Result) {
 		at := slices.IndexFunc(pod.Errors, func(s evidence.Series) bool {
 			return s.Reason == n.Reason && s.Stage == evidence.StageCgroup
 		})
-		if at < 0 || pod.Stage != evidence.StageCgroup || pod.brokenSpec() {
+		if at < 0 || pod.Stage != evidence.StageCgroup || pod.excused() {
 			continue
 		}
 		s := pod.Errors[at]

@@ -112,6 +112,8 @@ type Result struct {
 	// Unconfirmed means that the node could have borne the log out, and does not.
 	Unconfirmed bool
 	Basis       Basis
+	// Brief means that the test has not yet lasted long enough to act on.
+	Brief bool
 }
 
 // A Victim is a pod that a problem keeps from running or from stopping.

@@ -33,10 +33,11 @@ func Lasting(m Measure, delay Delay) Detector {
 			switch {
 			case s.Looks == 0:
 				return Result{}
+			case n.Previous != nil && n.Previous.Measured: // It has had its delay, perhaps under an earlier agent.
 			case s.Looks < looks || n.ago(s.Since) < delay.of(n.Thresholds):
 				return Result{Outcome: Suspected}
 			}
-			r := Result{Outcome: Present, Measured: true, Basis: OnMeasurement, Since: s.Since}
+			r := Result{Outcome: Present, Measured: true, Since: s.Since}
 			r.Evidence = []string{fmt.Sprintf("%s, at %d looks in %s", s.Detail, s.Looks, text.Age(n.ago(s.Since)))}
 			if !m.Terse {
 				r.Detail = s.Detail

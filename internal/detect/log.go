@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"slices"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -32,11 +31,6 @@ func (n *Node) repeated(s *evidence.Series) bool {
 	return s.Pod == kubeletlog.Pod{} && s.Ongoing(n.Now) && steady && lasted >= n.LogGrace
 }
 
-// isOldSandbox reports whether lines may be the runtime's side of a teardown that keeps a pod from starting. They name no pod.
-func (n *Node) isOldSandbox(s *evidence.Series) bool {
-	return s.Stage == evidence.StageStop && slices.ContainsFunc(n.Staged, func(pod Pod) bool { return pod.oldSandboxStays })
-}
-
 func inSavedLog() Detector {
 	return Detector{
 		Proof: "In a saved log, where there is no node to ask, one line names the fault outright, or the error recurs for logGrace.",
@@ -47,7 +41,7 @@ func inSavedLog() Detector {
 			for _, s := range n.lines() {
 				// An error that names no pod could be one pod's, at a stage where pods fail by their own fault.
 				aboutNode := !s.Generic || s.Stage <= evidence.StageCgroup
-				if s.Conclusive || aboutNode && n.repeated(&s) && !n.isOldSandbox(&s) {
+				if s.Conclusive || aboutNode && n.repeated(&s) && !n.echoesAPod(&s) {
 					r.Outcome = Present
 					r.AtStart = r.AtStart || s.Stage == evidence.StageKubeletStart
 					r.cite(s)
@@ -102,15 +96,18 @@ func Mentioned(tries int) Detector {
 func Unexplained() Detector {
 	return Detector{
 		Needs: needs(evidence.LogSource),
-		Proof: "An error that names no pod recurs for logGrace, and neither a pod nor a measurement bears it out.",
+		Proof: "An error that names no pod recurs for logGrace. No measurement confirms it, and it is not the runtime's side of a workload's own failure.",
 		run: func(n *Node) (r Result) {
 			for _, s := range n.Log.Series {
-				if n.Found[s.Reason] || n.isOldSandbox(&s) || n.overloaded() && mayBeLoad(&s) {
+				if s.Scope != evidence.NodeScope || s.Pod != (kubeletlog.Pod{}) {
+					continue
+				}
+				if n.Found[s.Reason] || n.echoesAPod(&s) || n.overloaded() && mayBeLoad(&s) {
 					n.Progress.explained[s.Reason] = n.Now
 				}
 				// Its last lines outlive a problem that has cleared.
 				goesOn := s.Time.Sub(n.Progress.explained[s.Reason]) >= n.LogGrace
-				if s.Scope == evidence.NodeScope && goesOn && n.current(&s) && n.repeated(&s) && !n.mayYetBearOut(&s) {
+				if goesOn && n.current(&s) && n.repeated(&s) {
 					s.Cause = "as in " + string(s.Reason)
 					r.Outcome = Present
 					r.cite(s)
@@ -119,13 +116,6 @@ func Unexplained() Detector {
 			return r
 		},
 	}
-}
-
-// mayYetBearOut reports whether a pod fails on the same error, and has not had the time to make a finding of it.
-func (n *Node) mayYetBearOut(s *evidence.Series) bool {
-	same := func(other evidence.Series) bool { return other.Reason == s.Reason }
-	failing := func(pod Pod) bool { return pod.Bound && slices.ContainsFunc(pod.Errors, same) }
-	return n.ago(s.First) < 2*n.SandboxGrace && slices.ContainsFunc(n.Staged, failing)
 }
 
 // LinesDropped finds journald's rate limit at work on the kubelet.

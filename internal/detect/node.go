@@ -11,8 +11,10 @@ type Node struct {
 	*evidence.Evidence
 	*Thresholds
 	System SystemPods
-	// Excuses are the problems that hold up only the pods which ask for something special.
-	Excuses []evidence.Reason
+	// Excuses holds the stages at which a problem's wording is about what the pod asks for, and not about the whole node.
+	Excuses map[evidence.Reason]evidence.Stage
+	// UnknownCauses holds the problem that an unknown error at each stage counts toward.
+	UnknownCauses map[evidence.Stage]evidence.Reason
 	// Staged holds each pod that the API server or the log tells of.
 	Staged   []Pod
 	Progress Progress
@@ -29,6 +31,8 @@ type Node struct {
 	Found map[evidence.Reason]bool
 	// CanaryExplained means that one of them has the canary as a victim.
 	CanaryExplained bool
+	// CanaryAwaited is since when a finding has been held back for the canary's word, or zero.
+	CanaryAwaited time.Time
 }
 
 func (n *Node) ago(then time.Time) time.Duration { return n.Now.Sub(then) }

@@ -38,6 +38,9 @@ type podKey struct {
 type podProgress struct {
 	stage, passed  evidence.Stage
 	since, started time.Time
+	// crashing is when its present run of crashes was first seen, and restartsBefore its count of restarts then.
+	crashing       time.Time
+	restartsBefore int
 }
 
 // nextProgress also sets each staged pod's Since.
@@ -67,6 +70,9 @@ func nextProgress(before Progress, n *Node) Progress {
 	} else if !stamp.Equal(before.readyStamp) {
 		after.ReadySince, after.readyStamp = when(stamp), stamp
 	}
+	if last := n.Canary.Last; first && last.Result == evidence.CanaryPassed {
+		after.CanaryPassed = when(last.Time)
+	}
 	after.pods = make(map[podKey]podProgress, len(n.Pods.All))
 	for i := range n.Pods.All {
 		pod := &n.Staged[i]
@@ -74,8 +80,9 @@ func nextProgress(before Progress, n *Node) Progress {
 		last := before.pods[key]
 		now := podProgress{stage: pod.Stage, passed: last.passed | stagesPassed(pod), since: last.since, started: pod.Started}
 		if now.stage != last.stage {
-			now.since = when(stageStamp(pod))
+			now.since = when(stageStamp(pod, n.Pods.Skew))
 		}
+		now.followCrashes(last, pod, n.Now)
 		for _, stage := range []evidence.Stage{evidence.StageAdmission, evidence.StageCgroup, evidence.StageSandbox} {
 			// A status lags for as long as a pull takes, so the cgroups tell the time where they can.
 			switch {
@@ -99,6 +106,21 @@ func nextProgress(before Progress, n *Node) Progress {
 		after.pods[key] = now
 	}
 	return after
+}
+
+// followCrashes counts a pod's restarts as they come, since the count in its status also holds old ones.
+func (p *podProgress) followCrashes(last podProgress, pod *Pod, now time.Time) {
+	const longRun = 10 * time.Minute // The kubelet forgets crashes after that.
+	crash := pod.Crash
+	if crash.Container == "" || !crash.Down && now.Sub(crash.UpSince) >= longRun {
+		return
+	}
+	p.crashing, p.restartsBefore = last.crashing, last.restartsBefore
+	// Slow restarts must not hide fast ones that follow.
+	if p.crashing.IsZero() || now.Sub(p.crashing) > longRun && !evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing)) {
+		p.crashing, p.restartsBefore = now, crash.Restarts
+	}
+	pod.restartsFast = evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing))
 }
 
 func (p Progress) pass(stage evidence.Stage, at time.Time, byCanary bool) {
@@ -135,10 +157,10 @@ func passStamp(pod *Pod, stage evidence.Stage) time.Time {
 	return pod.Admitted
 }
 
-// stageStamp is as near as a status tells when the pod came to its stage.
-func stageStamp(pod *Pod) time.Time {
+// stageStamp is as near as a status tells when the pod came to its stage, by the node's clock.
+func stageStamp(pod *Pod, skew time.Duration) time.Time {
 	if pod.Stage == evidence.StageStop {
-		return pod.Left
+		return pod.Left.Add(-skew)
 	}
-	return slices.MaxFunc([]time.Time{pod.Created, pod.Admitted, pod.Started, pod.Changed}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{pod.Created.Add(-skew), pod.Admitted, pod.Started, pod.Changed}, time.Time.Compare)
 }

@@ -22,20 +22,15 @@ type Pod struct {
 	// Errors are the kubelet's ongoing failures at it, newest first.
 	Errors []evidence.Series
 
-	// explained means that an error at its stage is about what only it asks for.
-	explained bool
+	// explained means that its own spec is what holds it up, and doubtful that only a test could tell.
+	explained, doubtful bool
+	// acquitted means that a canary has passed the stage since the pod came to it.
+	acquitted bool
 	// oldSandboxStays means that it waits for its last sandbox to be taken down.
 	oldSandboxStays bool
+	// restartsFast means that the agent has seen it restart at the pace of a crash loop.
+	restartsFast bool
 }
-
-// brokenSpec reports whether the pod's own spec keeps its cgroup or its sandbox
-// from being made. Such a pod can make the runtime say anything.
-func (p *Pod) brokenSpec() bool {
-	return p.OddLimits || slices.ContainsFunc(p.Errors, func(s evidence.Series) bool { return s.BreaksItself() })
-}
-
-// excused reports whether the pod's own spec explains its wait.
-func (p *Pod) excused() bool { return p.explained || p.brokenSpec() }
 
 // VictimOf names a pod as well as is known.
 func VictimOf(pod *evidence.Pod) Victim {
@@ -60,12 +55,9 @@ func (n *Node) StagePods(before Progress, matcher *logmatch.Matcher) {
 	}
 	n.Progress = nextProgress(before, n)
 	for i := range n.Staged {
-		pod := &n.Staged[i]
-		n.attachStatusError(pod, matcher)
-		pod.explained = slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool {
-			return s.Stage == pod.Stage && (s.Scope == evidence.WorkloadScope || slices.Contains(n.Excuses, s.Reason))
-		})
+		n.attachStatusError(&n.Staged[i], matcher)
 	}
+	n.excusePods()
 }
 
 // attachErrors gives each pod its lines. Some name a pod by its UID alone, and
@@ -157,8 +149,7 @@ func LoggedPod(named kubeletlog.Pod) *evidence.Pod {
 
 // attachStatusError stands in for lines that were lost, or were never to be had.
 func (n *Node) attachStatusError(pod *Pod, matcher *logmatch.Matcher) {
-	logged := slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return s.Stage == pod.Stage })
-	if pod.WaitingReason == "" || pod.Stage != pod.Waiting || logged {
+	if pod.WaitingReason == "" || pod.Stage != pod.Waiting || pod.failsAtStage() {
 		return
 	}
 	m, ok := matcher.MatchStatus(pod.WaitingReason, pod.WaitingMessage)
@@ -188,7 +179,7 @@ func (n *Node) stageOf(pod *Pod) evidence.Stage {
 		return evidence.StageStop
 	case !pod.Terminating && pod.Waiting == evidence.StageContainer && pod.Phase == "Failed":
 		return evidence.StageContainer
-	case !pod.Active():
+	case !pod.Active(), pod.Blocked:
 		return evidence.NoStage
 	case noCgroup && !logged.In(evidence.StageVolumes|evidence.StageSandbox):
 		return evidence.StageCgroup

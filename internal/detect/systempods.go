@@ -23,7 +23,7 @@ func (l *podList) result() Result {
 	if len(l.lines) == 0 {
 		return Result{}
 	}
-	r := Result{Outcome: Present, Victims: l.victims, Detail: text.List(l.lines, 1)}
+	r := Result{Outcome: Present, Basis: OnStuckPods, Victims: l.victims, Detail: text.List(l.lines, 1)}
 	for _, line := range l.lines {
 		r.Evidence = append(r.Evidence, "pods: "+text.Quote(line))
 	}
@@ -113,13 +113,15 @@ func (n *Node) rejectedUnseen(s *evidence.Series) bool {
 func Crashing() Detector {
 	return Detector{
 		Needs: needs(evidence.PodsSource),
-		Proof: "A container of a system pod has restarted podRestarts times, and waits out a back-off of 40 s or more. " +
+		Proof: "A container of a system pod has restarted podRestarts times. It waits out a back-off of 40 s or more, or, " +
+			"where the kubelet caps that lower, it has restarted at least every two minutes. " +
 			"That holds until the pod is gone, or the container has run for a minute and for twice as long as last time.",
 		run: func(n *Node) (r Result) {
 			var list podList
 			for i := range n.Pods.All {
 				pod := &n.Pods.All[i]
-				if pod.CrashLooping(n.PodRestarts) && n.System.Includes(*pod) {
+				seenLooping := n.Staged[i].restartsFast && pod.Active() && pod.Crash.Down && pod.Crash.Restarts >= n.PodRestarts
+				if (pod.CrashLooping(n.PodRestarts) || seenLooping) && n.System.Includes(*pod) {
 					list.add(pod, pod.DescribeCrash())
 				} else if n.wasVictim(pod.UID) && n.betweenCrashes(pod) {
 					r.Outcome = Undecided

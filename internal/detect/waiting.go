@@ -85,14 +85,17 @@ func PullsHanging() Detector {
 	return d
 }
 
+// waits is false for a pod whose pull has failed, since that is not hanging.
+func (p *Pod) waits() bool {
+	failed := p.Stage == evidence.StageImage && (p.Waiting != 0 || len(p.Errors) > 0)
+	return p.Bound && (p.Active() || p.Stage == evidence.StageStop) && !failed
+}
+
 // waitingAt returns the pods at a stage that nothing excuses, longest wait first.
 func (n *Node) waitingAt(stages evidence.Stage) (pods []*Pod) {
 	for i := range n.Staged {
 		pod := &n.Staged[i]
-		live := pod.Active() || pod.Stage == evidence.StageStop
-		// A pull that has failed is not hanging.
-		failed := pod.Stage == evidence.StageImage && (pod.Waiting != 0 || len(pod.Errors) > 0)
-		if pod.Bound && live && pod.Stage.In(stages) && !failed && !pod.excused() {
+		if pod.waits() && pod.Stage.In(stages) && !pod.excused() {
 			pods = append(pods, pod)
 		}
 	}
@@ -173,8 +176,12 @@ type Waiter struct {
 func (n *Node) Waiters() (waiters []Waiter) {
 	for _, pod := range n.waitingAt(^(evidence.NoStage | evidence.StageRunning)) {
 		if !pod.Canary {
-			waiters = append(waiters, Waiter{VictimOf(pod.Pod), pod.Stage, pod.Since, len(pod.Errors) > 0, pod.likeCanary()})
+			waiters = append(waiters, pod.waiter())
 		}
 	}
 	return waiters
+}
+
+func (p *Pod) waiter() Waiter {
+	return Waiter{VictimOf(p.Pod), p.Stage, p.Since, len(p.Errors) > 0, p.likeCanary()}
 }

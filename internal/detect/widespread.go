@@ -42,27 +42,39 @@ func OneWorkloadIf(source evidence.Source, shows string, measure func(*Node) str
 	}
 }
 
-// SeveralCauses finds pods that fail for another reason, but each on something
-// else, which leaves the node as the one thing that they share.
-func SeveralCauses(reason evidence.Reason, things, detail string) Detector {
+// RegistriesUnreachable finds pulls that fail on the way to several registries, which leaves the node as the one thing that they share.
+func RegistriesUnreachable(linesOf evidence.Reason) Detector {
 	return Detector{
-		Proof: "Pods of several workloads fail as in " + string(reason) + " for sandboxGrace, on three " + things + " or more.",
+		Proof: "Pods of several workloads fail as in " + string(linesOf) + " for sandboxGrace, on three registries or more. " +
+			"Most of those must be ones that the node's running pods came from, since a cluster may be cut off from the rest by design.",
 		run: func(n *Node) Result {
-			r := n.spread(reason, n.SandboxGrace, n.Owners)
-			var causes []string
+			r := n.spread(linesOf, n.SandboxGrace, n.Owners)
+			var registries []string
 			for _, s := range r.Series {
-				if s.Cause != "" && !slices.Contains(causes, s.Cause) {
-					causes = append(causes, s.Cause)
+				if s.Cause != "" && !slices.Contains(registries, s.Cause) {
+					registries = append(registries, s.Cause)
 				}
 			}
-			if len(causes) < 3 {
+			if len(registries) < 3 || n.neverUsedMost(registries) {
 				return Result{}
 			}
-			slices.Sort(causes)
-			r.Detail = detail + " " + text.List(causes, 3)
+			slices.Sort(registries)
+			r.Detail = "it cannot reach " + text.List(registries, 3)
 			return r
 		},
 	}
+}
+
+// neverUsedMost is false where no pod runs, or where only objects tell of the node, since those leave out its healthy pods.
+func (n *Node) neverUsedMost(registries []string) bool {
+	used := map[string]bool{}
+	for _, pod := range n.Pods.All {
+		if pod.Running {
+			used[pod.FirstRegistry] = true
+		}
+	}
+	unused := slices.DeleteFunc(slices.Clone(registries), func(registry string) bool { return used[registry] })
+	return n.InUse(evidence.CgroupsSource) && len(used) > 0 && 2*len(unused) >= len(registries)
 }
 
 // A workload is the failures of one owner's pods. They are taken together, since
@@ -101,7 +113,7 @@ func (n *Node) spread(reason evidence.Reason, delay time.Duration, wanted int) (
 	for i := range n.Staged {
 		pod := &n.Staged[i]
 		for _, s := range pod.Errors {
-			if s.Reason != reason || !n.countsAgainstNode(pod, &s) {
+			if n.reasonOf(&s) != reason || !n.countsAgainstNode(pod, &s) {
 				continue
 			}
 			if workloads[pod.Owner] == nil {
@@ -146,7 +158,9 @@ func (n *Node) spread(reason evidence.Reason, delay time.Duration, wanted int) (
 
 func (n *Node) countsAgainstNode(pod *Pod, s *evidence.Series) bool {
 	switch {
-	case s.Scope != evidence.NodeScope || pod.Owner == "" || pod.Canary || pod.brokenSpec():
+	case s.Scope != evidence.NodeScope || pod.Owner == "" || pod.Canary || pod.brokenSpec() || pod.doubtful:
+		return false
+	case s.Stage.In(n.Excuses[s.Reason]):
 		return false
 	case !pod.Bound && n.Pods.Known && !pod.Static:
 		return false

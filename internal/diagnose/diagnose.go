@@ -47,21 +47,28 @@ func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 
 // judge runs each problem's detector, and then its rule for clearing.
 func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
-	n := &detect.Node{Evidence: e, Thresholds: &s.Thresholds, System: s.System, Excuses: catalog.Excuses(), Found: map[catalog.Reason]bool{}}
+	n := &detect.Node{
+		Evidence: e, Thresholds: &s.Thresholds, System: s.System, Found: map[catalog.Reason]bool{},
+		Excuses: catalog.Excuses(e.Usable(evidence.HostSource)), UnknownCauses: catalog.UnknownCauses(),
+	}
 	n.StagePods(before.progress, catalog.Matcher())
 	after := State{progress: n.Progress, cleared: before.cleared, standing: map[key]detect.Result{}, suspected: map[catalog.Reason]time.Time{}}
-	d := Diagnosis{Waiters: n.Waiters(), Canary: n.CanaryState(), Passed: n.Progress.Passed}
+	d := Diagnosis{Waiters: n.Waiters(), Passed: n.Progress.Passed}
 	for _, problem := range catalog.Detectable() {
 		if slices.Contains(s.Disabled, problem.Reason) {
 			n.Found[problem.Reason] = true
 			continue
 		}
-		n.Reason, n.Previous, n.Cleared = problem.Reason, nil, before.cleared[s.conditionOf(problem)]
+		n.Reason, n.Previous, n.Cleared = problem.Reason, nil, before.cleared[problem.Condition]
 		n.SuspectedSince = cmp.Or(before.suspected[problem.Reason], e.Now)
 		if previous, stands := before.standing[key{reason: problem.Reason}]; stands {
 			n.Previous = new(previous)
 		}
-		result := problem.Detect.Run(n)
+		run := problem.Detect.Run
+		if problem.StopsCanary() {
+			run = problem.Detect.RunUnderCanary
+		}
+		result := run(n)
 		if result.Outcome >= detect.Suspected {
 			after.suspected[problem.Reason] = n.SuspectedSince
 		}
@@ -74,18 +81,22 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 			result = withHistory(result, n)
 			finding = newFinding(problem, result)
 			n.CanaryExplained = n.CanaryExplained || finding.StopsCanary()
+			if result.Brief {
+				d.Suspicions = append(d.Suspicions, problem)
+			}
 		case n.Previous != nil && stands(problem, result.Outcome, n):
+			n.Previous.Basis, n.Previous.Brief = n.PreviousBasis(), false
 			result = *n.Previous
 			finding = standingFinding(problem, n)
 		default:
 			continue
 		}
-		finding.Condition = s.conditionOf(problem)
 		result.Series = nil
 		after.standing[key{reason: problem.Reason}] = result
 		n.Found[problem.Reason] = true
 		d.Findings = append(d.Findings, finding)
 	}
+	d.Canary = n.CanaryState()
 	return after, d
 }
 
@@ -94,15 +105,14 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 func bearOutCauses(findings []Finding, state State) {
 	for _, symptom := range slices.Backward(findings) {
 		problem, _ := catalog.Describe(symptom.Reason)
-		basis := min(symptom.Basis, detect.OnCanary)
+		basis := symptom.Basis
 		for i, cause := range findings {
-			if symptom.Standing || cause.Standing || cause.Basis >= basis || !slices.Contains(problem.Causes, cause.Reason) {
+			if symptom.Standing || symptom.Brief() || cause.Standing || cause.Basis >= basis || !slices.Contains(problem.Causes, cause.Reason) {
 				continue
 			}
 			declared, _ := catalog.Describe(cause.Reason)
-			cause.result.Basis = basis
+			cause.result.Basis, cause.result.Brief = basis, false
 			findings[i] = newFinding(declared, cause.result)
-			findings[i].Condition = cause.Condition
 			cause.result.Series = nil
 			state.standing[key{reason: cause.Reason}] = cause.result
 		}
@@ -113,9 +123,9 @@ func bearOutCauses(findings []Finding, state State) {
 func withHistory(r detect.Result, n *detect.Node) detect.Result {
 	r.Since = cmp.Or(r.Since, n.SuspectedSince)
 	r.Seen = cmp.Or(r.Seen, n.Now)
-	r.Basis = max(r.Basis, n.BasisOf(r))
+	r.Basis, r.Brief = n.BasisOf(r)
 	if n.Previous != nil {
-		r.Since, r.Basis = n.Previous.Since, max(r.Basis, n.Previous.Basis)
+		r.Since = n.Previous.Since
 		// The lines of a measured fault go on for a retry after it is mended.
 		r.Measured = r.Measured || n.Previous.Measured
 	}

@@ -49,7 +49,7 @@ type episode struct {
 func (t *Timeline) Episodes() (found []Episode) {
 	var all []Episode
 	for _, e := range t.replay(t.all(), t.count) {
-		all = append(all, e.finish(t.settings))
+		all = append(all, e.finish())
 	}
 	for _, e := range all {
 		var meanwhile []Finding
@@ -67,7 +67,7 @@ func (t *Timeline) Episodes() (found []Episode) {
 	return found
 }
 
-func (e *episode) finish(s *Settings) Episode {
+func (e *episode) finish() Episode {
 	r := detect.Result{Detail: e.detail, AtStart: e.atStart, Since: e.first, Seen: e.last}
 	for _, m := range e.quotes {
 		r.Evidence = append(r.Evidence, text.Quote(m.Text))
@@ -84,7 +84,6 @@ func (e *episode) finish(s *Settings) Episode {
 	}
 	problem, _ := catalog.Describe(e.reason)
 	done := Episode{Finding: newFinding(problem, r), First: e.first, Last: e.last, Lines: e.lines, Matches: e.quotes}
-	done.Condition = s.conditionOf(problem)
 	if e.first.IsZero() {
 		done.Last = e.first
 	}
@@ -138,12 +137,13 @@ func addFinding(episodes []*episode, f Finding) []*episode {
 func (e *episode) count(all []*evidence.Series, counted int) {
 	ownFault := map[string]bool{}
 	for _, s := range all {
-		if s.BreaksItself() {
+		// Where the episode rests on an excuse that was withdrawn, the pods that had it are its victims.
+		if s.BreaksItself() && s.Reason != e.linesOf {
 			ownFault[s.Pod.UID], ownFault[s.Pod.Namespace+"/"+s.Pod.Name] = s.Pod.UID != "", s.Pod.Name != ""
 		}
 	}
 	mine := slices.DeleteFunc(slices.Clone(all[:counted]), func(s *evidence.Series) bool {
-		return s.Reason != e.linesOf || s.Scope != evidence.NodeScope || !e.overlaps(s.First, s.Time)
+		return s.Reason != e.linesOf || s.Scope != evidence.NodeScope && s.Needs == 0 || !e.overlaps(s.First, s.Time)
 	})
 	slices.SortFunc(mine, func(a, b *evidence.Series) int { return compareSeries(a.First, b.First, a, b) })
 	for _, s := range mine {

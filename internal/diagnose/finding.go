@@ -27,6 +27,7 @@ type Finding struct {
 	Pods      []string          `json:"pods"`
 	Advice    string            `json:"advice"`
 	Repair    catalog.Repair    `json:"repair"`
+	Basis     detect.Basis      `json:"basis"`
 	// Cause is the finding of which this one is a symptom.
 	Cause catalog.Reason `json:"cause,omitempty"`
 
@@ -35,13 +36,11 @@ type Finding struct {
 	Seen  time.Time `json:"-"`
 	// Standing means that it is not seen now, but that nothing shows a recovery.
 	Standing bool `json:"-"`
-	// FromRule means that it is a user's rule's, whatever its name.
+	// FromRule means that it is a user's rule's.
 	FromRule bool     `json:"-"`
 	Victims  []Victim `json:"-"`
 	// Stage is where the victims are stuck, if they are.
 	Stage evidence.Stage `json:"-"`
-	// Basis is the surest that it has had since it began.
-	Basis detect.Basis `json:"-"`
 
 	// story is the message without its last sentence, which says what to do.
 	story  string
@@ -50,6 +49,15 @@ type Finding struct {
 
 // A Victim is a pod that a problem keeps from running or from stopping.
 type Victim = detect.Victim
+
+// AllowsAction reports whether the finding may lead to a taint, a move or a restart.
+func (f Finding) AllowsAction() bool {
+	problem, _ := catalog.Lookup(f.Reason)
+	return problem.AllowsAction(f.Basis) && !f.Brief()
+}
+
+// Brief reports whether the finding's test began only a moment ago.
+func (f Finding) Brief() bool { return f.result.Brief }
 
 // AtStart reports whether the kubelet dies of the problem at every start.
 func (f Finding) AtStart() bool { return f.result.AtStart }
@@ -94,7 +102,7 @@ func newFinding(p *catalog.Problem, r detect.Result) Finding {
 	case !r.Unconfirmed:
 		f.Repair = p.RepairOn(r.Basis)
 	}
-	f.Message = f.story + ". " + fix + "."
+	f.Message = f.story + ". " + fix + "." + f.Basis.Caveat()
 	return f
 }
 
@@ -118,17 +126,17 @@ func standingFinding(p *catalog.Problem, n *detect.Node) Finding {
 }
 
 // explain makes a symptom name its cause, if that is among the others. It
-// reports false for a symptom whose cause is under the same condition.
+// reports false for a symptom whose cause is under the same condition. An untested cause explains no tested symptom.
 func explain(f Finding, others []Finding) (_ Finding, keep bool) {
 	problem, _ := catalog.Describe(f.Reason)
 	causes := slices.DeleteFunc(slices.Clone(others), func(other Finding) bool {
-		return other.Reason == f.Reason || !slices.Contains(problem.Causes, other.Reason)
+		return other.Reason == f.Reason || !slices.Contains(problem.Causes, other.Reason) || f.Basis.Tested() && !other.Basis.Tested()
 	})
 	if len(causes) == 0 {
 		return f, true
 	}
 	cause := causes[0]
 	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, catalog.NoRepair
-	f.Message = f.story + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "."
+	f.Message = f.story + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "." + f.Basis.Caveat()
 	return f, !slices.ContainsFunc(causes, func(cause Finding) bool { return cause.Condition == f.Condition })
 }

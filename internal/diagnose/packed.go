@@ -24,7 +24,7 @@ type Packer struct {
 	writer        *flate.Writer
 }
 
-// seriesFields lists all that a series holds but its stage.
+// seriesFields lists all that a series holds but its stage and its needs.
 type seriesFields struct {
 	texts   [8]*string
 	numbers [3]*int
@@ -65,6 +65,7 @@ func (p *Packer) Pack(t *Timeline) *PackedTimeline {
 func (p *PackedTimeline) appendSeries(b []byte, s *evidence.Series) []byte {
 	put := func(number int64) { b = binary.AppendVarint(b, number) }
 	put(int64(s.Stage))
+	put(int64(s.Needs))
 	fields := fieldsOf(s)
 	for _, text := range fields.texts {
 		put(int64(len(*text)))
@@ -106,7 +107,7 @@ func (p *PackedTimeline) readSeries(plain *bytes.Buffer) *evidence.Series {
 		number, _ := binary.ReadVarint(plain)
 		return number
 	}
-	s := &evidence.Series{Match: evidence.Match{Stage: evidence.Stage(get())}}
+	s := &evidence.Series{Match: evidence.Match{Stage: evidence.Stage(get()), Needs: evidence.Feature(get())}}
 	fields := fieldsOf(s)
 	for _, text := range fields.texts {
 		*text = string(plain.Next(int(get())))

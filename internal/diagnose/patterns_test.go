@@ -28,7 +28,11 @@ func TestEveryPatternIsReadByADetector(t *testing.T) {
 			}
 			m := evidence.Match{Reason: problem.Reason, Scope: evidence.NodeScope, Stage: stage, Frequent: problem.Frequent}
 			live, saved := keepFailing(t, m)
-			for how, findings := range map[string][]diagnose.Finding{"live": live, "saved": saved} {
+			read := map[string][]diagnose.Finding{"live": live, "saved": saved}
+			if stage.In(problem.MeasuredAt) {
+				delete(read, "live") // There the measurement decides.
+			}
+			for how, findings := range read {
 				if !slices.ContainsFunc(findings, func(f diagnose.Finding) bool { return tellsOf(f, m) }) {
 					t.Errorf("%s, at the stage %q, %s: got only %v", problem.Reason, stage, how, reasonsOf(findings))
 				}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 )
 
@@ -97,8 +96,9 @@ func describe(d diagnose.Diagnosis) map[string]string {
 		subject := cmp.Or(string(f.Condition), "notice "+string(f.Reason))
 		line := fmt.Sprintf("%s: %s", cmp.Or(string(f.Condition), "notice"), f.Reason)
 		problem, _ := catalog.Describe(f.Reason)
+		message := strings.TrimSuffix(f.Message, f.Basis.Caveat())
 		// The title and the fix are the catalogue's, and would only repeat it here.
-		if rest := strings.TrimSuffix(strings.TrimPrefix(f.Message, problem.Title), ". "+problem.Fix+"."); rest != "" {
+		if rest := strings.TrimSuffix(strings.TrimPrefix(message, problem.Title), ". "+problem.Fix+"."); rest != "" {
 			line += " [" + strings.TrimLeft(rest, ":. ") + "]"
 		}
 		switch {
@@ -107,8 +107,8 @@ func describe(d diagnose.Diagnosis) map[string]string {
 		case f.Repair != catalog.NoRepair:
 			line += ", " + string(f.Repair)
 		}
-		if f.Basis == detect.OnLog && catalog.StopsNewPods(f.Condition) && !f.FromRule {
-			line += ", no second source"
+		if catalog.StopsNewPods(f.Condition) {
+			line += ", by " + f.Basis.String()
 		}
 		lines[subject] = line
 	}

@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"slices"
-
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
@@ -23,14 +21,4 @@ func DefaultSettings() Settings {
 		PriorityClasses: []string{"system-node-critical", "system-cluster-critical"},
 		Static:          true,
 	}}
-}
-
-// conditionOf returns the condition that a problem feeds. It has none where a
-// user's rule had that name first.
-func (s *Settings) conditionOf(p *catalog.Problem) catalog.Condition {
-	claimed := slices.ContainsFunc(s.Rules, func(rule logmatch.Rule) bool { return rule.Condition == p.Condition })
-	if claimed && catalog.YieldsToRules(p.Condition) {
-		return ""
-	}
-	return p.Condition
 }

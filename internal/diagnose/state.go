@@ -26,8 +26,7 @@ type State struct {
 	progress detect.Progress
 }
 
-// A key names a problem. A user's rule may have the name of a built-in one, and
-// may give one reason to several conditions.
+// A key names a problem. A user's rules may give one reason to several conditions.
 type key struct {
 	reason    catalog.Reason
 	condition catalog.Condition
@@ -45,11 +44,17 @@ type Record struct {
 	Detail    string            `json:"detail,omitempty"`
 	Stage     string            `json:"stage,omitempty"`
 	// Pods holds the UIDs of the first few victims.
-	Pods     []string     `json:"pods,omitempty"`
-	Measured bool         `json:"measured,omitempty"`
-	AtStart  bool         `json:"atStart,omitempty"`
-	Basis    detect.Basis `json:"basis,omitempty"`
+	Pods     []string    `json:"pods,omitempty"`
+	Measured bool        `json:"measured,omitempty"`
+	AtStart  bool        `json:"atStart,omitempty"`
+	Basis    StoredBasis `json:"basis,omitempty"`
 }
+
+// A StoredBasis is a detect.Basis as a number, which is how a Record has it.
+type StoredBasis int
+
+// Named gives the basis.
+func (b StoredBasis) Named() detect.Basis { return detect.Basis(b) }
 
 // Records returns the findings that have a condition, in a fixed order.
 func (s State) Records() (records []Record) {
@@ -58,7 +63,7 @@ func (s State) Records() (records []Record) {
 		record := Record{
 			Reason: k.reason, Condition: k.condition, FromRule: k.rule, Detail: text.Clip(r.Detail, maxDetail),
 			Since: r.Since.UTC().Truncate(time.Second), Seen: r.Seen.UTC().Truncate(time.Second),
-			Stage: r.Stage.String(), Measured: r.Measured, AtStart: r.AtStart, Basis: r.Basis,
+			Stage: r.Stage.String(), Measured: r.Measured, AtStart: r.AtStart, Basis: StoredBasis(r.Basis),
 		}
 		if problem, _ := catalog.Lookup(k.reason); !k.rule {
 			record.Condition = problem.Condition
@@ -89,7 +94,7 @@ func (s State) Restore(records []Record, healthy map[catalog.Condition]time.Time
 		}
 		r := detect.Result{
 			Since: rebase(record.Since), Seen: rebase(record.Seen), Detail: record.Detail,
-			Stage: evidence.StageNamed(record.Stage), Measured: record.Measured, AtStart: record.AtStart, Basis: record.Basis,
+			Stage: evidence.StageNamed(record.Stage), Measured: record.Measured, AtStart: record.AtStart, Basis: record.Basis.Named(),
 		}
 		for _, uid := range record.Pods {
 			r.Victims = append(r.Victims, Victim{UID: uid})

@@ -42,7 +42,10 @@ func verdicts(before State, after *State, findings []Finding, e *evidence.Eviden
 	after.healthy = map[catalog.Condition]time.Time{}
 	for _, q := range questions(e, s) {
 		condition := q.healthy.Condition
-		at := slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == condition })
+		at := slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == condition && f.Basis.Tested() })
+		if at < 0 {
+			at = slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == condition })
+		}
 		lastHealthy, wasHealthy := before.healthy[condition]
 		switch {
 		case at >= 0:
@@ -64,9 +67,7 @@ func verdicts(before State, after *State, findings []Finding, e *evidence.Eviden
 
 func questions(e *evidence.Evidence, s *Settings) (all []question) {
 	for _, condition := range catalog.Conditions() {
-		if q, own := builtInQuestion(condition, e, s); own {
-			all = append(all, q)
-		}
+		all = append(all, builtInQuestion(condition, e, s))
 	}
 	for _, rule := range s.Rules {
 		known := slices.ContainsFunc(all, func(q question) bool { return q.healthy.Condition == rule.Condition })
@@ -78,9 +79,8 @@ func questions(e *evidence.Evidence, s *Settings) (all []question) {
 	return all
 }
 
-// builtInQuestion goes by the sources that the condition's detectors need. It
-// reports false for a condition that a user's rule has taken.
-func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings) (q question, own bool) {
+// builtInQuestion goes by the sources that the condition's detectors need.
+func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings) (q question) {
 	q.healthy = Verdict{c.Type, False, c.HealthyReason, c.HealthyMessage}
 	if c.Type == catalog.PodCgroupProblem && e.Cgroups.Unused {
 		q.healthy.Message = "The kubelet makes no pod cgroups (cgroupsPerQOS is false)"
@@ -88,11 +88,7 @@ func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings)
 	q.asked = e.InUse(c.Source)
 	var needed []evidence.Source
 	for _, problem := range catalog.Detectable() {
-		if s.conditionOf(problem) != c.Type {
-			continue
-		}
-		own = true
-		if !slices.Contains(s.Disabled, problem.Reason) {
+		if problem.Condition == c.Type && !slices.Contains(s.Disabled, problem.Reason) {
 			needed = append(needed, problem.Detect.Needs...)
 		}
 	}
@@ -109,5 +105,5 @@ func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings)
 		message := fmt.Sprintf("%s is %s. See 'systemctl status %[1]s'", e.Kubelet.Unit, e.Kubelet.State)
 		q.unknown = &evidence.Unreadable{Reason: evidence.KubeletNotRunning, Message: message}
 	}
-	return q, own
+	return q
 }

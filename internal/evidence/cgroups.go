@@ -29,6 +29,9 @@ type Cgroups struct {
 	// Sandboxed has a key for each active pod that has a cgroup and does not run yet. It says
 	// whether that cgroup has a child, which the runtime makes with the sandbox.
 	Sandboxed map[string]bool
+	// NoContainer has a key for each Pending pod. It is true where the node itself shows that
+	// none of the pod's containers was ever made. The pod's status can lag by minutes.
+	NoContainer map[string]bool
 	// Missing holds the bound pods that should have a cgroup, by UID.
 	Missing map[string]Streak
 	// Expected counts the bound pods that should have one.

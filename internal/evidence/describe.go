@@ -55,6 +55,13 @@ func (p Pod) CrashLooping(restarts int) bool {
 	return p.Active() && p.Crash.Looping && p.Crash.Restarts >= restarts
 }
 
+// RestartsFast reports whether so many restarts in that time are a crash loop. The kubelet's back-off cannot always tell,
+// since maxContainerRestartPeriod can cap it at a second. By default it takes 30 s to come to a third restart.
+func RestartsFast(restarts int, within time.Duration) bool {
+	const fewest, shortest, slowestPace = 3, 30 * time.Second, 2 * time.Minute
+	return restarts >= fewest && within >= shortest && within <= time.Duration(restarts)*slowestPace
+}
+
 // DescribeCrash names the pod's owner, the exit code and the count.
 func (p Pod) DescribeCrash() string {
 	name := p.FullName()

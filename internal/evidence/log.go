@@ -42,6 +42,9 @@ type Match struct {
 	Stage  Stage
 	// Cause narrows the reason down, or names the thing to go and look at.
 	Cause string
+	// Needs is for words that blame a pod and could also be about the node. They are
+	// confirmed by a spec that has one of these features.
+	Needs Feature
 	// Conclusive means that the words name a node's fault outright.
 	Conclusive bool
 	// Generic means that only the stage is known, and not the error.

@@ -15,6 +15,8 @@ type Pods struct {
 	WatchedSince time.Time
 	// Cordoned is when the node was last seen closed to new pods.
 	Cordoned time.Time
+	// Skew is how far the API server's clock, which stamps Created and Left, is ahead of the node's.
+	Skew time.Duration
 }
 
 // A Pod is one that is bound to this node.
@@ -39,6 +41,11 @@ type Pod struct {
 	Started time.Time
 	// OddLimits means that its limits are too small or too large to work.
 	OddLimits bool
+	Features  Feature
+	// AwaitsHook means that a container has a postStart hook, and is not known to be past it.
+	AwaitsHook bool
+	// Blocked means that the kubelet has refused to run it, and keeps it Pending.
+	Blocked bool
 	// Waiting is StageImage or StageContainer where a container's status shows
 	// a failure there, with that status's reason and message.
 	Waiting                       Stage
@@ -49,6 +56,8 @@ type Pod struct {
 	Volume string
 	// Registry is that of the next image it may pull, or empty if it pulls none.
 	Registry string
+	// FirstRegistry is that of its first container's image, pulled or not.
+	FirstRegistry string
 	// StopGrace is the longest grace period that it may be given, until the kubelet reports it stopped.
 	StopGrace time.Duration
 	// Devices names a device-plugin resource that it holds.
@@ -79,8 +88,8 @@ type Crash struct {
 	Restarts  int
 	// Ran is for how long it ran.
 	Ran time.Duration
-	// Looping means that it waits out a back-off that several crashes have built.
-	Looping bool
+	// Down means that it waits to be started again, and Looping that its status shows a run of crashes too.
+	Down, Looping bool
 	// UpSince is when it started again, if it runs now.
 	UpSince time.Time
 }

@@ -133,7 +133,7 @@ func (r *Reporter) plan(node *corev1.Node, now time.Time) (patch statusPatch, du
 }
 
 // planRecords adds the findings to a patch. Their times move at every look, so
-// only one that has come or gone makes it due.
+// only one that has come, gone, or become tested or untested makes it due.
 func (r *Reporter) planRecords(patch *statusPatch, node *corev1.Node) (due bool) {
 	var encoded []byte
 	if len(r.records) > 0 {
@@ -145,7 +145,9 @@ func (r *Reporter) planRecords(patch *statusPatch, node *corev1.Node) (due bool)
 	}
 	var before []diagnose.Record
 	_ = json.Unmarshal([]byte(shown), &before) // What cannot be read is written again.
-	return !slices.EqualFunc(before, r.records, func(a, b diagnose.Record) bool { return a.Reason == b.Reason && a.Condition == b.Condition })
+	return !slices.EqualFunc(before, r.records, func(a, b diagnose.Record) bool {
+		return a.Reason == b.Reason && a.Condition == b.Condition && a.Basis.Named().Tested() == b.Basis.Named().Tested()
+	})
 }
 
 // inherit carries on from the agent that wrote the condition before this one.

@@ -137,7 +137,7 @@ func (v *View) Pods() evidence.Pods {
 		v.cordoned = time.Now()
 	}
 	pods.Departed, pods.WatchedSince, pods.Cordoned = v.departed, v.watchedSince, v.cordoned
-	pods.ReadySince = cluster.ReadySince(node)
+	pods.ReadySince, pods.Skew = cluster.ReadySince(node), time.Until(v.client.ServerTime())
 	return pods
 }
 

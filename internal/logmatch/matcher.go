@@ -220,7 +220,7 @@ func (m *Matcher) match(in input) (evidence.Match, bool) {
 	switch {
 	case pattern != nil:
 		match.Reason, match.Scope, match.Generic = pattern.Reason, pattern.scope, pattern.generic
-		match.Frequent, match.Timeout = pattern.Frequent, pattern.timeout
+		match.Frequent, match.Timeout, match.Needs = pattern.Frequent, pattern.timeout, pattern.needs
 		match.Cause = pattern.causeIn(trusted)
 		fatal := match.Stage == evidence.StageKubeletStart && !pattern.generic
 		match.Conclusive = fatal || pattern.conclusive && found.canConclude(in, match)
@@ -228,7 +228,7 @@ func (m *Matcher) match(in input) (evidence.Match, bool) {
 			match.Stage = evidence.NoStage
 		}
 	case found.quote != nil && found.quote.reason != "":
-		match.Reason, match.Scope = found.quote.reason, evidence.WorkloadScope
+		match.Reason, match.Scope, match.Needs = found.quote.reason, evidence.WorkloadScope, found.quote.needs
 		match.Stage = found.quote.stageFor(match.Stage)
 	default:
 		return match, false

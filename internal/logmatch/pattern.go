@@ -46,6 +46,7 @@ type Pattern struct {
 	unless     []string
 	cause      string
 	capture    string
+	needs      evidence.Feature
 	conclusive bool
 	generic    bool
 	timeout    bool
@@ -104,6 +105,12 @@ func (p Pattern) Generic() Pattern {
 // Timeout says that the error comes of a call that took too long, as any can on an overloaded node.
 func (p Pattern) Timeout() Pattern {
 	p.timeout = true
+	return p
+}
+
+// needing marks an excuse whose words could also be about the node. Only a spec with one of the features confirms it.
+func (p Pattern) needing(features evidence.Feature) Pattern {
+	p.needs = features
 	return p
 }
 

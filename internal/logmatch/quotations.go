@@ -16,6 +16,8 @@ type quotation struct {
 	// stage is the one at which the line excuses its pod. If it is zero, that is
 	// the line's own stage.
 	stage evidence.Stage
+	// needs is as in evidence.Match. It is zero where the words repeat what the spec says.
+	needs evidence.Feature
 	// notAt are the stages at which the quotation does not explain the failure.
 	notAt evidence.Stage
 	// fromRegistry means that the phrases open a quotation only in a pull's error.
@@ -54,13 +56,18 @@ func quotations() []quotation {
 			"pull access denied|unauthorized: |denied: |unknown: |manifest unknown|toomanyrequests|reading manifest |" +
 			"certificate is valid for|media type|mediatype",
 	}, {
-		// A container's command, working directory, mounts, user and profiles.
+		// A container's command, working directory, user, environment and image volumes.
 		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms,
-		phrases: ` exec: "|"exec: "|executable file|exec user process caused|exec container process|exec format error|: exec /|` +
-			"open executable|chdir to cwd|mkdir to cwd|error mounting|rootfs_linux.go|error while creating mount source path|" +
-			"unable to find user|unable to find group|no users found|invalid environment variable|failed to generate spec|" +
-			"failed to generate container|failed to mkdir|no command specified|No command specified|runAsNonRoot|" +
-			"cannot load seccomp profile|unable to load local profile|apparmor profile|AppArmor profile|" +
+		phrases: ` exec: "|"exec: "|executable file|chdir to cwd|mkdir to cwd|open executable|unable to find user|unable to find group|` +
+			"no users found|invalid environment variable|no command specified|No command specified|runAsNonRoot|" +
+			"failed to ensure image subpath|ImageVolumeMountFailed: sub path ",
+	}, {
+		// Its program, mounts and profiles, in words that a broken node can bring about too.
+		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms, needs: evidence.LocalProfile,
+		phrases: "exec user process caused|exec container process|exec format error|: exec /|" +
+			"error mounting|rootfs_linux.go|error while creating mount source path|failed to generate spec|" +
+			"failed to generate container|failed to mkdir|" +
+			"cannot load seccomp profile|unable to load local profile|apparmor profile|AppArmor profile|apparmor is not supported|" +
 			"not a shared mount|not a shared or slave mount|" + crunPhrases,
 		nodesOwn: startsWith(
 			// The runtime gives these to every container. The source of a pod's own mount is a path.
@@ -80,9 +87,16 @@ func quotations() []quotation {
 		reason: badContainerSpec, stage: evidence.NoStage,
 		phrases: "lifecycle hook",
 	}, {
-		reason: badSandboxSpec, nodesOwn: pluginsSysctl,
-		phrases: `failed to write "|write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|the sysctl |forbidden sysctl|` +
-			`no runtime for "|failed to find runtime handler|RuntimeClass "|RuntimeHandler "|cannot open hostport|` +
+		// The runtime sets some sysctls for every pod.
+		reason: badSandboxSpec, nodesOwn: pluginsSysctl, needs: evidence.Sysctls,
+		phrases: `failed to write "|write sysctl|/proc/sys/net|/proc/sys/kernel/s|/proc/sys/kernel/m|the sysctl `,
+	}, {
+		// The runtime's default handler can be missing too.
+		reason: badSandboxSpec, needs: evidence.RuntimeClass,
+		phrases: `no runtime for "|failed to find runtime handler`,
+	}, {
+		reason: badSandboxSpec,
+		phrases: `forbidden sysctl|RuntimeClass "|RuntimeHandler "|cannot open hostport|` +
 			"network-attachment-definition|NetworkAttachmentDefinition|parsePodNetwork|" +
 			"failed to construct FQDN|Failed to construct FQDN|sethostname",
 	}, {
@@ -96,6 +110,11 @@ func quotations() []quotation {
 		reason: missingConfig,
 		phrases: `secret "|secrets "|configmap "|configmaps "|Couldn't get secret|Couldn't get configMap|references non-existent|` +
 			`persistentvolumeclaim "|hostPath type check`,
+	}, {
+		// A signer's answer can hold any text. Kubernetes prints these in pkg/kubelet/podcertificate and pkg/kubelet/clustertrustbundle.
+		reason: controlPlaneWait, stage: evidence.StageVolumes,
+		phrases: "credential bundle is not issued yet|PodCertificateRequest was permanently|matched zero ClusterTrustBundles|" +
+			"while getting ClusterTrustBundle",
 	}, {
 		// The pod runs on with its old limits.
 		reason: badLimits, stage: evidence.NoStage,

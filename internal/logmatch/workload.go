@@ -29,7 +29,7 @@ func WorkloadPatterns() []Pattern {
 func limitPatterns() []Pattern {
 	// 10,000 cores or more, or under the kernel's least quota of 1 ms.
 	const absurdQuota = `write [\\"]*(\d{10,}|\d{1,3})\b`
-	return withReason(badLimits,
+	patterns := withReason(badLimits,
 		Says("memory limit too|memory limit could be too low|OOM-killed|Minimum memory limit|set memory limit").At(RuntimeStages).
 			From("opencontainers/runc", "libcontainer/process_linux.go", "start").
 			From("containers/crun", "src/libcrun/container.c", "cleanup_watch").
@@ -58,13 +58,22 @@ func limitPatterns() []Pattern {
 			Matching(`write \S*kubernetes\.io~(projected|secret|downward-api|empty-dir)`).
 			From("kubernetes/kubernetes", "pkg/volume/util/atomic_writer.go", "writePayloadToDir").
 			Example("write /var/lib/kubelet/pods/1/volumes/kubernetes.io~projected/a/token: no space left on device"))
+	for i, pattern := range patterns {
+		patterns[i] = pattern.needing(evidence.TightMemory)
+	}
+	return patterns
 }
 
 func controlPlanePatterns() []Pattern {
 	const stuckConnection = "use of closed network connection|no cached connection"
 	return withReason(controlPlaneWait,
+		Says("failed to fetch token", "dial tcp").At(evidence.StageVolumes).
+			From("kubernetes/kubernetes", "pkg/kubelet/token/token_manager.go", "GetServiceAccountToken").
+			Example(`failed to fetch token: Post "https://api.example/api": dial tcp 192.0.2.1:443: connect: connection refused`),
+		// A kubelet whose own watches or credentials are broken says these too.
 		Says("failed to sync secret cache|failed to sync configmap cache|failed to fetch token|services have not yet been read|"+
 			"no relationship found between node").At(evidence.StageVolumes|evidence.StageContainer).Unless(stuckConnection).
+			needing(evidence.NotInSpec).
 			From("kubernetes/kubernetes", "pkg/kubelet/util/manager/watch_based_manager.go", "Get").
 			From("kubernetes/kubernetes", "pkg/kubelet/token/token_manager.go", "GetServiceAccountToken").
 			Example("failed to sync secret cache: timed out waiting for the condition"),
@@ -161,12 +170,20 @@ func sandboxPatterns() []Pattern {
 			Example("failed to get bandwidth info from annotations: resource is unreasonably small (< 1kbit)"),
 		// Only a pod with a user namespace of its own has its mounts mapped.
 		Says("create mapped mount|failed to set MOUNT_ATTR_IDMAP").At(evidence.StageSandbox|evidence.StageContainer).
+			needing(evidence.UserNamespace).
 			From("opencontainers/runc", "libcontainer/mount_linux.go", "mountFd").
 			ReportedAt("https://github.com/kubernetes/kubernetes/issues/114011").
 			Example(`create mapped mount for "/var/lib/containers/storage/overlay": invalid argument`),
 		Says("fetch ResourceClaim|is not allowed to use ResourceClaim").At(evidence.StageSandbox).
 			From("kubernetes/kubernetes", "pkg/kubelet/cm/dra/manager.go", "prepareResources").
-			Example(`prepare dynamic resources: fetch ResourceClaim gpu: resourceclaims.resource.k8s.io "gpu" not found`))
+			Example(`prepare dynamic resources: fetch ResourceClaim gpu: resourceclaims.resource.k8s.io "gpu" not found`),
+		Says("ResourceClaim ", "still exists|not allocated|not created yet|was not created for").At(evidence.StageSandbox).
+			Unless("NodePrepareResources|DRA driver ").
+			From("kubernetes/kubernetes", "pkg/kubelet/cm/dra/manager.go", "prepareResources").
+			Example("prepare dynamic resources: old ResourceClaim with same name gpu and different UID 12ab still exists").
+			Example("prepare dynamic resources: ResourceClaim gpu: not allocated").
+			Example(`prepare dynamic resources: pod "shop/web": ResourceClaim not created yet`).
+			Example("prepare dynamic resources: ResourceClaim shop/gpu was not created for pod shop/web (pod is not owner)"))
 }
 
 func imagePatterns() []Pattern {
@@ -183,9 +200,12 @@ func imagePatterns() []Pattern {
 				"lookup registry.redhat.io|lookup mcr.microsoft.com|lookup public.ecr.aws").
 			From("containerd/containerd", "core/remotes/docker/resolver.go", "do").
 			Example(`failed to do request: Head "https://regsitry.example/v2/": dial tcp: lookup regsitry.example: no such host`),
-		Says(pullFailedPhrases).At(evidence.StageImage).Generic().
+		Says(pullFailedPhrases, "not found|does not exist|no match for platform").At(evidence.StageImage).Generic().
 			From("kubernetes/kubernetes", "pkg/kubelet/images/image_manager.go", "pullImage").
-			Example(`failed to resolve reference "registry.example/web:typo": not found`))
+			Example(`failed to resolve reference "registry.example/web:typo": not found`),
+		Says(pullFailedPhrases).At(evidence.StageImage).Generic().needing(evidence.NotInSpec).
+			From("kubernetes/kubernetes", "pkg/kubelet/images/image_manager.go", "pullImage").
+			Example("a cause never seen"))
 }
 
 func containerPatterns() []Pattern {
@@ -206,6 +226,10 @@ func containerPatterns() []Pattern {
 			Says("argument list too long").At(RuntimeStages).
 				From("opencontainers/runc@v1.0.0-rc10", "libcontainer/standard_init_linux.go", "Init").
 				Example("argument list too long"),
+			// Kubelets that send the environment as strings cannot send a Secret's binary value.
+			Says("string field contains invalid UTF-8").At(evidence.StageContainer).
+				ReportedAt("https://github.com/argoproj/argo-cd/issues/25815").
+				Example("grpc: error while marshaling: string field contains invalid UTF-8"),
 			// containerd copies what the image has at each of its VOLUMEs.
 			Says("taking runtime copy of volume").At(evidence.StageContainer).
 				Unless("no space left|read-only file system|input/output error|too many open files").
@@ -213,6 +237,7 @@ func containerPatterns() []Pattern {
 				Example("taking runtime copy of volume: open /data/volumes/12ab: no such file or directory"),
 			Says("unable to setup user|setup user: |setgroups: Invalid argument|setresuid to |setresgid to |unable to apply caps|"+
 				"unknown capability|invalid CapAdd|nvidia-container-cli: requirement error").At(evidence.StageContainer).
+				needing(evidence.UserNamespace).
 				From("opencontainers/runc", "libcontainer/init_linux.go", "finalizeNamespace").
 				From("containers/crun", "src/libcrun/linux.c", "set_required_caps").
 				Example("unable to setup user: setuid: invalid argument")))

@@ -61,7 +61,7 @@ func actions() []action {
 }
 
 func wantsKubeletRestart(p Policy, f diagnose.Finding) bool {
-	added := slices.Contains(p.AlsoRepair, f.Reason) && Repairable(f.Reason) && !f.AtStart()
+	added := slices.Contains(p.AlsoRepair, f.Reason) && !f.AtStart()
 	return (f.Repair == catalog.RestartKubelet || added) && !wantsRuntimeRestart(p, f)
 }
 
@@ -70,8 +70,7 @@ func wantsRuntimeRestart(p Policy, f diagnose.Finding) bool {
 }
 
 func (a action) calledFor(p Policy, f diagnose.Finding) bool {
-	problem, _ := catalog.Lookup(f.Reason)
-	return slices.Contains(p.Actions, a.name) && f.Cause == "" && problem.BorneOut(f.Basis) && a.wanted(p, f)
+	return f.AllowsAction() && f.Cause == "" && slices.Contains(p.Actions, a.name) && a.wanted(p, f)
 }
 
 // actionOf returns the action that made an attempt. One that names none restarted the kubelet.

@@ -100,7 +100,8 @@ func (m *model) situation() Situation {
 	s.Findings[0].Since = m.brokenAt
 	if m.fault == catalog.DelegationMismatch {
 		s.Findings[0].Victims[0].Tries = m.tries()
-	} else if m.onLog {
+	}
+	if m.onLog {
 		s.Findings[0].Basis = detect.OnLog
 	}
 	if !m.broken {
@@ -171,7 +172,7 @@ func (m *model) checkTarget(intent Intent, risks Risks) {
 	switch {
 	case intent.Unit.Runtime != runtime || !slices.Contains(m.policy.Actions, intent.Announce.Action) || m.dead():
 		m.Fatalf("%+v is the wrong unit, is not allowed, or is stopped", intent.Unit)
-	case m.onLog && (runtime || stalled):
+	case m.onLog:
 		m.Fatal("a restart rests on the log alone")
 	case runtime && risks.StopsContainers != "":
 		m.Fatal("a restart would stop the containers")

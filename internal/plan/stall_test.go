@@ -16,7 +16,7 @@ const gpu = "a.io/gpu"
 func stall() diagnose.Finding {
 	return diagnose.Finding{
 		Reason: catalog.KubeletStalled, Condition: catalog.KubeletSyncProblem, Repair: catalog.RestartKubelet,
-		Basis: detect.OnStuckPods, Since: noon().Add(-45 * time.Second), Victims: []diagnose.Victim{{UID: "train", Name: "shop/train"}},
+		Basis: detect.OnCanary, Since: noon().Add(-45 * time.Second), Victims: []diagnose.Victim{{UID: "train", Name: "shop/train"}},
 	}
 }
 

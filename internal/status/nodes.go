@@ -162,15 +162,16 @@ func (j *judge) reported(object *cluster.Node, c corev1.NodeCondition) []Finding
 	record, message := records[max(0, shown)], c.Message
 	if shown < 0 {
 		problem, _ := catalog.Describe(record.Reason)
-		message = cmp.Or(problem.Title, record.Detail) + "."
+		message = cmp.Or(problem.Title, record.Detail) + "." + record.Basis.Named().Caveat()
 	}
 	f := newFinding(catalog.Reason(text.Quote(string(record.Reason))), message)
 	f.Condition, f.Since, f.FromRule = record.Condition, record.Since.UTC(), record.FromRule
+	f.Basis = record.Basis.Named()
 	f.Evidence, f.Place = []string{"the agent's condition"}, object.Place
 	if problem, _ := catalog.Describe(record.Reason); f.FromRule {
 		f.Advice, f.Repair = "", catalog.NoRepair
 	} else {
-		f.Repair = problem.RepairOn(record.Basis)
+		f.Repair = problem.RepairOn(f.Basis)
 	}
 	return []Finding{f}
 }

@@ -3,13 +3,13 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -123,7 +123,7 @@ func newFinding(reason catalog.Reason, message string, pods ...string) Finding {
 	slices.Sort(pods)
 	return Finding{Finding: diagnose.Finding{
 		Reason: reason, Condition: problem.Condition, Message: text.Clip(text.Escape(message), 1024),
-		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: cmp.Or(problem.Repair, catalog.NoRepair),
+		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: catalog.NoRepair, Basis: detect.OnStuckPods,
 	}}
 }
 

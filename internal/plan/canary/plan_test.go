@@ -75,7 +75,7 @@ func TestWhatACanaryCannotAnswerStartsNone(t *testing.T) {
 	w.Waiters[0].Stage, w.Waiters[0].LikeCanary = evidence.StageVolumes, false
 	w.Findings = []diagnose.Finding{
 		{Reason: catalog.MountsStuck, Condition: catalog.PodVolumeProblem},
-		{Reason: "Mine", Condition: catalog.KubeletSyncProblem, FromRule: true},
+		{Reason: "Mine", Condition: "MyProblem", FromRule: true},
 	}
 	w.pass(time.Hour)
 	w.wantStory(t)

@@ -60,7 +60,7 @@ func (p *planner) consider() {
 	case trigger == Request:
 		p.Memory.answered = p.now
 		p.tell(trigger, unknown(obstacle), true)
-	case !passing || len(p.faults()) > 0:
+	case !passing || len(p.faults()) > 0 || !p.Pod.Awaited.IsZero():
 		// Whatever waits for the canary's word must learn that none is coming.
 		p.tell(trigger, unknown(obstacle), false)
 	}
@@ -170,17 +170,18 @@ func (p *planner) unanswered(then time.Time) bool {
 
 // faults returns the findings that keep new pods from starting.
 func (p *planner) faults() []diagnose.Finding {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f diagnose.Finding) bool { return f.FromRule || !catalog.StopsNewPods(f.Condition) })
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f diagnose.Finding) bool { return !catalog.StopsNewPods(f.Condition) })
 }
 
 // suspects returns the waiting pods of which a run could say whether the fault is the node's.
 func (p *planner) suspects() []detect.Waiter {
-	return slices.DeleteFunc(slices.Clone(p.Waiters), func(w detect.Waiter) bool { return !w.LikeCanary })
+	return slices.DeleteFunc(slices.Concat(p.Waiters, p.Pod.Doubtful), func(w detect.Waiter) bool { return !w.LikeCanary })
 }
 
 // suspectedAt returns when a pod has waited long enough to be worth a run. A
-// workload that a pass has answered for gets no other, unless a second joins it.
+// workload that a pass has answered for gets no other, unless a second joins it, or a finding waits for one.
 func (p *planner) suspectedAt() (at time.Time, found bool) {
+	at, found = p.Pod.Awaited, !p.Pod.Awaited.IsZero()
 	open := slices.DeleteFunc(p.suspects(), func(w detect.Waiter) bool { return !p.unanswered(w.Since) })
 	several := slices.ContainsFunc(open, func(w detect.Waiter) bool { return w.Owner != open[0].Owner })
 	for _, w := range open {

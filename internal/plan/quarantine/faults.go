@@ -21,12 +21,11 @@ const (
 )
 
 // faultsOf returns the findings that stop new pods, causes before symptoms.
-// Anyone can log what a user's rule matches, so its findings do not count.
 func faultsOf(findings []diagnose.Finding) []diagnose.Finding {
 	var causes, symptoms []diagnose.Finding
 	for _, f := range findings {
 		switch {
-		case f.FromRule || !catalog.StopsNewPods(f.Condition):
+		case !catalog.StopsNewPods(f.Condition) || f.Brief():
 		case f.Cause == "":
 			causes = append(causes, f)
 		default:
@@ -42,12 +41,9 @@ func stageOf(f diagnose.Finding) evidence.Stage {
 	return cmp.Or(f.Stage, problem.Clear.Stage)
 }
 
-func aboutImages(f diagnose.Finding) bool {
-	return stageOf(f) == evidence.StageImage || f.Reason == catalog.ImageStoreDamaged
-}
-
 func (p *planner) canaryDecides(f diagnose.Finding) bool {
-	return p.Evidence.Canary.CanTell() && stageOf(f).In(canaryStages) && !aboutImages(f)
+	problem, _ := catalog.Lookup(f.Reason)
+	return p.Evidence.Canary.CanTell() && problem.StopsCanary() && stageOf(f).In(canaryStages)
 }
 
 func (p *planner) canaryFailedSince(then time.Time) bool {
@@ -63,7 +59,7 @@ func (p *planner) candidate() (fault diagnose.Finding, doubt *hold, found bool) 
 	for _, f := range p.faults {
 		if p.State.Phase == OnProbation && !f.Since.After(p.State.Since) {
 			// What was known when the probation began cannot fail it.
-			if p.upholds(f) && p.shownAgain(f) {
+			if f.AllowsAction() && (measuredNow(f) || p.canaryFailedSince(p.State.Since)) {
 				return f, nil, true
 			}
 		} else if why := p.doubt(f); why == nil {
@@ -78,24 +74,14 @@ func (p *planner) candidate() (fault diagnose.Finding, doubt *hold, found bool) 
 // doubt says why a finding is not enough for a taint, if it is not.
 func (p *planner) doubt(f diagnose.Finding) *hold {
 	switch {
-	case f.Basis == detect.OnLog:
-		return &hold{LogOnly, "only the log shows it, or pods that one author could have written"}
-	// The kubelet admits pods one at a time, so a canary could only queue behind those that wait.
-	case f.Basis == detect.OnStuckPods && p.canaryDecides(f) && stageOf(f) != evidence.StageAdmission:
+	case !f.AllowsAction() && p.canaryDecides(f):
 		return &hold{AwaitingCanary, "the canary has yet to show that the fault is the node's"}
+	case !f.AllowsAction():
+		return &hold{LogOnly, "only pods or the log show it, and a taint needs a failed canary or a measurement"}
 	case f.Standing && !p.canaryFailedSince(later(f.Since, p.State.Since)):
 		return &hold{NotSeenNow, "nothing shows the fault at this moment"}
 	}
 	return nil
-}
-
-// shownAgain reports whether anything has shown the fault since the probation began.
-func (p *planner) shownAgain(f diagnose.Finding) bool {
-	if measuredNow(f) || p.canaryFailedSince(p.State.Since) {
-		return true
-	}
-	isNew := func(pod evidence.Pod) bool { return pod.Created.After(p.State.Since) }
-	return !p.canaryDecides(f) && slices.ContainsFunc(p.stuckBy(f), isNew)
 }
 
 // stuckBy returns the workloads' pods that a fault holds up. A pod that its own
@@ -105,8 +91,7 @@ func (p *planner) stuckBy(f diagnose.Finding) (pods []evidence.Pod) {
 	for _, w := range p.Waiters {
 		victim := slices.ContainsFunc(f.Victims, func(v diagnose.Victim) bool { return v.UID == w.UID })
 		waited := p.now.Sub(w.Since)
-		// A large image takes minutes on a healthy node, so there only the finding's word counts.
-		overdue := w.Stage != evidence.StageImage && (waited >= silentWait || w.Failing && waited >= failingWait)
+		overdue := waited >= silentWait || w.Failing && waited >= failingWait
 		// If another pod got past it while it waited, it was stuck before the node was.
 		overtaken := p.Passed[w.Stage].After(w.Since)
 		stuck := victim || overdue && !overtaken && w.Stage.In(stages)
@@ -118,19 +103,14 @@ func (p *planner) stuckBy(f diagnose.Finding) (pods []evidence.Pod) {
 	return pods
 }
 
-// upholds reports whether a finding keeps a quarantine going. One that was
-// taken over from the last agent may have lost its basis, but not its reason.
-func (p *planner) upholds(f diagnose.Finding) bool {
-	return f.Basis > detect.OnLog || f.Reason == p.State.Reason
-}
-
 // upholding returns the faults that keep the quarantine going, and notes when
 // they were last seen and what would prove their end.
 func (p *planner) upholding() (faults []diagnose.Finding) {
-	byStrength := []Proof{ByMeasurement, ByContainer, ByPod, ByWorkload}
+	byStrength := []Proof{ByMeasurement, ByContainer, ByPod}
 	strongest := 0
 	for _, f := range p.faults {
-		if p.upholds(f) {
+		// A finding that was taken over with no record of its basis still has the taint's reason.
+		if f.AllowsAction() || f.Standing && f.Reason == p.State.Reason {
 			faults = append(faults, f)
 			strongest = max(strongest, slices.Index(byStrength, proofOf(f)))
 			p.State.Proof, p.Memory.seen = byStrength[strongest], later(p.Memory.seen, f.Seen)
@@ -141,10 +121,9 @@ func (p *planner) upholding() (faults []diagnose.Finding) {
 
 func proofOf(f diagnose.Finding) Proof {
 	switch {
-	case measuredNow(f):
+	// A pod's absent cgroup is a measurement too, but it goes with the pod, and then only another pod can show the end.
+	case f.Basis == detect.OnMeasurement && f.Stage == 0:
 		return ByMeasurement
-	case aboutImages(f):
-		return ByWorkload
 	case stageOf(f) == evidence.StageContainer:
 		return ByContainer
 	}
@@ -160,15 +139,10 @@ func (p *planner) recovery() string {
 		return ""
 	}
 	seen := cmp.Or(p.Memory.seen, p.State.Since)
-	startedSince := func(pod evidence.Pod) bool { return !pod.Canary && pod.Restarts == 0 && pod.Started.After(seen) }
 	canary := p.Evidence.Canary.Last
 	switch proof := p.State.Proof; {
 	case proof == ByMeasurement:
 		return "the node measures well again"
-	case proof == ByWorkload && slices.ContainsFunc(p.Evidence.Pods.All, startedSince):
-		return "a workload's pod has started"
-	case proof == ByWorkload:
-		return ""
 	case canary.Result == evidence.CanaryPassed && canary.Time.After(seen):
 		return "the canary has run"
 	case p.PodRanSince(seen), proof == ByContainer && p.Passed[evidence.StageContainer].After(seen):

@@ -51,13 +51,15 @@ type node struct {
 	version    int
 	late       *latePatch
 
-	sick     bool
-	finding  *diagnose.Finding
-	canary   evidence.Canary
-	unknown  bool
-	passed   time.Time
-	pods     []evidence.Pod
-	excused  []string
+	sick    bool
+	finding *diagnose.Finding
+	canary  evidence.Canary
+	unknown bool
+	passed  time.Time
+	pods    []evidence.Pod
+	excused []string
+	// started names the pods that have a container, though their statuses do not show it.
+	started  []string
 	mishap   mishap
 	dead     bool
 	unmoving string
@@ -124,6 +126,14 @@ func (n *node) fallIll(reason catalog.Reason, basis detect.Basis) {
 	problem, _ := catalog.Lookup(reason)
 	n.sick = true
 	n.finding = &diagnose.Finding{Reason: reason, Condition: problem.Condition, Basis: basis, Since: n.now, Repair: problem.Repair}
+	if reason == catalog.DelegationMismatch {
+		n.finding.Stage = evidence.StageCgroup
+	}
+}
+
+// hostMeasured is false for an absent cgroup, which is measured only while a pod waits for one.
+func (n *node) hostMeasured() bool {
+	return n.finding != nil && n.finding.Basis == detect.OnMeasurement && n.finding.Stage == 0
 }
 
 // addPod binds a pod, which starts at once on a node that is well.
@@ -155,10 +165,14 @@ func (n *node) look() plan.Look {
 		Evidence: evidence.Evidence{Now: n.now, Canary: n.canary, Pods: evidence.Pods{Known: true, All: n.pods}},
 		Waiters:  waiters, Passed: map[evidence.Stage]time.Time{evidence.StageSandbox: n.passed, evidence.StageContainer: n.passed},
 	}
-	if f := n.finding; f != nil && f.Basis == detect.OnMeasurement && !n.sick {
+	look.Evidence.Cgroups.NoContainer = map[string]bool{}
+	for _, pod := range n.pods {
+		look.Evidence.Cgroups.NoContainer[pod.UID] = !slices.Contains(n.started, pod.Name)
+	}
+	if f := n.finding; n.hostMeasured() && !n.sick {
 		n.finding = nil
 	} else if f != nil {
-		if f.Standing = len(waiters) == 0 && f.Basis != detect.OnMeasurement && f.Seen.After(f.Since); !f.Standing {
+		if f.Standing = len(waiters) == 0 && !n.hostMeasured() && f.Seen.After(f.Since); !f.Standing {
 			f.Seen = n.now
 		}
 		look.Findings = []diagnose.Finding{*f}
@@ -172,7 +186,7 @@ func (n *node) runCanary() {
 	if !n.canary.CanTell() || !due || f != nil && n.now.Sub(f.Since) < 45*time.Second {
 		return
 	}
-	covered := f != nil && !aboutImages(*f)
+	covered := f != nil && f.Reason != catalog.ImageStoreDamaged && f.Reason != catalog.ImagePullsStuck
 	if n.sick && covered {
 		n.canary.Last = evidence.CanaryRun{Result: evidence.CanaryFailed, Time: n.now}
 		f.Basis, f.Seen = max(f.Basis, detect.OnCanary), n.now
@@ -236,19 +250,18 @@ func (n *node) check(s Situation) {
 	switch intent.Task {
 	case Taint:
 		f := s.Findings[0]
-		secondSource := f.Basis > detect.OnLog || n.latest.State.Phase == OnProbation
-		if n.mode != plan.On || n.pause != "" || f.FromRule || !secondSource || intent.Reason != f.Reason {
+		if n.mode != plan.On || n.pause != "" || f.Basis < detect.OnCanary || intent.Reason != f.Reason {
 			n.t.Fatalf("%s is tainted in mode %s, with the pause %q, for %+v", n.name, n.mode, n.pause, f)
 		}
 	case Move:
 		waits := slices.ContainsFunc(s.Waiters, func(w detect.Waiter) bool { return w.UID == intent.Pod.UID })
-		allowed := n.mode == plan.On && n.moves == plan.On && n.pause == "" && n.taint != ""
+		allowed := n.mode == plan.On && n.moves == plan.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= detect.OnCanary
 		tooSoon := n.now.Sub(n.taintedAt) < schedulerLag || n.now.Sub(n.movedAt) < schedulerLag
 		if !allowed || !waits || !intent.Pod.Movable() || tooSoon {
 			n.t.Fatalf("%s moves %+v: allowed %t, waiting %t, too soon %t", n.name, intent.Pod, allowed, waits, tooSoon)
 		}
 	case Release:
-		measuredSick := n.sick && n.finding.Basis == detect.OnMeasurement
+		measuredSick := n.sick && n.hostMeasured()
 		if n.taint != "" && n.mode == plan.On && measuredSick && n.place() >= 0 && n.place() < n.size-1 {
 			n.t.Fatalf("%s is released while it measures sick", n.name)
 		}

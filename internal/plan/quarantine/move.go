@@ -19,6 +19,19 @@ const (
 	repairFirst = 3 * time.Minute
 )
 
+// noteArrivals notes the pods that were bound before the scheduler knew of the taint. It does
+// not go by their times of creation, which are from the API server's clock and not the node's.
+func (p *planner) noteArrivals() {
+	memory := &p.Memory
+	if p.now.Sub(memory.taintSeen) > schedulerLag && memory.cameBefore != nil || !p.Evidence.Pods.Known {
+		return
+	}
+	memory.cameBefore = []string{}
+	for _, pod := range p.Evidence.Pods.All {
+		memory.cameBefore = append(memory.cameBefore, pod.UID)
+	}
+}
+
 // move takes the next step toward deleting one stuck pod.
 func (p *planner) move(faults []diagnose.Finding) {
 	memory := &p.Memory
@@ -54,8 +67,8 @@ func (p *planner) nextToMove(faults []diagnose.Finding) (next evidence.Pod, foun
 	for _, f := range faults {
 		for _, pod := range p.stuckBy(f) {
 			// A pod that came in spite of the taint would be followed by its replacement.
-			cameAnyway := pod.Created.After(p.State.Since.Add(schedulerLag))
-			if !pod.Movable() || cameAnyway {
+			cameAnyway := !slices.Contains(p.Memory.cameBefore, pod.UID)
+			if !f.AllowsAction() || !pod.Movable() || !p.Evidence.Cgroups.NoContainer[pod.UID] || cameAnyway {
 				continue
 			}
 			if !found || slices.Index(p.Memory.tried, pod.UID) < slices.Index(p.Memory.tried, next.UID) {

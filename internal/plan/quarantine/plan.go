@@ -59,6 +59,8 @@ type Memory struct {
 	provedSick time.Time
 	// taintSeen is when this agent first saw the present taint.
 	taintSeen time.Time
+	// cameBefore holds the UIDs of the pods that were on the node by then.
+	cameBefore []string
 	// lifting is the news to tell once the taint is seen to have gone.
 	lifting News
 	// placeless means that the node is known to hold no place, whatever its claim.
@@ -156,6 +158,7 @@ func (p *planner) noteTaint() {
 		if news.Step == StepProbation {
 			state.Phase = OnProbation
 		}
+		memory.cameBefore = nil
 		// A patch names the version of the node that it was made for, so none on its way can land now.
 		memory.lifting, memory.taintSeen, memory.recovered, memory.freeFrom = News{}, time.Time{}, time.Time{}, time.Time{}
 		p.forgetHolds()

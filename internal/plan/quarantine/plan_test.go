@@ -37,23 +37,29 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		change func(*node)
 		story  string
 	}{
-		"pods that no one author wrote": {func(*node) {}, "Quarantined"},
-		"a line of the log":             {func(n *node) { n.finding.Basis = detect.OnLog }, "LogOnly"},
-		"a user's rule":                 {func(n *node) { n.finding.FromRule = true }, ""},
-		"volumes":                       {func(n *node) { n.fallIll(catalog.MountsStuck, detect.OnMeasurement) }, ""},
-		"a finding that only stands":    {func(n *node) { n.pods, n.finding.Seen = nil, n.now.Add(time.Second) }, "NotSeenNow"},
-		"a canary that fails":           {func(n *node) { n.canary.On = true }, "AwaitingCanary Quarantined"},
+		"a measurement":                   {func(*node) {}, "Quarantined"},
+		"a pod's absent cgroup":           {func(n *node) { n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement) }, "Quarantined"},
+		"stuck pods":                      {func(n *node) { n.finding.Basis = detect.OnStuckPods }, "LogOnly"},
+		"a line of the log":               {func(n *node) { n.finding.Basis = detect.OnLog }, "LogOnly"},
+		"a basis of a later release":      {func(n *node) { n.finding.Basis = detect.OnMeasurement + 1 }, "LogOnly"},
+		"volumes":                         {func(n *node) { n.fallIll(catalog.MountsStuck, detect.OnMeasurement) }, ""},
+		"pulls":                           {func(n *node) { n.fallIll(catalog.ImagePullsStuck, detect.OnMeasurement) }, "LogOnly"},
+		"a problem that declares nothing": {func(n *node) { n.finding.Reason = "NewProblem" }, "LogOnly"},
+		"a finding that only stands": {func(n *node) {
+			n.pods, n.finding.Basis, n.finding.Seen = nil, detect.OnCanary, n.now.Add(time.Second)
+		}, "NotSeenNow"},
+		"a canary that fails": {func(n *node) { n.finding.Basis, n.canary.On = detect.OnStuckPods, true }, "AwaitingCanary Quarantined"},
 		"a canary that cannot tell": {func(n *node) {
-			n.canary = evidence.Canary{On: true, Last: evidence.CanaryRun{Result: evidence.CanaryUnknown}}
-		}, "Quarantined"},
+			n.finding.Basis, n.canary = detect.OnStuckPods, evidence.Canary{On: true, Last: evidence.CanaryRun{Result: evidence.CanaryUnknown}}
+		}, "LogOnly"},
 		"a canary that does not test it": {func(n *node) {
 			n.canary.On = true
 			n.fallIll(catalog.ImageStoreDamaged, detect.OnStuckPods)
-		}, "Quarantined"},
-		"a canary that could only queue": {func(n *node) {
+		}, "LogOnly"},
+		"a stall, once the canary is stuck too": {func(n *node) {
 			n.canary.On = true
 			n.fallIll(catalog.KubeletStalled, detect.OnStuckPods)
-		}, "Quarantined"},
+		}, "AwaitingCanary Quarantined"},
 		"a pause":                     {func(n *node) { n.pause = "paused" }, "Paused"},
 		"an outage":                   {func(n *node) { n.down = true }, "RequestFailed"},
 		"a fleet of one":              {func(n *node) { n.size = 1 }, "OnlyNode"},
@@ -65,7 +71,7 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		"quarantine off":              {func(n *node) { n.mode = plan.Off }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := sickNode(t, detect.OnStuckPods)
+			n := sickNode(t, detect.OnMeasurement)
 			c.change(n)
 			tainted := strings.HasSuffix(c.story, "Quarantined")
 			n.after(t, 2*time.Minute, tainted, c.story)
@@ -88,7 +94,7 @@ func TestAHealthyNodeAsksAndStoresNothing(t *testing.T) {
 func TestTheCanaryKeepsTheTaintAndThenLiftsIt(t *testing.T) {
 	n := sickNode(t, detect.OnLog)
 	n.canary.On = true
-	n.after(t, time.Minute, true, "LogOnly Quarantined")
+	n.after(t, time.Minute, true, "AwaitingCanary Quarantined")
 	n.pods = nil
 	n.after(t, 5*time.Hour, true, "")
 	n.sick, n.pause = false, "paused"
@@ -98,34 +104,51 @@ func TestTheCanaryKeepsTheTaintAndThenLiftsIt(t *testing.T) {
 	}
 }
 
-func TestProbationBacksOffAndEndsWithAPod(t *testing.T) {
-	n := sickNode(t, detect.OnStuckPods)
-	n.after(t, 10*time.Second, true, "Quarantined")
+// emptiedNode is tainted for a pod's absent cgroup. It has no canary, and the pod has been moved, so nothing can show a recovery.
+func emptiedNode(t *testing.T) *node {
+	n := newFleet(t, 3).nodes[0]
+	n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement)
+	n.addPod("web", true)
+	n.after(t, 40*time.Second, true, "Quarantined PodMoved")
+	return n
+}
+
+func TestAFaultThatReturnsIsTaintedAgainAndForLonger(t *testing.T) {
+	n := emptiedNode(t)
 	for i, wait := range []time.Duration{5, 10, 20, 40, 80, 120, 120} {
 		n.newAgent()
 		n.after(t, wait*time.Minute-time.Minute, true, "")
-		// The pod that was stuck before does not fail the probation.
 		n.after(t, 30*time.Minute, false, "QuarantineProbation")
-		n.addPod(fmt.Sprint("new", i), false)
-		n.after(t, 30*time.Second, true, "Quarantined")
+		n.addPod(fmt.Sprint("new", i), true)
+		n.after(t, 40*time.Second, true, "Quarantined PodMoved")
 	}
-	n.pods, n.sick = nil, false
+	n.sick = false
 	n.after(t, 3*time.Hour, false, "QuarantineProbation")
 	n.addPod("proof", false)
 	n.after(t, 2*time.Second, false, "QuarantineLifted")
 
 	n.run(3 * time.Hour)
-	n.fallIll(catalog.SandboxFailing, detect.OnStuckPods)
-	n.addPod("much later", false)
-	n.after(t, 6*time.Minute, false, "Quarantined QuarantineProbation")
+	n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement)
+	n.addPod("much later", true)
+	n.after(t, 6*time.Minute, false, "Quarantined PodMoved QuarantineProbation")
 }
 
-func TestAPodWithItsOwnFaultDoesNotFailAProbation(t *testing.T) {
-	n := sickNode(t, detect.OnStuckPods)
-	n.after(t, 6*time.Minute, false, "Quarantined QuarantineProbation")
+func TestOnlyATestFailsAProbation(t *testing.T) {
+	n := emptiedNode(t)
+	n.after(t, 6*time.Minute, false, "QuarantineProbation")
+	n.finding.Basis = detect.OnStuckPods
 	n.addPod("broken", true)
-	n.excused = []string{"broken"}
 	n.after(t, time.Hour, false, "")
+}
+
+// Such a taint can only be from an agent that acted on pods alone.
+func TestATaintThatNoTestUpholdsGoesAndMovesNothing(t *testing.T) {
+	n := newFleet(t, 3).nodes[0]
+	n.fallIll(catalog.ImagePullsStuck, detect.OnStuckPods)
+	n.addPod("web", true)
+	n.taint, n.places[0] = catalog.ImagePullsStuck, n
+	n.annotation = `{"phase":"tainted","since":"2026-01-02T11:59:00Z","reason":"ImagePullsStuck","proof":"workload","strikes":1,"claim":1}`
+	n.after(t, time.Hour, false, "QuarantineProbation")
 }
 
 func TestWhatIsNoRecovery(t *testing.T) {
@@ -138,20 +161,9 @@ func TestWhatIsNoRecovery(t *testing.T) {
 		n.after(t, 14*time.Second, false, "QuarantineLifted")
 	})
 	t.Run("a finding that lapses", func(t *testing.T) {
-		n := sickNode(t, detect.OnStuckPods)
-		n.after(t, time.Minute, true, "Quarantined")
-		n.sick, n.finding, n.pods = false, nil, nil
-		n.after(t, 5*time.Minute, false, "QuarantineProbation")
-	})
-	t.Run("a canary, for a fault of images", func(t *testing.T) {
-		n := sickNode(t, detect.OnStuckPods)
-		n.canary.On = true
-		n.fallIll(catalog.ImageStoreDamaged, detect.OnStuckPods)
-		n.after(t, 10*time.Second, true, "Quarantined")
-		n.pods = nil
-		n.run(2 * time.Minute)
+		n := emptiedNode(t)
 		n.sick, n.finding = false, nil
-		n.after(t, 4*time.Minute, false, "QuarantineProbation")
+		n.after(t, 5*time.Minute, false, "QuarantineProbation")
 	})
 }
 
@@ -279,6 +291,13 @@ func TestMoves(t *testing.T) {
 		n.excused = []string{"broken"}
 		n.run(10 * time.Second)
 		n.addPod("late", true)
+		if n.after(t, time.Hour, true, "PodMoved"); !slices.Equal(n.moved, []string{"web"}) {
+			t.Errorf("it moved %v", n.moved)
+		}
+	})
+	t.Run("leave a pod that has a container", func(t *testing.T) {
+		n := stuck(t, "hooked", "web")
+		n.started = []string{"hooked"}
 		if n.after(t, time.Hour, true, "PodMoved"); !slices.Equal(n.moved, []string{"web"}) {
 			t.Errorf("it moved %v", n.moved)
 		}

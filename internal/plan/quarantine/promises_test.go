@@ -22,9 +22,9 @@ func TestMain(m *testing.M) {
 
 func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 	reasons := rapid.SampledFrom([]catalog.Reason{
-		catalog.SandboxFailing, catalog.ContainerStartFailing, catalog.ImageStoreDamaged, catalog.KubeletStalled,
+		catalog.SandboxFailing, catalog.ContainerStartFailing, catalog.ImageStoreDamaged, catalog.KubeletStalled, catalog.DelegationMismatch,
 	})
-	bases := rapid.SampledFrom([]detect.Basis{detect.OnLog, detect.OnStuckPods, detect.OnMeasurement})
+	bases := rapid.SampledFrom([]detect.Basis{detect.OnLog, detect.OnStuckPods, detect.OnMeasurement, detect.OnMeasurement})
 	mishaps := rapid.SampledFrom([]mishap{"", killedWithPlace, killedWithTaint, killedUntainted, patchLate, killedAsPatchLate})
 	everTainted := 0
 	rapid.Check(t, func(t *rapid.T) {

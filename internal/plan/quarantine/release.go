@@ -23,6 +23,7 @@ const (
 
 func (p *planner) whileTainted() {
 	memory, reason := &p.Memory, p.State.Reason
+	p.noteArrivals()
 	faults := p.upholding()
 	proof := ""
 	if len(faults) == 0 {
@@ -46,7 +47,7 @@ func (p *planner) whileTainted() {
 			p.lift(StepLifted, fmt.Sprintf("Removed the taint: %s has cleared, and %s", reason, proof))
 		}
 	case probationDue:
-		const format = "Removed the taint after %s, since only a new pod can show whether %s has ended. It comes back if one gets stuck"
+		const format = "Removed the taint after %s, since only a new pod can show whether %s has ended. It comes back if a test fails again"
 		p.lift(StepProbation, fmt.Sprintf(format, text.Age(p.now.Sub(p.State.Since)), reason))
 	default:
 		memory.lifting = News{}

@@ -50,8 +50,6 @@ const (
 	// ByContainer is for a fault at the last stage, where a waiting pod already has its sandbox.
 	ByContainer Proof = "container"
 	ByPod       Proof = "pod"
-	// ByWorkload is for a fault of images, which the canary's own does not test.
-	ByWorkload Proof = "workload"
 )
 
 // Encode gives the annotation's value, which is empty for the zero State.

@@ -173,7 +173,7 @@ func (s *Source) compareRuntime(c *evidence.Cgroups, layout cgroups.Layout, pods
 	mayHavePods := running || known || !pods.Known
 	switch {
 	case s.options.NoPodCgroups, containersElsewhere:
-		c.Unused, c.Missing, c.Expected = true, nil, 0
+		c.Unused, c.Missing, c.NoContainer, c.Expected = true, nil, nil, 0
 	case !c.HadTree && mayHavePods:
 		c.Missing = nil
 		c.Unreadable = source.Unreadable(evidence.CgroupsUnreadable, "No kubepods cgroup is in sight. Mount the host's /sys/fs/cgroup "+

@@ -54,6 +54,7 @@ func (s *Source) readPods(c *evidence.Cgroups, layout cgroups.Layout, pods evide
 		}
 	}
 	s.findMissing(c, layout, pods, defects, now)
+	s.findUnstarted(c, pods)
 	return nil
 }
 

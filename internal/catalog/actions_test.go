@@ -1,0 +1,23 @@
+package catalog
+
+import (
+	"testing"
+
+	"github.com/nodeagent/nodeagent/internal/detect"
+)
+
+func TestAnActionNeedsADeclarationAndATest(t *testing.T) {
+	undeclared := &Problem{Reason: "New", Condition: KubeletSyncProblem, Repair: RestartKubelet}
+	for basis, tested := range map[detect.Basis]bool{detect.OnLog: false, detect.OnStuckPods: false, detect.OnCanary: true, detect.OnMeasurement: true} {
+		if undeclared.AllowsAction(basis) || undeclared.RepairOn(basis) != NoRepair {
+			t.Errorf("a problem that declares nothing allows an action by %s", basis)
+		}
+		for _, p := range Detectable() {
+			// Only the start of a pod has a test, and that leaves out its pull.
+			want := tested && StopsNewPods(p.Condition) && p.Reason != ImagePullsStuck
+			if p.AllowsAction(basis) != want {
+				t.Errorf("%s by %s: allowed is %t", p.Reason, basis, !want)
+			}
+		}
+	}
+}

@@ -1,0 +1,38 @@
+//go:build linux
+
+package cgroups
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
+)
+
+// podLogsDir is the kubelet's default podLogsDir.
+const podLogsDir = "/var/log/pods"
+
+// findUnstarted notes the pods for which the node shows that no container was ever made.
+//
+// A container's cgroup goes when it ends, and a sandbox has one cgroup or several, so the cgroups cannot tell. But the
+// kubelet makes a folder for a pod's logs before its sandbox, and one in that for each container before it asks for
+// the container. Both stay until the pod has gone. See createPodSandbox and generateContainerConfig in
+// Kubernetes' pkg/kubelet/kuberuntime.
+func (s *Source) findUnstarted(c *evidence.Cgroups, pods evidence.Pods) {
+	c.NoContainer = map[string]bool{}
+	for _, pod := range pods.All {
+		if pod.Phase != "Pending" || pod.Static {
+			continue
+		}
+		folders, err := os.ReadDir(filepath.Join(s.options.HostRoot, podLogsDir, pod.Namespace+"_"+pod.Name+"_"+pod.UID))
+		if !errors.Is(err, fs.ErrNotExist) {
+			c.NoContainer[pod.UID] = err == nil && len(folders) == 0
+			continue
+		}
+		// The logs may be elsewhere, so with no folder the pod must never have been seen with a sandbox.
+		before, seen := s.last.NoContainer[pod.UID]
+		c.NoContainer[pod.UID] = !pod.HasSandbox && !c.Sandboxed[pod.UID] && (before || !seen)
+	}
+}
