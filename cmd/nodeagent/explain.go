@@ -143,9 +143,10 @@ func printProblem(p *terminal.Printer, problem *catalog.Problem) {
 	p.Field("Advice", problem.Advice)
 	switch problem.Repair {
 	case catalog.RestartKubelet:
-		p.Field("Repair", "With --repair=on the agent restarts the kubelet.")
+		p.Field("Repair", "With --repair=on the agent restarts the kubelet, once a canary or a measurement shows the fault.")
 	case catalog.RestartRuntime:
-		p.Field("Repair", "With --repair=on, and restart-runtime in the config's repair.actions, the agent restarts the runtime.")
+		p.Field("Repair", "With --repair=on, and restart-runtime in the config's repair.actions, the agent restarts the runtime, "+
+			"once a canary or a measurement shows the fault.")
 	case catalog.NoRepair:
 	}
 }
