@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -12,24 +13,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// AddStandIn makes a cordoned Node with no kubelet, to which pods can be
-// scheduled once it is uncordoned. It stays Ready until stop is called.
+// AddStandIn makes a cordoned Node with no kubelet, to which pods can be scheduled once it is
+// uncordoned. The agent never taints the last node that can take pods, so NAME-full comes with it:
+// that is never cordoned, but has room for no pod, and lacks the label that the agent's DaemonSet
+// selects. Both stay Ready until stop is called.
 func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err error) {
 	const (
-		leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-		room   = `{"cpu":"8","memory":"16Gi","pods":"110"}`
+		room = `{"cpu":"8","memory":"16Gi","pods":"110"}`
+		none = `{"cpu":"8","memory":"16Gi","pods":"0"}`
 	)
-	node := fmt.Sprintf(`{"metadata":{"name":%[1]q,"labels":{"kubernetes.io/os":"linux","kubernetes.io/hostname":%[1]q}},
-		"spec":{"unschedulable":true},
-		"status":{"capacity":%[2]s,"allocatable":%[2]s,"conditions":[{"type":"Ready","status":"True","reason":"KubeletReady"}]}}`, name, room)
-	if _, err := c.Request(ctx, http.MethodPost, "/api/v1/nodes", node); err != nil {
-		return nil, err
-	}
-	lease := func() string {
-		return fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"renewTime":%q}}`, name, time.Now().UTC().Format(metav1.RFC3339Micro))
-	}
-	if _, err := c.Request(ctx, http.MethodPost, leases, lease()); err != nil {
-		return nil, err
+	full := name + "-full"
+	for name, object := range map[string]string{
+		name: fmt.Sprintf(`{"metadata":{"name":%[1]q,"labels":{"kubernetes.io/os":"linux","kubernetes.io/hostname":%[1]q}},
+			"spec":{"unschedulable":true},"status":{"capacity":%[2]s,"allocatable":%[2]s,"conditions":%[3]s}}`, name, room, standInReady),
+		full: fmt.Sprintf(`{"metadata":{"name":%[1]q},
+			"status":{"nodeInfo":{"operatingSystem":"linux"},"capacity":%[2]s,"allocatable":%[2]s,"conditions":%[3]s}}`, full, none, standInReady),
+	} {
+		_, nodeErr := c.Request(ctx, http.MethodPost, "/api/v1/nodes", object)
+		_, leaseErr := c.Request(ctx, http.MethodPost, nodeLeases, nodeLease(name))
+		if err := cmp.Or(nodeErr, leaseErr); err != nil {
+			return nil, err
+		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
@@ -39,7 +43,8 @@ func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err
 			case <-ctx.Done():
 				return
 			case <-time.After(5 * time.Second):
-				_, _ = c.Request(ctx, http.MethodPatch, leases+"/"+name, lease()) // The next renewal makes up for one that fails.
+				c.heartbeat(ctx, name)
+				c.heartbeat(ctx, full)
 			}
 		}
 	})
@@ -47,4 +52,20 @@ func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err
 		cancel()
 		renewing.Wait()
 	}, nil
+}
+
+const (
+	nodeLeases   = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+	standInReady = `[{"type":"Ready","status":"True","reason":"KubeletReady"}]`
+)
+
+func nodeLease(name string) string {
+	return fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"renewTime":%q}}`, name, time.Now().UTC().Format(metav1.RFC3339Micro))
+}
+
+// heartbeat does as a kubelet does. A Lease alone does not make a node Ready again
+// once it has been marked unreachable. The next heartbeat makes up for one that fails.
+func (c *Cluster) heartbeat(ctx context.Context, name string) {
+	_, _ = c.Request(ctx, http.MethodPatch, nodeLeases+"/"+name, nodeLease(name))
+	_, _ = c.Request(ctx, http.MethodPatch, "/api/v1/nodes/"+name+"/status", `{"status":{"conditions":`+standInReady+`}}`)
 }
