@@ -36,11 +36,14 @@ func (p statusPrinter) quarantines() {
 		others = append(others, p.lastSteps(alike[kind])...)
 	}
 	for _, place := range p.report.Places {
-		if place.Unused {
-			places = append(places, place.Name+": "+place.Holder+", which has no taint. If its agent is gone, delete this Lease.")
-		} else {
-			places = append(places, place.Name+": "+place.Holder)
+		line := place.Name + ": " + place.Holder
+		switch {
+		case place.Unused:
+			line += ", which has no taint, so this place does not count against the cap"
+		case place.SwitchedOff:
+			line += ", which is switched off or NotReady, so this place does not count against the cap"
 		}
+		places = append(places, line)
 	}
 	if len(tainted)+len(onProbation)+len(others)+len(places) == 0 {
 		return

@@ -60,7 +60,7 @@ func (f *Fleet) Read(ctx context.Context) plan.Cluster {
 }
 
 func clusterFacts(node *corev1.Node, space *corev1.Namespace) plan.Cluster {
-	c := plan.Cluster{ControlPlane: IsControlPlane(node), Update: machineConfigUpdate(node.Annotations)}
+	c := plan.Cluster{ControlPlane: IsControlPlane(node), Update: machineConfigUpdate(node.Annotations), Leaving: leaving(node)}
 	for _, paused := range []struct {
 		where       string
 		annotations map[string]string
@@ -69,22 +69,30 @@ func clusterFacts(node *corev1.Node, space *corev1.Namespace) plan.Cluster {
 			c.Pause = strings.TrimSuffix("repair is paused for "+paused.where+": "+why, ": ")
 		}
 	}
-	leavingTaints := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
-		"node.cloudprovider.kubernetes.io/shutdown", corev1.TaintNodeOutOfService, "cloud.google.com/impending-node-termination"}
 	for _, taint := range node.Spec.Taints {
-		if slices.Contains(leavingTaints, taint.Key) {
-			c.Leaving = "the node has the taint " + taint.Key
-		}
 		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
 			c.Cordoned = taint.TimeAdded.Time
 		}
 	}
-	if node.DeletionTimestamp != nil {
-		c.Leaving = "the node is being deleted"
-	} else if strings.Contains(conditionOf(node, string(corev1.NodeReady)).Message, "node is shutting down") {
-		c.Leaving = "the node is shutting down"
-	}
 	return c
+}
+
+// leaving says why the node is on its way out of the cluster, if it is.
+func leaving(node *corev1.Node) string {
+	if node.DeletionTimestamp != nil {
+		return "the node is being deleted"
+	}
+	if strings.Contains(conditionOf(node, string(corev1.NodeReady)).Message, "node is shutting down") {
+		return "the node is shutting down"
+	}
+	leavingTaints := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",
+		"node.cloudprovider.kubernetes.io/shutdown", corev1.TaintNodeOutOfService, "cloud.google.com/impending-node-termination"}
+	for _, taint := range node.Spec.Taints {
+		if slices.Contains(leavingTaints, taint.Key) {
+			return "the node has the taint " + taint.Key
+		}
+	}
+	return ""
 }
 
 // IsControlPlane goes by the labels of kubeadm, OpenShift, k3s and RKE.

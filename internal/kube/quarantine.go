@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,13 +20,22 @@ import (
 	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
 )
 
-// Quarantine is the API server as a quarantine sees it.
-type Quarantine struct{ fleet *Fleet }
+// Quarantine is the API server as a quarantine sees it. It is not for concurrent use.
+type Quarantine struct {
+	fleet *Fleet
+	spare spareSearch
+	// started means that the node's annotation has been read, as the last agent left it.
+	started bool
+	// mayHold is false while the node is known to hold no place, and so need not read every number.
+	mayHold bool
+	// sweepAt is when Sweep is next due, or zero if it is not.
+	sweepAt time.Time
+}
 
-// NewQuarantine reads the node through the view, and writes through client,
+// NewQuarantine reads nodes through the view's client, and writes through client,
 // which may have other credentials.
 func NewQuarantine(view *View, client *Client, namespace string) *Quarantine {
-	return &Quarantine{NewFleet(view, client, namespace)}
+	return &Quarantine{fleet: NewFleet(view, client, namespace), mayHold: true, sweepAt: time.Now()}
 }
 
 // Node is what the watch shows. It reports false if that is not working.
@@ -34,7 +44,11 @@ func (q *Quarantine) Node() (quarantine.Node, bool) {
 	if err != nil {
 		return quarantine.Node{}, false
 	}
-	return cluster.Quarantine(node), true
+	shown := cluster.Quarantine(node)
+	if !q.started {
+		q.started, q.mayHold = true, shown.Tainted || shown.Stored.Claim > 0
+	}
+	return shown, true
 }
 
 // Survey asks the API server.
@@ -51,36 +65,39 @@ func (q *Quarantine) Survey(ctx context.Context) quarantine.Survey {
 	return survey
 }
 
-// Taint carries out a Taint or a Keep, and returns the number of the node's place.
-func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) (place int, err error) {
-	holder, err := q.fleet.view.Node()
-	if err != nil {
-		return 0, err
-	}
-	if place, err = q.takePlace(ctx, holder, intent); err != nil {
-		return 0, err
-	}
-	return place, q.editTaints(ctx, func(node *corev1.Node) []corev1.Taint {
-		taints := slices.Clone(node.Spec.Taints)
-		switch at := slices.IndexFunc(taints, cluster.IsQuarantine); {
-		case at >= 0:
-			taints[at].Value = string(intent.Reason)
-		case intent.Task == quarantine.Taint && node.UID == holder.UID: // The place does not cover a new node of the same name.
-			now := metav1.NewTime(q.fleet.client.ServerTime())
-			taints = append(taints, corev1.Taint{
-				Key: quarantine.TaintKey, Value: string(intent.Reason), Effect: corev1.TaintEffectNoSchedule, TimeAdded: &now,
-			})
-		}
-		return taints
-	})
-}
-
-// Release removes any taint, and only then frees any place among the first claim.
-func (q *Quarantine) Release(ctx context.Context, claim int) error {
-	if err := q.editTaints(ctx, withoutQuarantine); err != nil {
+// Release removes any taint, and only then frees any place. A place may have any number, whatever the claim.
+func (q *Quarantine) Release(ctx context.Context, _ int) error {
+	if _, err := q.editTaints(ctx, withoutQuarantine); err != nil {
 		return err
 	}
-	return q.freePlaces(ctx, claim)
+	err := q.eachOwnLease(ctx, quarantine.MostPlaces, func(lease *coordinationv1.Lease) error { return q.freePlace(ctx, lease) })
+	q.mayHold = err != nil
+	return err
+}
+
+// Sweep frees a place of the node's that has no taint, such as one whose claim was lost with the
+// annotation. Call it before each plan: it makes requests only until it has once succeeded.
+// It stops at a gap, since no Lease beyond one can be what uses up the numbers.
+func (q *Quarantine) Sweep(ctx context.Context) error {
+	const retryAfter = 2 * taintLanded
+	if _, known := q.Node(); !known || q.sweepAt.IsZero() || time.Now().Before(q.sweepAt) {
+		return nil
+	}
+	q.sweepAt = time.Time{}
+	err := q.eachOwnLease(ctx, widestGap, func(lease *coordinationv1.Lease) error {
+		use, err := q.useOf(ctx, lease)
+		if err == nil && use == PlaceUnused {
+			return q.freePlace(ctx, lease)
+		}
+		if q.mayHold = true; use == PlaceNew {
+			q.sweepAt = time.Now().Add(retryAfter)
+		}
+		return err
+	})
+	if err != nil {
+		q.sweepAt = time.Now().Add(retryAfter)
+	}
+	return err
 }
 
 func withoutQuarantine(node *corev1.Node) []corev1.Taint {
@@ -88,16 +105,16 @@ func withoutQuarantine(node *corev1.Node) []corev1.Taint {
 }
 
 // editTaints shows the view what came of the edit, so that the next plan need not wait for the watch.
-func (q *Quarantine) editTaints(ctx context.Context, edit func(*corev1.Node) []corev1.Taint) error {
+func (q *Quarantine) editTaints(ctx context.Context, edit func(*corev1.Node) []corev1.Taint) (*corev1.Node, error) {
 	view := q.fleet.view
 	node, err := q.fleet.client.editTaints(ctx, view.client, view.client.node, edit)
 	if err != nil {
-		return explain(err, "get and patch its node")
+		return nil, explain(err, "get and patch its node")
 	}
 	view.mu.Lock()
 	defer view.mu.Unlock()
 	view.putNode(node)
-	return nil
+	return node, nil
 }
 
 // editTaints replaces the whole list, which is atomic in the API. The patch names

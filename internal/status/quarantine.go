@@ -39,7 +39,9 @@ type Place struct {
 	Name   string `json:"name"`
 	Holder string `json:"holder"`
 	// Unused means that its holder is known to have no taint, and has had time to get one.
-	Unused bool `json:"unused,omitempty"`
+	// SwitchedOff means that it has long been NotReady. Neither place counts against the cap.
+	Unused      bool `json:"unused,omitempty"`
+	SwitchedOff bool `json:"switchedOff,omitempty"`
 }
 
 // addQuarantine believes the taint over the annotation, which a person may have outdated.
@@ -74,8 +76,9 @@ func (j *judge) addQuarantine(n *Node, object *cluster.Node) {
 
 func (j *judge) addPlace(lease *coordinationv1.Lease) {
 	place := Place{Name: lease.Name, Holder: text.Quote(kube.PlaceHolder(lease))}
-	if holder := j.snapshot.Nodes[place.Holder]; holder != nil && j.now.Sub(lease.CreationTimestamp.Time) > time.Minute {
-		place.Unused = !slices.ContainsFunc(holder.Spec.Taints, cluster.IsQuarantine)
+	if holder := j.snapshot.Nodes[place.Holder]; holder != nil {
+		use := kube.UseOfPlace(lease, &holder.Node, j.now)
+		place.Unused, place.SwitchedOff = use == kube.PlaceUnused, use == kube.PlaceSwitchedOff
 	}
 	j.report.Places = append(j.report.Places, place)
 }

@@ -3,11 +3,13 @@
 package integration
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -19,6 +21,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -84,6 +87,13 @@ func quarantineWrite(request *http.Request) string {
 // setFleetSize stands in for the DaemonSet's controller.
 func (s *site) setFleetSize(size int) {
 	s.request("PATCH", "/apis/apps/v1/namespaces/nodeagent/daemonsets/nodeagent/status", fmt.Sprintf(`{"status":{"desiredNumberScheduled":%d}}`, size))
+}
+
+// addWorker makes a node that can take pods. With no controller manager, nothing
+// else would remove the taint that the API server gives a new node.
+func (s *site) addWorker(name string) {
+	s.check(s.AddNode(s.t.Context(), name, ""))
+	s.request("PATCH", "/api/v1/nodes/"+name, `{"spec":{"taints":null}}`)
 }
 
 func (s *site) placeHolders() string {
@@ -229,6 +239,7 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
 	s.setFleetSize(size)
+	s.addWorker("a-spare")
 	policy := quarantine.DefaultPolicy()
 	policy.MaxNodes = "16%"
 	nodes := make([]*fencedNode, size)
@@ -292,4 +303,340 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 	if most, ever := mostTainted(t, stop()); most != places || ever != size-1 {
 		t.Errorf("at most %d nodes were tainted at once, and %d in all", most, ever)
 	}
+}
+
+// A smallFleet is a few nodes whose agents a test drives, one intent at a time.
+type smallFleet struct {
+	*site
+	// aged holds, by a Lease's UID, how much older than it is every agent sees it.
+	// Only the API server sets a creationTimestamp, and a place takes minutes to grow old.
+	aged sync.Map
+}
+
+// A member is one agent of a smallFleet.
+type member struct {
+	*kube.Quarantine
+	fleet *smallFleet
+	name  string
+	// before, if set, is called ahead of each write. An error stands for a request that timed out.
+	before                  func(write string) error
+	requests, pages, writes atomic.Int32
+}
+
+func (f *smallFleet) startAgent(name string) *member {
+	m := &member{fleet: f, name: name}
+	m.Quarantine = f.quarantineThrough(f.clientWith(name, m.send))
+	return m
+}
+
+func (m *member) send(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	if request.URL.Query().Has("fieldSelector") {
+		return next.RoundTrip(request) // It is one of the view's watches.
+	}
+	if m.requests.Add(1); request.URL.Path == "/api/v1/nodes" {
+		m.pages.Add(1)
+	}
+	if write := quarantineWrite(request); write != "" {
+		if m.writes.Add(1); m.before != nil {
+			if err := m.before(write); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if request.Method != http.MethodGet || !strings.HasPrefix(request.URL.Path, leasesPath) {
+		return next.RoundTrip(request)
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("Accept", "application/json")
+	response, err := next.RoundTrip(request)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return response, err
+	}
+	var lease coordinationv1.Lease
+	readErr := errors.Join(json.NewDecoder(response.Body).Decode(&lease), response.Body.Close())
+	if age, aged := m.fleet.aged.Load(lease.UID); aged {
+		lease.CreationTimestamp.Time = lease.CreationTimestamp.Add(-age.(time.Duration))
+	}
+	body, err := json.Marshal(lease)
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, errors.Join(readErr, err)
+}
+
+// agePlace makes a place look older than it is.
+func (f *smallFleet) agePlace(number int, by time.Duration) {
+	lease, err := lab.Get[coordinationv1.Lease](f.t.Context(), f.Cluster, fmt.Sprint(leasesPath, "/quarantine-", number))
+	f.check(err)
+	f.aged.Store(lease.UID, by)
+}
+
+// try carries out a task, and fails the test unless its error has this text. An empty text stands for success.
+func (m *member) try(task quarantine.Task, limit int, want string) {
+	t := m.fleet.t
+	t.Helper()
+	m.requests.Store(0)
+	m.pages.Store(0)
+	m.writes.Store(0)
+	_, err := m.Taint(t.Context(), quarantine.Intent{Task: task, Reason: "A", Cap: limit, Claim: limit})
+	if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+		t.Fatalf("%s got %v, and should get %q", m.name, err, want)
+	}
+	// A plan goes by the error's type.
+	_, full := errors.AsType[*quarantine.FullError](err)
+	if full != strings.HasPrefix(want, capReached) || errors.Is(err, quarantine.ErrLastNode) != (want == lastNode) {
+		t.Fatalf("%s got %#v, which is not of the type for %q", m.name, err, want)
+	}
+}
+
+func (m *member) release() { m.fleet.check(m.Release(m.fleet.t.Context(), 1)) }
+
+// shows fails the test unless these nodes are tainted and these hold the places, in the order of their names and numbers.
+func (f *smallFleet) shows(tainted, holders string) {
+	f.t.Helper()
+	nodes, nodesErr := lab.Get[corev1.NodeList](f.t.Context(), f.Cluster, "/api/v1/nodes")
+	leases, leasesErr := lab.Get[coordinationv1.LeaseList](f.t.Context(), f.Cluster, leasesPath)
+	f.check(errors.Join(nodesErr, leasesErr))
+	var gotTainted, gotHolders []string
+	for _, node := range nodes.Items {
+		if cluster.Quarantine(&node).Tainted {
+			gotTainted = append(gotTainted, node.Name)
+		}
+	}
+	for _, lease := range leases.Items {
+		gotHolders = append(gotHolders, kube.PlaceHolder(&lease))
+	}
+	if strings.Join(gotTainted, " ") != tainted || strings.Join(gotHolders, " ") != holders {
+		f.t.Fatalf("%v are tainted and %v hold places, and these should be %q and %q", gotTainted, gotHolders, tainted, holders)
+	}
+}
+
+// setPower does to a node what the node lifecycle controller does. A zero time switches it on.
+func (f *smallFleet) setPower(name string, offSince time.Time) {
+	path, ready := "/api/v1/nodes/"+name, corev1.ConditionTrue
+	node, err := lab.Get[corev1.Node](f.t.Context(), f.Cluster, path)
+	f.check(err)
+	taints := slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnreachable })
+	if !offSince.IsZero() {
+		ready = corev1.ConditionUnknown
+		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule, TimeAdded: &metav1.Time{Time: offSince}})
+	}
+	list, err := json.Marshal(taints)
+	f.check(err)
+	f.request("PATCH", path+"/status", fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, ready))
+	f.request("PATCH", path, fmt.Sprintf(`{"spec":{"taints":%s}}`, list))
+}
+
+// TestAFleetKeepsRoomForPodsAndItsCapForTheSick has one API server for all its stories. Each leaves no taint and no place.
+func TestAFleetKeepsRoomForPodsAndItsCapForTheSick(t *testing.T) {
+	f := &smallFleet{site: newSite(t, "QUARANTINE=on")}
+	for _, story := range []func(){
+		f.theLastWorker, f.twoWorkersFallSickTogether, f.aSpareFarDownTheList,
+		f.aSwitchedOffHolder, f.aLoweredCap, f.aRaceBeyondAGap, f.aLostClaim, f.aRefusedTaint, f.aTaintThatTimesOut,
+	} {
+		story()
+		f.shows("", "")
+	}
+}
+
+const (
+	lastNode   = "no other node can take ordinary pods"
+	capReached = "the fleet's cap of 1 node is reached, by "
+)
+
+func (f *smallFleet) theLastWorker() {
+	const ready = `{"conditions":[{"type":"Ready","status":"True"}]}`
+	for name, patch := range map[string]struct{ object, status string }{
+		"control":   {`{"spec":{"taints":[{"key":"node-role.kubernetes.io/control-plane","effect":"NoSchedule"}]}}`, ready},
+		"evicting":  {`{"spec":{"taints":[{"key":"theirs","effect":"NoExecute"}]}}`, ready},
+		"cordoned":  {`{"spec":{"unschedulable":true}}`, ready},
+		"windows":   {`{"metadata":{"labels":{"kubernetes.io/os":"windows"}}}`, ready},
+		"not-ready": {`{}`, `{"conditions":[{"type":"Ready","status":"False"}]}`},
+		"deleted":   {`{"metadata":{"finalizers":["example.org/drain"]}}`, ready},
+	} {
+		f.addWorker(name)
+		f.request("PATCH", "/api/v1/nodes/"+name, patch.object)
+		f.request("PATCH", "/api/v1/nodes/"+name+"/status", `{"status":`+patch.status+`}`)
+	}
+	f.request("DELETE", "/api/v1/nodes/deleted", "")
+	f.addWorker("w1")
+	w1 := f.startAgent("w1")
+	w1.try(quarantine.Taint, 2, lastNode)
+	f.shows("", "")
+	if w1.try(quarantine.Taint, 2, lastNode); w1.writes.Load() > 0 {
+		f.t.Error("it takes a place at every try")
+	}
+
+	// A taint that only discourages pods leaves a spare, which is then asked for by name.
+	f.addWorker("w2")
+	f.request("PATCH", "/api/v1/nodes/w2", `{"spec":{"taints":[{"key":"theirs","effect":"PreferNoSchedule"}]}}`)
+	w1.try(quarantine.Taint, 2, "")
+	if w1.try(quarantine.Keep, 2, ""); w1.pages.Load() > 0 {
+		f.t.Error("it lists nodes to keep its taint")
+	}
+	f.t.Logf("a Keep takes %d requests", w1.requests.Load())
+	f.request("PATCH", "/api/v1/nodes/w2", `{"spec":{"unschedulable":true}}`)
+	w1.try(quarantine.Keep, 2, lastNode)
+	f.shows("w1", "w1")
+	w1.release()
+	f.request("PATCH", "/api/v1/nodes/w2", `{"spec":{"unschedulable":false}}`)
+}
+
+func (f *smallFleet) twoWorkersFallSickTogether() {
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	// The first has chosen the second as its spare, and has no taint yet.
+	w1.before = func(write string) error {
+		if write == "patch" {
+			w2.try(quarantine.Taint, 2, lastNode)
+		}
+		return nil
+	}
+	w1.try(quarantine.Taint, 2, "")
+	f.shows("w1", "w1")
+	w1.before = nil
+	w1.release()
+}
+
+func (f *smallFleet) aSpareFarDownTheList() {
+	// The API server taints a new node, so none of these is a spare. By name, 40 come before w2 and 40 after it.
+	for i := range 40 {
+		f.check(errors.Join(f.AddNode(f.t.Context(), fmt.Sprint("gpu", i), ""), f.AddNode(f.t.Context(), fmt.Sprint("z", i), "")))
+	}
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	if w1.try(quarantine.Taint, 1, ""); w1.pages.Load() != 3 {
+		f.t.Errorf("it read %d pages of five, and the spare is on the third", w1.pages.Load())
+	}
+	// The plan's back-off reckons with two requests for each place.
+	if w2.try(quarantine.Taint, 1, capReached+"w1"); w2.requests.Load() != 2 {
+		f.t.Errorf("a node that finds the cap full makes %d requests", w2.requests.Load())
+	}
+	w1.release()
+	f.addWorker("w3")
+	f.addWorker("w4")
+}
+
+func (f *smallFleet) aSwitchedOffHolder() {
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	w1.try(quarantine.Taint, 1, "")
+	f.setPower("w1", time.Now().Add(-time.Minute))
+	w2.try(quarantine.Taint, 1, capReached+"w1")
+	f.setPower("w1", time.Now().Add(-time.Hour))
+	contains(f.t, f.run(1, "status"), "quarantine-0: w1, which is switched off")
+	// A node that is down itself gains nothing by it.
+	f.setPower("w3", time.Now())
+	f.startAgent("w3").try(quarantine.Taint, 1, capReached+"w1")
+	f.setPower("w3", time.Time{})
+	w2.try(quarantine.Taint, 1, "")
+	w2.try(quarantine.Keep, 1, "")
+	f.startAgent("w3").try(quarantine.Taint, 1, capReached+"w2")
+	f.shows("w1 w2", "w1 w2")
+
+	// Whichever asks first, only the newer place is given up.
+	f.setPower("w1", time.Time{})
+	w1.try(quarantine.Keep, 1, "")
+	w2.try(quarantine.Keep, 1, capReached+"w1")
+	w1.try(quarantine.Keep, 1, "")
+	f.startAgent("w2").release()
+	f.shows("w1", "w1")
+	w1.release()
+}
+
+func (f *smallFleet) aLoweredCap() {
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	w1.try(quarantine.Taint, 2, "")
+	w2.try(quarantine.Taint, 2, "")
+	w1.try(quarantine.Keep, 1, "")
+	w2.try(quarantine.Keep, 1, "")
+	w1.release()
+	w2.release()
+}
+
+// addPlaces makes places that do not count, as nodes would leave them that have lost their agents.
+func (f *smallFleet) addPlaces(count int) (remove func()) {
+	for number := range count {
+		f.request("POST", leasesPath, fmt.Sprintf("{metadata: {name: quarantine-%d}, spec: {holderIdentity: gpu%[1]d}}", number))
+		f.agePlace(number, time.Hour)
+	}
+	return func() {
+		for number := range count {
+			f.request("DELETE", fmt.Sprint(leasesPath, "/quarantine-", number), "")
+		}
+	}
+}
+
+func (f *smallFleet) aRaceBeyondAGap() {
+	w1, w2, remove := f.startAgent("w1"), f.startAgent("w2"), f.addPlaces(30)
+	// The first has taken number 30 and has no taint yet, when all the lower numbers are freed.
+	w1.before = func(write string) error {
+		if write == "patch" {
+			remove()
+			w2.try(quarantine.Taint, 1, capReached+"w1")
+		}
+		return nil
+	}
+	w1.try(quarantine.Taint, 1, "")
+	f.shows("w1", "w1")
+	f.startAgent("w1").release()
+}
+
+func (f *smallFleet) aLostClaim() {
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	sweep := func(m *member) (requests int32) {
+		m.requests.Store(0)
+		f.check(m.Sweep(f.t.Context()))
+		return m.requests.Load()
+	}
+	w1.try(quarantine.Taint, 1, "")
+	f.agePlace(0, time.Hour)
+	sweep(f.startAgent("w1"))
+	f.shows("w1", "w1")
+
+	f.request("PATCH", "/api/v1/nodes/w1", `{"spec":{"taints":null}}`)
+	w2.try(quarantine.Taint, 1, "")
+	f.shows("w2", "w1 w2")
+	sweep(f.startAgent("w1"))
+	f.shows("w2", "w2")
+	w2.release()
+	healthy := f.startAgent("w3")
+	if first, second := sweep(healthy), sweep(healthy); first != 5 || second != 0 {
+		f.t.Errorf("a healthy node makes %d requests as it starts, and then %d", first, second)
+	}
+}
+
+func (f *smallFleet) aRefusedTaint() {
+	const policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+	f.request("POST", policies+"ies", `{metadata: {name: guard}, spec: {validations: [{expression: "object.metadata.name != 'w4'", message: guarded}],
+		matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}]}}}`)
+	f.request("POST", policies+"ybindings", "{metadata: {name: guard}, spec: {policyName: guard, validationActions: [Deny]}}")
+	labtest.Await(f.t, soon, "the guard to work", func() error {
+		_, err := f.Request(f.t.Context(), "PATCH", "/api/v1/nodes/w4?dryRun=All", `{"spec":{"unschedulable":true}}`)
+		if !strings.Contains(fmt.Sprint(err), "guarded") {
+			return errors.Join(errors.New("it has not refused"), err)
+		}
+		return nil
+	})
+	f.startAgent("w4").try(quarantine.Taint, 1, "guarded")
+}
+
+func (f *smallFleet) aTaintThatTimesOut() {
+	w1, w2 := f.startAgent("w1"), f.startAgent("w2")
+	w1.before = func(write string) error {
+		if write == "patch" {
+			return context.DeadlineExceeded
+		}
+		return nil
+	}
+	// The taint may yet land, so its place stays and counts.
+	w1.try(quarantine.Taint, 1, "deadline exceeded")
+	w2.try(quarantine.Taint, 1, capReached+"w1")
+	w1.before = nil
+
+	// Once the place has stopped counting, its holder sends no taint for it, and does not renew it at once.
+	f.agePlace(0, 91*time.Second)
+	w1.try(quarantine.Taint, 1, "other nodes have their turn")
+	w2.try(quarantine.Taint, 1, "")
+	f.agePlace(0, time.Hour)
+	w1.try(quarantine.Taint, 1, capReached+"w2")
+	f.shows("w2", "w2")
+	w2.release()
+	w1.try(quarantine.Taint, 1, "")
+	w1.release()
 }

@@ -72,6 +72,7 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 		s.kubectl("annotate", "namespace", lab.AgentNamespace, plan.PauseAnnotation+annotation)
 	}
 	s.setFleetSize(3)
+	s.addWorker("spare")
 	s.configure("thresholds: {podCgroupGrace: 3s}\nquarantine: {movesPerMinute: 60}")
 	s.start(program, "--quarantine=dry-run")
 	s.awaitHealthy()
@@ -134,15 +135,22 @@ func (s *site) quarantineAPI(node string, before func(write string)) *kube.Quara
 		}
 		return next.RoundTrip(request)
 	})
+	return s.quarantineThrough(client)
+}
+
+func (s *site) quarantineThrough(client *kube.Client) *kube.Quarantine {
 	view := client.NewView(func() {})
 	go view.Run(s.t.Context())
-	labtest.Await(s.t, soon, "the view of "+node, func() error { _, err := view.Node(); return err })
-	return kube.NewQuarantine(view, client, lab.AgentNamespace)
+	labtest.Await(s.t, soon, "the view of a node", func() error { _, err := view.Node(); return err })
+	api := kube.NewQuarantine(view, client, lab.AgentNamespace)
+	api.Node() // A runner looks before it acts.
+	return api
 }
 
 func TestQuarantineInRaces(t *testing.T) {
 	s := newSite(t, "QUARANTINE=on", "MOVE_PODS=on")
 	ctx := t.Context()
+	s.addWorker("spare")
 	var racesWith string
 	var race func()
 	api := s.quarantineAPI(lab.NodeName, func(write string) {
