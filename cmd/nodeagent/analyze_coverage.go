@@ -11,15 +11,21 @@ import (
 )
 
 func coverageSection(report analyze.Report) section {
-	const mostNodes, mostFiles = 10, 10
+	const mostNodes, mostLacking, mostFiles = 10, 50, 10
 	c := report.Coverage
-	var nodes, read []string
+	var nodes, noLog, noPod, read []string
 	for _, n := range c.Nodes {
 		name := nodeName(n.Name)
 		if n.KubeletLines == 0 {
 			name += " (no kubelet line)"
 		}
 		nodes = append(nodes, name)
+		if n.LogMissing {
+			noLog = append(noLog, n.Name)
+		}
+		if n.GatherPodFailed {
+			noPod = append(noPod, n.Name)
+		}
 	}
 	listed := c.Files[:min(len(c.Files), mostFiles)]
 	shared := sharedFolder(listed)
@@ -35,6 +41,13 @@ func coverageSection(report analyze.Report) section {
 	}
 	s := section{heading: "Coverage"}
 	s.add("Nodes", cmp.Or(text.List(nodes, mostNodes), "none"))
+	// The line above may have had no room for them.
+	if len(nodes) > mostNodes {
+		s.add("No log", text.List(noLog, mostLacking))
+	}
+	if len(noPod) > 0 {
+		s.add("No pod", "must-gather's own pod did not start within five minutes on "+text.List(noPod, mostLacking))
+	}
 	s.add("Time", when)
 	if len(read) == 0 {
 		read = []string{"nothing of use"}

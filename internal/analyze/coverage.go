@@ -38,6 +38,10 @@ type NodeCoverage struct {
 	To           string `json:"to,omitempty"`
 	KubeletLines int    `json:"kubeletLines"`
 	RuntimeLines int    `json:"runtimeLines"`
+	// LogMissing means that the lack of its kubelet's log is among the doubts.
+	LogMissing bool `json:"logMissing,omitempty"`
+	// GatherPodFailed means that must-gather's own pod did not start on it.
+	GatherPodFailed bool `json:"gatherPodFailed,omitempty"`
 }
 
 // A File is one that had something of use.
@@ -180,7 +184,7 @@ func (a *Analyzer) expectKubelet(in input) {
 	name := strings.ToLower(path.Base(in.member))
 	isLog := strings.Contains(name, "log") || strings.Contains(name, "journal")
 	if host, _ := nodeOf(in.member); host != "" && isLog && strings.Contains(name, "kubelet") && a.options.picks(host) {
-		a.node(host).expected = true
+		a.node(host).mention.emptyLog = true
 	}
 }
 
@@ -196,7 +200,10 @@ func (a *Analyzer) coverage(nodes []*node) Coverage {
 	var whole span
 	for _, n := range nodes {
 		whole.join(n.span)
-		c.Nodes = append(c.Nodes, NodeCoverage{n.name, n.span.first.String(), n.span.last.String(), n.kubeletLines, n.runtimeLines})
+		c.Nodes = append(c.Nodes, NodeCoverage{
+			Name: n.name, From: n.span.first.String(), To: n.span.last.String(), KubeletLines: n.kubeletLines, RuntimeLines: n.runtimeLines,
+			LogMissing: n.logMissing, GatherPodFailed: n.mention.skipped && !n.mention.windows,
+		})
 	}
 	c.From, c.To = whole.first.String(), whole.last.String()
 	return c

@@ -21,8 +21,9 @@ type node struct {
 	// span covers all its lines, and kubeletSpan those of its kubelet.
 	span, kubeletSpan          span
 	kubeletLines, runtimeLines int
-	// expected means that a bundle has a file for its kubelet's log.
-	expected bool
+	mention                    mention
+	// logMissing means that its lack of a kubelet's log is a doubt. It is set once all has been read.
+	logMissing bool
 
 	// namesakes are the other nodes that may be the same machine, as they were when there were namesakesAt nodes.
 	namesakes   []*node
@@ -129,7 +130,7 @@ func (n *node) absorb(other *node, settings *diagnose.Settings) {
 	n.kubeletSpan.join(other.kubeletSpan)
 	n.kubeletLines += other.kubeletLines
 	n.runtimeLines += other.runtimeLines
-	n.expected = n.expected || other.expected
+	n.mention.absorb(other.mention)
 	n.problems.absorb(other.problems, settings)
 	n.status.absorb(&other.status)
 	n.unknown.absorb(&other.unknown)

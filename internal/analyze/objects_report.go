@@ -41,9 +41,11 @@ func (a *Analyzer) judgeObjects() (r objectReport) {
 		j := objectJudge{a, snapshot, status.Judge(snapshot, a.settings)}
 		r.findings = joinObjectFindings(r.findings, j.findings())
 		r.waiting = append(r.waiting, j.waitingNodes()...)
+		canVouch := snapshot == o.dated && o.podsListed && a.options.covers(j.moment(j.report.Time))
+		j.mentionNodes(canVouch)
 		if snapshot == o.dated {
 			j.report.Nodes = slices.DeleteFunc(j.report.Nodes, func(n *status.Node) bool { return !a.options.picks(n.Name) })
-			r.vouched = !j.report.Doubtful() && o.podsListed && a.options.covers(j.moment(j.report.Time))
+			r.vouched = canVouch && !j.report.Doubtful()
 		}
 	}
 	return r
@@ -63,6 +65,23 @@ func (j objectJudge) moment(at time.Time) moment {
 	return moment{at.UTC(), true}
 }
 
+// mentionNodes adds the objects' nodes to those of the logs.
+func (j objectJudge) mentionNodes(canVouch bool) {
+	// Pods and events outlive their node, so they tell which nodes there are only where no node is saved.
+	nodesSaved := len(j.objects.dated.Nodes)+len(j.objects.pasted.Nodes) > 0
+	for _, judged := range j.report.Nodes {
+		if judged.Name == "" || !j.options.picks(judged.Name) {
+			continue
+		}
+		n := j.node(judged.Name)
+		n.span.include(j.moment(j.report.Time))
+		n.mention.absorb(mention{
+			listed:  j.snapshot.Nodes[judged.Name] != nil || !nodesSaved,
+			vouched: canVouch && judged.Health == status.Healthy, windows: judged.Health == status.NotCovered,
+		})
+	}
+}
+
 func (j objectJudge) findings() (all []Finding) {
 	add := func(f status.Finding, w weight) {
 		var when span
@@ -73,9 +92,6 @@ func (j objectJudge) findings() (all []Finding) {
 		}
 	}
 	for _, n := range j.report.Nodes {
-		if n.Name != "" && j.options.picks(n.Name) {
-			j.node(n.Name).span.include(j.moment(j.report.Time))
-		}
 		if object := j.snapshot.Nodes[n.Name]; !n.Ready && !slices.Contains(j.settings.Disabled, catalog.NodeNotReady) {
 			add(j.notReady(object))
 		}

@@ -143,6 +143,7 @@ func (a *Analyzer) Report() Report {
 	}
 	objects := a.judgeObjects()
 	nodes := a.joinNodes()
+	a.markMissingLogs(nodes)
 	r := Report{
 		Findings: []Finding{}, Matches: a.sortedMatches(), Notices: []Finding{}, KubeletLines: a.kubeletLines,
 		Warnings: append([]string{}, a.warnings...), Incomplete: a.files.lost > 0, Doubts: []string{}, Coverage: a.coverage(nodes),
@@ -213,9 +214,7 @@ func (a *Analyzer) doubts(r Report, nodes []*node, objects objectReport) (doubts
 	if r.Incomplete {
 		doubts = append(doubts, "some of the input could not be read")
 	}
-	if silent := a.silentNodes(nodes); len(silent) > 0 && r.KubeletLines > 0 {
-		doubts = append(doubts, "there is no line from the kubelet of "+text.List(silent, 3))
-	}
+	doubts = append(doubts, a.missingLogs(nodes)...)
 	where := map[catalog.Reason][]string{}
 	for _, f := range r.Notices {
 		if name := cmp.Or(f.Node, "the node"); f.weight == weighsAsDoubt && !slices.Contains(where[f.Reason], name) {
@@ -235,22 +234,6 @@ func (a *Analyzer) doubts(r Report, nodes []*node, objects objectReport) (doubts
 		}
 	}
 	return doubts
-}
-
-// silentNodes names the nodes that were asked for, or that a bundle has a kubelet's log for, and that have no line in it.
-func (a *Analyzer) silentNodes(nodes []*node) (silent []string) {
-	for _, n := range nodes {
-		if n.expected && n.kubeletLines == 0 {
-			silent = append(silent, n.name)
-		}
-	}
-	for _, name := range a.options.Nodes {
-		asked := Options{Nodes: []string{name}}
-		if !slices.ContainsFunc(nodes, func(n *node) bool { return asked.picks(n.name) }) {
-			silent = append(silent, text.Quote(name))
-		}
-	}
-	return silent
 }
 
 // decide gives the verdict, once all the findings and doubts are in.

@@ -110,7 +110,7 @@ func TestWithoutAKubeletsLinesItCannotTell(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"holds no line of a kubelet's":    {"kubelet.log": empty, "messages": "Jan 02 03:04:05 n1 systemd[1]: kubelet.service: Main process exited, code=exited, status=1/FAILURE\n"},
 		"the input holds no line":         {"containerd.log": `time="2024-01-02T03:04:05Z" level=info msg="serving..."` + "\n"},
-		"no line from the kubelet of n2.": {"nodes/n1/n1_logs_kubelet": healthy, "nodes/n2/n2_logs_kubelet.gz": gzipped(empty)},
+		"no line from the kubelet of n2:": {"nodes/n1/n1_logs_kubelet": healthy, "nodes/n2/n2_logs_kubelet.gz": gzipped(empty)},
 	} {
 		if report := analysePaths(t, folder(t, files)); report.Verdict != Unknown || !strings.Contains(report.Summary, want) {
 			t.Errorf("got %s, want %s", report.Summary, want)

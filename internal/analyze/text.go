@@ -62,7 +62,7 @@ func (t *textReader) see(line string, whole bool) {
 		return
 	}
 	t.line = t.lines.number
-	if t.seeObjects(line) || t.seeMark(line) || t.seeCSV(line) || t.seeJSON(line) {
+	if t.seeObjects(line) || t.seeMark(line) || t.seeSkippedNode(line) || t.seeCSV(line) || t.seeJSON(line) {
 		return
 	}
 	p, rest := t.prefixes.cut(line)

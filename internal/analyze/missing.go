@@ -1,0 +1,82 @@
+package analyze
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// A mention is what the input says of a node, other than in its logs.
+type mention struct {
+	// emptyLog means that a bundle has a file for its kubelet's log, with no line in it.
+	emptyLog bool
+	// listed means that the objects have it among the cluster's nodes.
+	listed bool
+	// skipped means that must-gather's own pod did not start on it.
+	skipped bool
+	// vouched means that its agent and its pods show it to be healthy.
+	vouched bool
+	windows bool
+}
+
+func (m *mention) absorb(other mention) {
+	*m = mention{
+		m.emptyLog || other.emptyLog, m.listed || other.listed, m.skipped || other.skipped, m.vouched || other.vouched, m.windows || other.windows,
+	}
+}
+
+// seeSkippedNode takes the lines of must-gather's nodes/skipped_nodes.txt. It runs a pod on each node, waits five minutes
+// for them, and saves a worker's log only where the pod runs (openshift/must-gather, collection-scripts/gather_ppc).
+func (t *textReader) seeSkippedNode(line string) bool {
+	rest, isSkip := strings.CutPrefix(line, "Failed to collect performance data from node ")
+	if !isSkip || filepath.Base(t.name) != "skipped_nodes.txt" {
+		return false
+	}
+	t.file.OtherLines++
+	// A pod that the scheduler found no room for has the node <none>.
+	if host, _, _ := strings.Cut(rest, " "); host != "" && host != "<none>" && t.options.picks(host) {
+		t.node(host).mention.skipped = true
+	}
+	return true
+}
+
+// markMissingLogs marks the nodes that an all-clear would speak for with no line of their kubelet's.
+func (a *Analyzer) markMissingLogs(nodes []*node) {
+	// Lines that name no node can only be those of the one node that there is. The nodes are sorted by name.
+	onlyNode := len(nodes) == 2 && nodes[0].name == "" && nodes[0].kubeletLines > 0
+	for _, n := range nodes {
+		m := n.mention
+		// Where there is no log at all, the report has a doubt of its own for that.
+		leftOut := a.kubeletLines > 0 && (m.emptyLog || m.listed && !m.vouched && !onlyNode)
+		n.logMissing = n.name != "" && n.kubeletLines == 0 && !m.windows && (leftOut || m.skipped)
+	}
+}
+
+// missingLogs gives the doubts about the marked nodes, and about those that --node names in vain.
+func (a *Analyzer) missingLogs(nodes []*node) (doubts []string) {
+	var skipped, silent []string
+	for _, n := range nodes {
+		if n.logMissing && n.mention.skipped {
+			skipped = append(skipped, n.name)
+		} else if n.logMissing {
+			silent = append(silent, n.name)
+		}
+	}
+	for _, name := range a.options.Nodes {
+		asked := Options{Nodes: []string{name}}
+		if a.kubeletLines > 0 && !slices.ContainsFunc(nodes, func(n *node) bool { return asked.picks(n.name) }) {
+			silent = append(silent, text.Quote(name))
+		}
+	}
+	if len(skipped) > 0 {
+		doubts = append(doubts, "must-gather's own pod did not start on "+text.List(skipped, 3)+", which may be the fault itself, "+
+			"and no line is from a kubelet there: add the output of 'oc adm node-logs -u kubelet NODE'")
+	}
+	if len(silent) > 0 {
+		doubts = append(doubts, "there is no line from the kubelet of "+text.List(silent, 3)+
+			": add the output of 'journalctl -u kubelet' there or of 'oc adm node-logs -u kubelet NODE', or choose nodes with --node")
+	}
+	return doubts
+}
