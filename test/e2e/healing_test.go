@@ -18,6 +18,7 @@ func TestHealing(t *testing.T) {
 	r.deploy(t, healingConfig, "API_SERVER="+lab.APIServerFromNode, "CANARY=on", "QUARANTINE=on", "MOVE_PODS=on", "REPAIR=on")
 
 	r.step(t, "canary", r.canary)
+	r.step(t, "no tenant's mistake harms the node", r.tenantsMistakes)
 	r.bystander(t)
 	r.step(t, "quarantine", r.quarantine)
 	r.step(t, "cures", r.cures)

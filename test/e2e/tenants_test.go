@@ -1,0 +1,214 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeagent/nodeagent/test/lab"
+	"github.com/nodeagent/nodeagent/test/lab/labtest"
+)
+
+const (
+	// mistakesLast is longer than the agent has taken to taint a node for slow hooks.
+	mistakesLast = 6 * time.Minute
+	hookSleeps   = "sleep 666666"
+	tenantLabel  = "lab.test/mistake"
+)
+
+var tenants = []string{"red", "green", "blue"}
+
+// A mistake is one that each tenant makes in a Deployment.
+type mistake struct {
+	name   string
+	change func(*corev1.Pod)
+	// logs is in the kubelet's journal once the mistake has shown. A hook logs nothing.
+	logs string
+}
+
+// slowHook also gives the pod an image that could need a pull, from a registry of its tenant's own.
+func slowHook(pod *corev1.Pod) {
+	c := &pod.Spec.Containers[0]
+	c.Image, c.ImagePullPolicy = pod.Namespace+".example/app:1", corev1.PullIfNotPresent
+	c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: strings.Fields(hookSleeps)}}}
+}
+
+func mistakes() []mistake {
+	secured := func(security corev1.PodSecurityContext) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) { pod.Spec.SecurityContext = &security }
+	}
+	profile := &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: new("absent")}
+	sysctls := []corev1.Sysctl{{Name: "net.ipv4.ip_local_port_range", Value: "nonsense"}}
+	return []mistake{
+		{"hook", slowHook, ""},
+		{"command", command("/none"), "/none"},
+		{"profile", secured(corev1.PodSecurityContext{AppArmorProfile: profile}), "apparmor"},
+		{"runtime", func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = new("absent") }, "no runtime for"},
+		{"memory", limits("1", "64Ki"), "CreatePodSandbox"},
+		{"sysctl", secured(corev1.PodSecurityContext{Sysctls: sysctls}), "ip_local_port_range"},
+	}
+}
+
+// tenantsMistakes needs every action on, and a stand-in, so that the node could be tainted.
+func (r *rig) tenantsMistakes(t *testing.T) {
+	stopAlarms, kubelet, told := r.recordAlarms(t), r.kubeletRun(t), r.eventNames(t)
+	cursor := labtest.Sh(t, r, "journalctl --lines 0 --show-cursor | sed -n 's/^-- cursor: //p'")
+	r.post(t, "/apis/node.k8s.io/v1/runtimeclasses", `{"metadata":{"name":"absent"},"handler":"absent"}`)
+	for _, tenant := range tenants {
+		r.kubectlOK(t, "create", "namespace", tenant)
+		labtest.Sh(t, r, "ctr -n k8s.io images tag "+lab.WorkloadImage+" "+tenant+".example/app:1")
+	}
+	r.deleteInHook(t)
+	for _, m := range mistakes() {
+		r.awaitCalm(t)
+		for _, tenant := range tenants {
+			r.deployMistake(t, tenant, m)
+		}
+	}
+	journal := "journalctl --unit kubelet --after-cursor '" + cursor + "'"
+	r.awaitMistakes(t, journal)
+	began, pods := time.Now(), r.tenantPods(t)
+
+	time.Sleep(mistakesLast)
+	t.Logf("%d pods showed their mistakes for %s, and the load is %s", len(pods), since(began), labtest.Sh(t, r, "cat /proc/loadavg"))
+	if now := r.tenantPods(t); !slices.Equal(now, pods) {
+		t.Errorf("the pods were %v, and are now %v", pods, now)
+	}
+	r.awaitAllClear(t)
+	r.awaitQuarantine(t, 0, "")
+	if alarms := stopAlarms(); len(alarms) > 0 || r.kubeletRun(t) != kubelet {
+		t.Errorf("the agent raised %q, or restarted the kubelet", alarms)
+	}
+	events, err := r.AgentEvents(t.Context())
+	labtest.Check(t, err)
+	for _, event := range events {
+		if !slices.Contains(told, event.Name) && event.Reason != "CanaryPassed" {
+			t.Errorf("the agent sent %s: %s", event.Reason, event.Message)
+		}
+	}
+	r.commandsBlameNoNode(t, labtest.Sh(t, r, journal))
+	r.removeMistakes(t)
+}
+
+func (r *rig) post(t *testing.T, path, body string) {
+	t.Helper()
+	_, err := r.Request(t.Context(), http.MethodPost, path, body)
+	labtest.Check(t, err)
+}
+
+func (r *rig) eventNames(t *testing.T) (names []string) {
+	events, err := r.AgentEvents(t.Context())
+	labtest.Check(t, err)
+	for _, event := range events {
+		names = append(names, event.Name)
+	}
+	return names
+}
+
+func ofTenant(tenant, mistake string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) { pod.Namespace, pod.Labels = tenant, map[string]string{tenantLabel: mistake} }
+}
+
+// deployMistake leaves the choice of node to the scheduler, or the agent would not move the pod in any case.
+func (r *rig) deployMistake(t *testing.T, tenant string, m mistake) {
+	pod := lab.Pod(m.name, ofTenant(tenant, m.name), m.change)
+	pod.Spec.NodeName = ""
+	body, err := json.Marshal(appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: m.name},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+		},
+	})
+	labtest.Check(t, err)
+	r.post(t, "/apis/apps/v1/namespaces/"+tenant+"/deployments", string(body))
+}
+
+// deleteInHook leaves two workloads Terminating, for as long as their hooks run.
+func (r *rig) deleteInHook(t *testing.T) {
+	for _, tenant := range tenants[:2] {
+		r.create(t, "deleted", ofTenant(tenant, "deleted"), slowHook)
+	}
+	r.awaitHooks(t, 2)
+	r.kubectlOK(t, "delete", "pods", "--all-namespaces", "--selector", tenantLabel, "--wait=false")
+}
+
+func (r *rig) awaitHooks(t *testing.T, count int) {
+	labtest.Await(t, lab.Patience, fmt.Sprint(count, " hooks to run"), func() error {
+		return r.Do(t.Context(), fmt.Sprintf("sleep 2; test $(pgrep -cxf '%s') = %d", hookSleeps, count))
+	})
+}
+
+func (r *rig) awaitMistakes(t *testing.T, journal string) {
+	r.awaitHooks(t, 2+len(tenants))
+	labtest.Await(t, lab.Patience, "each mistake to show in the journal", func() error {
+		lines := strings.Split(labtest.Sh(t, r, "sleep 5; "+journal+" --output cat | grep 'Error syncing pod' || true"), "\n")
+		for _, m := range mistakes() {
+			for _, tenant := range tenants {
+				shows := func(line string) bool {
+					return strings.Contains(line, `pod="`+tenant+"/"+m.name+"-") && strings.Contains(line, m.logs)
+				}
+				if m.logs != "" && !slices.ContainsFunc(lines, shows) {
+					return fmt.Errorf("that of %s/%s is not there", tenant, m.name)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// tenantPods returns the UIDs of the Deployments' pods that are on the node and not being deleted.
+func (r *rig) tenantPods(t *testing.T) (uids []types.UID) {
+	list, err := lab.Get[corev1.PodList](t.Context(), r.Cluster, "/api/v1/pods?labelSelector="+tenantLabel)
+	labtest.Check(t, err)
+	for _, pod := range list.Items {
+		if pod.DeletionTimestamp == nil && pod.Spec.NodeName == lab.NodeName {
+			uids = append(uids, pod.UID)
+		}
+	}
+	if want := len(mistakes()) * len(tenants); len(uids) != want {
+		t.Errorf("%d of %d pods are on the node", len(uids), want)
+	}
+	return uids
+}
+
+// commandsBlameNoNode wants exit code 0 from status, and from analyze of the kubelet's journal.
+func (r *rig) commandsBlameNoNode(t *testing.T, journal string) {
+	dir := t.TempDir()
+	program, err := lab.BuildAgent(t.Context(), dir)
+	saved := filepath.Join(dir, "kubelet.log")
+	labtest.Check(t, errors.Join(err, os.WriteFile(saved, []byte(journal), 0o600)))
+	for _, args := range [][]string{{"status", lab.NodeName, "--kubeconfig", r.Kubeconfig}, {"analyze", saved}} {
+		if out, err := r.lab.Output(exec.CommandContext(t.Context(), program, args...)); err != nil {
+			t.Errorf("%s: %v\n%s", args[0], err, out)
+		}
+	}
+}
+
+func (r *rig) removeMistakes(t *testing.T) {
+	for _, tenant := range tenants {
+		r.kubectlOK(t, "delete", "deployments", "--all", "--namespace", tenant)
+	}
+	labtest.Await(t, lab.Patience, "the tenants' pods to go", func() error {
+		labtest.Sh(t, r, "sleep 2; pkill -KILL -xf '"+hookSleeps+"' || true")
+		if left := r.kubectlOK(t, "get", "pods", "--all-namespaces", "--selector", tenantLabel, "--output", "name"); strings.Contains(left, "pod/") {
+			return errors.New(left)
+		}
+		return nil
+	})
+}
