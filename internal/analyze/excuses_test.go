@@ -22,7 +22,9 @@ func inContainer(err string) failure {
 	return failure{"CreateContainer in sandbox", `failed to "StartContainer" for "main" with CreateContainerError: %q`, err}
 }
 
-func inVolume(err string) failure { return failure{"", `MountVolume.SetUp failed for volume "data" : %s`, err} }
+func inVolume(err string) failure {
+	return failure{"", `MountVolume.SetUp failed for volume "data" : %s`, err}
+}
 
 // failingLog is five minutes in which a workload of its own namespace fails in each way.
 func failingLog(failures ...failure) string {
@@ -44,8 +46,8 @@ func TestALogInWhichOnlyWorkloadsFailIsNoProblem(t *testing.T) {
 	thrice := func(f failure) []failure { return slices.Repeat([]failure{f}, 3) }
 	for name, failures := range map[string][]failure{
 		"one in words that are not known": {inSandbox("runc create failed: procReady not received"), inContainer(`exec: "nope": not found`)},
-		"tiny limits":                     thrice(inSandbox("read init-p: connection reset by peer")),
-		"a profile":                       thrice(inContainer("failed to create containerd container: apparmor is not supported")),
+		"tiny limits":                     thrice(inSandbox("can't get final child's PID from pipe: EOF")),
+		"a profile":                       thrice(inContainer("failed to generate apparmor spec opts: apparmor is not supported")),
 		"a subPath on containerd":         thrice(inContainer(`ImageVolumeMountFailed: failed to ensure image subpath "a" in "/run/b": no such file`)),
 		"a subPath on CRI-O":              thrice(inContainer(`ImageVolumeMountFailed: sub path "a" does not exist in image volume "b"`)),
 		"a certificate":                   thrice(inVolume("credential bundle is not issued yet")),

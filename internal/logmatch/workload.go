@@ -35,14 +35,16 @@ func limitPatterns() []Pattern {
 			From("containers/crun", "src/libcrun/container.c", "cleanup_watch").
 			From("cri-o/cri-o", "internal/config/cgmgr/cgmgr_linux.go", "VerifyMemoryIsEnough").
 			Example("container init was OOM-killed (memory limit too low?)"),
-		// A tiny memory limit kills runc's child at any point, and old versions report only the broken pipe.
+		// A tiny memory limit kills runc's child at any point, and runc often reports only the broken pipe.
 		Says("running exec setns process for init|read init-p: connection reset|write init-p: broken pipe|"+
-			"read init: connection reset|"+
+			"read init: connection reset|can't get final child's PID from pipe|"+
 			"getting the final child's pid from pipe|cannot start a container that has stopped").
 			At(RuntimeStages).Unless("unable to spawn stage|failed to unshare").
 			From("opencontainers/runc@v1.0.0-rc10", "libcontainer/process_linux.go", "start").
 			ReportedAt("https://github.com/dell/csi-baremetal/issues/417").
-			Example("read init-p: connection reset by peer"),
+			From("opencontainers/runc", "libcontainer/process_linux.go", "start").
+			Example("read init-p: connection reset by peer").
+			Example("can't get final child's PID from pipe: EOF"),
 		Says("memory.limit_in_bytes|memory.max", "evice or resource busy|nvalid argument").At(RuntimeStages).
 			From("opencontainers/cgroups", "file.go", "WriteFile").
 			Example(`failed to write "4096": write /sys/fs/cgroup/memory/a/memory.limit_in_bytes: device or resource busy`),
