@@ -26,10 +26,8 @@ func (a *Agent) startQuarantine(ctx context.Context, running *sync.WaitGroup) {
 	if a.Quarantine != plan.Off {
 		shown = a.metrics.NewQuarantine()
 	}
-	runner := &action.QuarantineRunner{
-		Mode: a.Quarantine, MovePods: a.MovePods, Repair: a.Mode, Now: time.Now,
-		API: kube.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace),
-	}
+	api := kube.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace)
+	runner := &action.QuarantineRunner{Mode: a.Quarantine, MovePods: a.MovePods, Repair: a.Mode, Now: time.Now, API: api}
 	runner.Publish = func(p quarantine.Plan) {
 		a.reporter.Annotate(quarantine.Annotation, p.State.Encode())
 		for _, news := range p.News {
@@ -42,6 +40,11 @@ func (a *Agent) startQuarantine(ctx context.Context, running *sync.WaitGroup) {
 		}
 	}
 	a.startWorker(ctx, running, func(ctx context.Context, t turn) (acted, busy bool) {
+		if a.Quarantine == plan.On {
+			if err := api.Sweep(ctx); err != nil {
+				a.Log.Warn("cannot look for a place in quarantine that an earlier agent left", zap.Error(err))
+			}
+		}
 		done := runner.Step(ctx, t.Look, t.config.Quarantine)
 		return done.Intent.Task != 0, done.Busy
 	})

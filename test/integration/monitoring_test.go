@@ -53,10 +53,10 @@ func TestMonitoring(t *testing.T) {
 	s.breakKubelet("web")
 	s.await(cgroupProblem, corev1.ConditionTrue, "")
 	// One of quarantine's series exists only while a taint is held back, and another only while there is one.
-	s.awaitMetric(`nodeagent_quarantine_held{hold="AwaitingCanary"}`, is(1))
+	s.awaitMetric(`nodeagent_quarantine_held{hold="OnlyNode"}`, is(1))
 	whileHeld, err := s.Get(t.Context(), lab.AgentURL+"/metrics")
 	s.check(err)
-	s.request("PATCH", nodePath, `{"spec":{"taints":[{"key":"`+agentsTaintKey+`","value":"DelegationMismatch","effect":"NoSchedule"}]}}`)
+	s.addWorker("spare")
 	s.awaitMetric(`nodeagent_quarantined{reason="DelegationMismatch"}`, is(1))
 
 	var dashboard struct {

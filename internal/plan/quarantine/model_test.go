@@ -307,7 +307,7 @@ func (n *node) do(r *Result) {
 }
 
 func (n *node) doTaint(r *Result) {
-	n.requests += r.Claim
+	n.requests += 2 * r.Cap
 	for number := 0; number < r.Cap && n.place() < 0; number++ {
 		if n.places[number] == nil {
 			n.places[number] = n

@@ -324,8 +324,8 @@ func (p *planner) refused(reason catalog.Reason, why *hold) {
 // of held nodes within fleetReads, and in a large fleet it starts near that.
 func (p *planner) backOff(least time.Duration) {
 	memory := &p.Memory
-	const surveyReads = 3
-	most := max(4*retryAfter, time.Duration(memory.size*(surveyReads+memory.places))*time.Second/fleetReads)
+	const surveyReads, placeReads = 3, 2 // A place is its Lease and its holder.
+	most := max(4*retryAfter, time.Duration(memory.size*(surveyReads+placeReads*memory.places))*time.Second/fleetReads)
 	switch memory.hold {
 	case RequestFailed:
 		most = max(most, time.Minute) // The fleet's size may not be known.

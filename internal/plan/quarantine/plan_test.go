@@ -197,7 +197,7 @@ func TestFiveThousandHeldNodesAskLittle(t *testing.T) {
 		n.places[number] = n.nodes[1]
 	}
 	n.after(t, time.Minute, false, "CapReached")
-	if n.requests > 16 {
+	if n.requests > 26 {
 		t.Errorf("it made %d requests in its first minute", n.requests)
 	}
 	n.requests = 0
