@@ -149,7 +149,7 @@ func (j objectJudge) notReady(object *cluster.Node) (status.Finding, weight) {
 	f := status.Finding{Node: object.Name, Nodes: []string{object.Name}, Since: ready.LastTransitionTime.Time, Place: object.Place}
 	f.Finding = diagnose.Finding{
 		Reason: problem.Reason, Message: "The node is NotReady. See its kubelet's log.", Advice: problem.Advice,
-		Evidence: []string{line}, Pods: []string{}, Repair: catalog.NoRepair,
+		Evidence: []string{line}, Pods: []string{}, Repair: catalog.NoRepair, Basis: detect.OnMeasurement,
 	}
 	if j.report.Time.Sub(cmp.Or(f.Since, object.CreationTimestamp.Time)) < outageNoticed {
 		return f, weighsAsDoubt

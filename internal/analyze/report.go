@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -97,7 +98,7 @@ func (n *node) newFinding(found diagnose.Finding, when span, lines int, quotes [
 // findingOf is for a problem that only saved logs give.
 func (n *node) findingOf(problem *catalog.Problem, r *run, detail string) Finding {
 	found := diagnose.Finding{
-		Reason: problem.Reason, Message: problem.Title + detail + ". " + problem.Fix + ".", Advice: problem.Advice,
+		Reason: problem.Reason, Message: problem.Title + detail + ". " + problem.Fix + "." + detect.OnLog.Caveat(), Advice: problem.Advice,
 		Evidence: []string{}, Pods: []string{}, Repair: catalog.NoRepair,
 	}
 	var quotes []Quote

@@ -164,9 +164,8 @@ func (j *judge) reported(object *cluster.Node, c corev1.NodeCondition) []Finding
 		problem, _ := catalog.Describe(record.Reason)
 		message = cmp.Or(problem.Title, record.Detail) + "." + record.Basis.Named().Caveat()
 	}
-	f := newFinding(catalog.Reason(text.Quote(string(record.Reason))), message)
+	f := findingBy(record.Basis.Named(), catalog.Reason(text.Quote(string(record.Reason))), message)
 	f.Condition, f.Since, f.FromRule = record.Condition, record.Since.UTC(), record.FromRule
-	f.Basis = record.Basis.Named()
 	f.Evidence, f.Place = []string{"the agent's condition"}, object.Place
 	if problem, _ := catalog.Describe(record.Reason); f.FromRule {
 		f.Advice, f.Repair = "", catalog.NoRepair

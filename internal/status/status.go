@@ -118,12 +118,17 @@ func (j *judge) disabled(reason catalog.Reason) bool {
 	return slices.Contains(j.settings.Disabled, reason)
 }
 
+// newFinding is for what the statuses of pods and their owners show.
 func newFinding(reason catalog.Reason, message string, pods ...string) Finding {
+	return findingBy(detect.OnStuckPods, reason, message+detect.OnStuckPods.Caveat(), pods...)
+}
+
+func findingBy(basis detect.Basis, reason catalog.Reason, message string, pods ...string) Finding {
 	problem, _ := catalog.Describe(reason)
 	slices.Sort(pods)
 	return Finding{Finding: diagnose.Finding{
 		Reason: reason, Condition: problem.Condition, Message: text.Clip(text.Escape(message), 1024),
-		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: catalog.NoRepair, Basis: detect.OnStuckPods,
+		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: catalog.NoRepair, Basis: basis,
 	}}
 }
 

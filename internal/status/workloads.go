@@ -216,6 +216,6 @@ func (j *judge) short(w *cluster.Workload, pods cluster.Replicas) []Finding {
 	}
 	f.Since = since
 	f.Message = fmt.Sprintf("It has had too few ready pods for %s, now %d of %d. Its status says %d available.",
-		text.Age(j.now.Sub(since)), pods.Ready, w.Wanted, w.Available)
+		text.Age(j.now.Sub(since)), pods.Ready, w.Wanted, w.Available) + f.Basis.Caveat()
 	return []Finding{f}
 }
