@@ -40,11 +40,17 @@ type bufferedConn struct {
 func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func dial(ctx context.Context, socket Socket, path string) (*connection, error) {
+	return dialWith(ctx, socket, path, func(raw net.Conn) (*dbus.Conn, error) {
+		return dbus.NewConn(bufferedConn{raw, bufio.NewReader(raw)})
+	})
+}
+
+func dialWith(ctx context.Context, socket Socket, path string, transport func(net.Conn) (*dbus.Conn, error)) (*connection, error) {
 	raw, err := (&net.Dialer{}).DialContext(ctx, "unix", path)
 	if err != nil {
 		return nil, dialError(err)
 	}
-	bus, err := dbus.NewConn(bufferedConn{raw, bufio.NewReader(raw)})
+	bus, err := transport(raw)
 	if err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}

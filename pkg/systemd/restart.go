@@ -38,60 +38,6 @@ func (c *Client) TryRestart(ctx context.Context, name string) error {
 	return err
 }
 
-// A Definition is what a service would be started from.
-type Definition struct {
-	// Stale means that its files have changed since systemd read them.
-	Stale bool
-	// Files are its unit file, drop-ins and environment files, as host paths.
-	Files       []string
-	Command     []string
-	Environment []string
-	MainPID     int
-}
-
-// Definition reads how a loaded service is defined.
-func (c *Client) Definition(ctx context.Context, name string) (Definition, error) {
-	var d Definition
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
-		var fragment string
-		var pid uint32
-		var environmentFiles []struct {
-			Path     string
-			Optional bool
-		}
-		var commands []struct {
-			Path                                     string
-			Arguments                                []string
-			MayFail                                  bool
-			Start, StartMonotonic, End, EndMonotonic uint64
-			PID                                      uint32
-			Code, Status                             int32
-		}
-		err = all(
-			get(ctx, unit, unitInterface, "NeedDaemonReload", &d.Stale),
-			get(ctx, unit, unitInterface, "FragmentPath", &fragment),
-			get(ctx, unit, unitInterface, "DropInPaths", &d.Files),
-			get(ctx, unit, serviceInterface, "EnvironmentFiles", &environmentFiles),
-			get(ctx, unit, serviceInterface, "Environment", &d.Environment),
-			get(ctx, unit, serviceInterface, "ExecStart", &commands),
-			get(ctx, unit, serviceInterface, "MainPID", &pid),
-		)
-		d.Files, d.MainPID = append([]string{fragment}, d.Files...), int(pid)
-		for _, file := range environmentFiles {
-			d.Files = append(d.Files, file.Path)
-		}
-		for _, command := range commands {
-			d.Command = append(d.Command, command.Arguments...)
-		}
-		return err
-	})
-	return d, err
-}
-
 // Stopping reports whether the host is shutting down.
 func (c *Client) Stopping(ctx context.Context) (bool, error) {
 	var state string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -34,6 +35,9 @@ type Revival struct {
 	Delay   time.Duration
 	// Exceptions means that RestartPreventExitStatus is set.
 	Exceptions bool
+	// CrashIsSuccess means that exit status 2 is no failure, by SuccessExitStatus or
+	// by a "-" before ExecStart. A Go program ends with that status on SIGQUIT.
+	CrashIsSuccess bool
 	// SideEffects means that a failure does more than a restart would: through
 	// OnFailure, FailureAction, or another unit's BindsTo.
 	SideEffects bool
@@ -48,7 +52,8 @@ func (c *Client) Revival(ctx context.Context, name string) (Revival, error) {
 			return err
 		}
 		var micros, nextMicros uint64
-		var prevented struct{ Codes, Signals []int32 }
+		var prevented, successes struct{ Codes, Signals []int32 }
+		var commands []execCommand
 		var onFailure, boundBy []string
 		var failureAction string
 		err = all(
@@ -56,12 +61,15 @@ func (c *Client) Revival(ctx context.Context, name string) (Revival, error) {
 			get(ctx, unit, serviceInterface, "RestartUSec", &micros),
 			optional(get(ctx, unit, serviceInterface, "RestartUSecNext", &nextMicros)),
 			get(ctx, unit, serviceInterface, "RestartPreventExitStatus", &prevented),
+			get(ctx, unit, serviceInterface, "SuccessExitStatus", &successes),
+			get(ctx, unit, serviceInterface, "ExecStart", &commands),
 			get(ctx, unit, unitInterface, "OnFailure", &onFailure),
 			get(ctx, unit, unitInterface, "BoundBy", &boundBy),
 			get(ctx, unit, unitInterface, "FailureAction", &failureAction),
 		)
 		r.Delay = time.Duration(min(max(micros, nextMicros), math.MaxInt64/1000)) * time.Microsecond
 		r.Exceptions = len(prevented.Codes)+len(prevented.Signals) > 0
+		r.CrashIsSuccess = slices.Contains(successes.Codes, 2) || slices.ContainsFunc(commands, func(c execCommand) bool { return c.MayFail })
 		r.SideEffects = len(onFailure)+len(boundBy) > 0 || failureAction != "none"
 		return err
 	})

@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 	if root == "" {
 		goleak.VerifyTestMain(m)
 	}
+	if os.Getenv(childInspects) != "" {
+		inspectAndDie(root)
+	}
 	rounds := 0
 	_, _ = fmt.Sscan(os.Getenv(childRounds), &rounds)
 	client := New(Options{HostRoot: root})

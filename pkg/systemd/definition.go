@@ -1,0 +1,103 @@
+package systemd
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// A Definition is what a service would be started from.
+type Definition struct {
+	// Stale means that its files have changed since systemd read them.
+	Stale bool
+	// Files are its unit file, drop-ins and environment files, as host paths.
+	Files       []string
+	Command     []string
+	Environment []string
+	MainPID     int
+
+	// UnitFiles and EnvironmentFiles are Files by kind.
+	UnitFiles        []string
+	EnvironmentFiles []EnvironmentFile
+	// Preparations are the commands of ExecStartPre.
+	Preparations [][]string
+	// Started is what the wall clock read when the main process started, and
+	// StartedMonotonic what the monotonic clock did.
+	Started          time.Time
+	StartedMonotonic time.Duration
+}
+
+// An EnvironmentFile is the setting of that name. Its Path may be a shell pattern.
+type EnvironmentFile struct {
+	Path     string
+	Optional bool
+}
+
+// An execCommand is one command of ExecStart or its like, as D-Bus gives it.
+type execCommand struct {
+	Path                                     string
+	Arguments                                []string
+	MayFail                                  bool
+	Start, StartMonotonic, End, EndMonotonic uint64
+	PID                                      uint32
+	Code, Status                             int32
+}
+
+// Definition reads how a loaded service is defined.
+func (c *Client) Definition(ctx context.Context, name string) (Definition, error) {
+	var d Definition
+	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
+		unit, err := conn.unit(ctx, name)
+		if err != nil {
+			return err
+		}
+		d = Definition{}
+		var fragment string
+		var pid uint32
+		var started, startedMonotonic uint64
+		var commands, preparations []execCommand
+		err = all(
+			get(ctx, unit, unitInterface, "NeedDaemonReload", &d.Stale),
+			get(ctx, unit, unitInterface, "FragmentPath", &fragment),
+			get(ctx, unit, unitInterface, "DropInPaths", &d.UnitFiles),
+			get(ctx, unit, serviceInterface, "EnvironmentFiles", &d.EnvironmentFiles),
+			get(ctx, unit, serviceInterface, "Environment", &d.Environment),
+			get(ctx, unit, serviceInterface, "ExecStart", &commands),
+			get(ctx, unit, serviceInterface, "ExecStartPre", &preparations),
+			get(ctx, unit, serviceInterface, "MainPID", &pid),
+			get(ctx, unit, serviceInterface, "ExecMainStartTimestamp", &started),
+			get(ctx, unit, serviceInterface, "ExecMainStartTimestampMonotonic", &startedMonotonic),
+		)
+		d.UnitFiles, d.MainPID = append([]string{fragment}, d.UnitFiles...), int(pid)
+		d.Started, d.StartedMonotonic = time.UnixMicro(int64(started)), time.Duration(startedMonotonic)*time.Microsecond
+		d.Files = slices.Clone(d.UnitFiles)
+		for _, file := range d.EnvironmentFiles {
+			d.Files = append(d.Files, file.Path)
+		}
+		for _, command := range commands {
+			d.Command = append(d.Command, command.Arguments...)
+		}
+		for _, command := range preparations {
+			d.Preparations = append(d.Preparations, command.Arguments)
+		}
+		return err
+	})
+	return d, err
+}
+
+// A Process is one that runs in a unit's cgroup.
+type Process struct {
+	Cgroup string
+	// PID is as the host sees it.
+	PID uint32
+	// Command is for people: systemd joins its words with spaces.
+	Command string
+}
+
+// Processes lists those of a loaded unit. It needs systemd 230.
+func (c *Client) Processes(ctx context.Context, name string) (processes []Process, _ error) {
+	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
+		return conn.manager().CallWithContext(ctx, managerInterface+".GetUnitProcesses", 0, name).Store(&processes)
+	})
+	return processes, err
+}
