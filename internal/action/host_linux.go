@@ -20,21 +20,12 @@ import (
 // maxLogBytes is how much of a unit's log is saved before a restart.
 const maxLogBytes = 1 << 20
 
-// A SystemdHost is the real Host. It is not for concurrent use.
-type SystemdHost struct {
-	options source.Options
-	// noted holds, by unit, its definition as first seen in its latest run.
-	noted map[string]notedRun
-}
-
-type notedRun struct {
-	started    time.Time
-	definition string
-}
+// A SystemdHost is the real Host.
+type SystemdHost struct{ options source.Options }
 
 // NewHost returns a SystemdHost that holds nothing open.
 func NewHost(options source.Options) *SystemdHost {
-	return &SystemdHost{options: options.Resolved(), noted: map[string]notedRun{}}
+	return &SystemdHost{options: options.Resolved()}
 }
 
 func (h *SystemdHost) systemd(timeout time.Duration) *systemd.Client {

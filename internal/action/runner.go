@@ -15,8 +15,6 @@ import (
 // A Host is the node, as far as an action touches it.
 type Host interface {
 	Now() plan.Moment
-	// NoteUnit lets Risks tell later whether this run's unit has changed.
-	NoteUnit(context.Context, plan.Unit)
 	Risks(context.Context, plan.Unit) plan.Risks
 	BusyPods() []string
 	RecentLog(context.Context, plan.Unit) []string
@@ -64,11 +62,6 @@ type Runner struct {
 func (r *Runner) Step(ctx context.Context, look plan.Look) plan.Plan {
 	if look.Evidence.Now.Before(r.result.Ended) {
 		return r.latest // The look cannot show what the last intent did.
-	}
-	for _, unit := range []plan.Unit{plan.KubeletUnit(look.Evidence), plan.RuntimeUnit(look.Evidence)} {
-		if unit.State == "active" {
-			r.Host.NoteUnit(ctx, unit)
-		}
 	}
 	s := r.situation(look)
 	s.Cluster, s.ClusterKnown = r.Fleet.Cached()

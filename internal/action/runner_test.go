@@ -41,16 +41,15 @@ type world struct {
 	takeErr, markErr, dropErr, restartErr error
 	afterTake, afterMark                  func()
 
-	taken, marked bool
-	restarts      int
-	news          []plan.News
+	taken, marked     bool
+	restarts, surveys int
+	news              []plan.News
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, policy: plan.DefaultPolicy(), broken: true, afterTake: func() {}, afterMark: func() {}}
 	w.booted, w.kubelet = time.Now().Add(-time.Hour), time.Now().Add(-time.Hour)
 	w.runtime = w.kubelet
-	w.risks.Unchecked = []string{"the config"}
 	w.newAgent(t.TempDir())
 	return w
 }
@@ -71,7 +70,8 @@ func (w *world) look() plan.Look {
 	case w.broken:
 		victims := []diagnose.Victim{{UID: "stuck", Tries: 2}}
 		look.Findings = []diagnose.Finding{{
-			Reason: catalog.DelegationMismatch, Condition: catalog.PodCgroupProblem, Repair: catalog.RestartKubelet, Victims: victims,
+			Reason: catalog.DelegationMismatch, Condition: catalog.PodCgroupProblem, Repair: catalog.RestartKubelet,
+			Basis: detect.OnMeasurement, Victims: victims,
 		}}
 	default:
 		look.Evidence.Cgroups.Present = map[string]bool{"stuck": true}
@@ -97,8 +97,12 @@ func (w *world) story() string {
 func (w *world) Now() plan.Moment {
 	return plan.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(w.booted)}
 }
-func (w *world) NoteUnit(context.Context, plan.Unit)           {}
-func (w *world) Risks(context.Context, plan.Unit) plan.Risks   { return w.risks }
+
+func (w *world) Risks(context.Context, plan.Unit) plan.Risks {
+	w.surveys++
+	return w.risks
+}
+
 func (w *world) BusyPods() []string                            { return nil }
 func (w *world) RecentLog(context.Context, plan.Unit) []string { return []string{"a line"} }
 func (w *world) Cached() (plan.Cluster, bool)                  { return plan.Cluster{}, false }
@@ -203,9 +207,13 @@ func TestStories(t *testing.T) {
 			w.afterMark = func() { w.markErr, w.afterMark = failure, func() { w.markErr = nil } }
 		}, "HeldAPIRefused Started Cured", 1, false},
 
-		"a lost race":     {func(w *world) { w.takeErr = &plan.NoSlotError{} }, "HeldNoSlot", 0, false},
-		"a late pause":    {func(w *world) { w.afterTake = func() { w.cluster.Pause = "stop" } }, "HeldPaused", 0, false},
-		"a late stop":     {func(w *world) { w.afterTake = func() { w.risks.Inactive = true } }, "HeldKubeletNotActive", 0, false},
+		"a lost race":  {func(w *world) { w.takeErr = &plan.NoSlotError{} }, "HeldNoSlot", 0, false},
+		"a late pause": {func(w *world) { w.afterTake = func() { w.cluster.Pause = "stop" } }, "HeldPaused", 0, false},
+		"a late stop":  {func(w *world) { w.afterTake = func() { w.risks.Inactive = true } }, "HeldKubeletNotActive", 0, false},
+		"a late edit":  {func(w *world) { w.afterTake = func() { w.risks.ConfigChanged.Seen = "changed" } }, "HeldConfigChanged", 0, false},
+		"a dry run that cannot see edits": {
+			func(w *world) { w.runner.Mode, w.risks.ConfigChanged.Unknown = plan.DryRun, "no shell" }, "HeldConfigChanged", 0, false,
+		},
 		"a late recovery": {func(w *world) { w.afterTake = func() { w.broken = false } }, "", 0, false},
 		"a 403":           {func(w *world) { w.runner.Offline, w.cluster.Err = true, failure }, "HeldAPIRefused", 0, false},
 		"no state folder": {func(w *world) { w.runner.StateDir = os.DevNull }, "HeldStateUnusable", 0, false},
@@ -224,7 +232,7 @@ func TestStories(t *testing.T) {
 				}
 				for _, news := range w.news {
 					announces := news.Step == plan.StepStarted || news.Step == plan.StepDryRun
-					if announces && !strings.Contains(news.Message, "kubelet.service for DelegationMismatch. Could not check: the config") {
+					if announces && !strings.Contains(news.Message, "kubelet.service for DelegationMismatch") {
 						t.Errorf("got %s", news.Message)
 					}
 				}
@@ -250,6 +258,21 @@ func TestAnAgentThatEndsBeforeItAsksSystemdLeavesNoSlot(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestANodeThatARiskHoldsIsSeldomSurveyed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.risks.ConfigChanged.Unknown = "no shell"
+		w.run(t.Context(), 10*time.Minute)
+		if w.story() != "HeldConfigChanged" || w.surveys > 22 {
+			t.Errorf("got %q, by %d surveys", w.story(), w.surveys)
+		}
+		w.risks.ConfigChanged.Unknown = ""
+		if w.run(t.Context(), 70*time.Second); w.restarts != 1 {
+			t.Errorf("once the risk had gone, got %q", w.story())
+		}
+	})
 }
 
 func TestALookFromBeforeAnIntentIsNotActedOn(t *testing.T) {

@@ -27,10 +27,3 @@ func addImpact(ctx context.Context, client *systemd.Client, unit string, risks *
 		}
 	}
 }
-
-func runtimeConfigPaths(unit string) []string {
-	if unit == crioUnit {
-		return []string{"/etc/crio/crio.conf", "/etc/crio/crio.conf.d"}
-	}
-	return []string{"/etc/containerd/config.toml"}
-}

@@ -36,8 +36,8 @@ func (h *SystemdHost) whyNotQuit(ctx context.Context, client *systemd.Client, un
 		return "the kubelet does not log to the journal"
 	case err != nil:
 		return "systemd does not tell whether it would start the kubelet again"
-	case revival.Restart != "always" || revival.Exceptions:
-		return unit + " is not always restarted when it ends"
+	case revival.Exceptions, revival.Restart != "always" && (revival.Restart != "on-failure" || revival.CrashIsSuccess):
+		return unit + " may not be restarted when it exits with status 2"
 	case revival.Delay > longestRevival:
 		return unit + " has a RestartSec over " + text.Age(longestRevival)
 	case revival.SideEffects:

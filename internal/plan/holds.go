@@ -164,40 +164,6 @@ func retried(f diagnose.Finding) bool {
 	return !f.Standing && slices.ContainsFunc(f.Victims, func(v diagnose.Victim) bool { return v.Tries >= 2 })
 }
 
-// kubeletRisky counts only pods that run. One that waits for a device holds none yet.
-func kubeletRisky(c *candidate) *Hold {
-	var devicePods []string
-	for _, pod := range c.Evidence.Pods.All {
-		if pod.Devices != "" && pod.Active() && pod.Running {
-			devicePods = append(devicePods, pod.FullName()+" ("+pod.Devices+")")
-		}
-	}
-	unit, risks := c.Evidence.Kubelet.Unit, c.survey.Kubelet
-	controlPlaneUnits := []string{"k3s.service", "rke2-server.service", "snap.microk8s.daemon-kubelite.service"}
-	return c.firstRisk([]risk{
-		{DevicePods, len(devicePods) > 0, "a new kubelet may reject pods that hold devices: " + text.List(devicePods, 3)},
-		{ControlPlaneUnit, slices.Contains(controlPlaneUnits, unit), unit + " also runs the control plane"},
-		{NoInotify, risks.NoInotify != "", risks.NoInotify + ", so a new kubelet might not start"},
-		{ConfigChanged, risks.ConfigChanged != "", risks.ConfigChanged + " since the kubelet started, and a restart would apply that"},
-	})
-}
-
-// A risk is a hold that a policy may ignore.
-type risk struct {
-	code    HoldCode
-	applies bool
-	message string
-}
-
-func (c *candidate) firstRisk(risks []risk) *Hold {
-	for _, risk := range risks {
-		if risk.applies && !slices.Contains(c.Policy.Ignore, risk.code) {
-			return NewHold(risk.code, risk.message+". To go on regardless, add "+string(risk.code)+" to repair.ignore")
-		}
-	}
-	return nil
-}
-
 // attemptsLeft is the node's own budget.
 func attemptsLeft(c *candidate) *Hold {
 	if c.StateErr != nil {

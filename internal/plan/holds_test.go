@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -16,7 +17,7 @@ func noon() time.Time { return time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC) }
 func delegation() diagnose.Finding {
 	return diagnose.Finding{
 		Reason: catalog.DelegationMismatch, Condition: catalog.PodCgroupProblem, Repair: catalog.RestartKubelet,
-		Since: noon().Add(-15 * time.Second), Victims: []diagnose.Victim{{UID: "stuck", Name: "shop/stuck", Tries: 2}},
+		Basis: detect.OnMeasurement, Since: noon().Add(-15 * time.Second), Victims: []diagnose.Victim{{UID: "stuck", Name: "shop/stuck", Tries: 2}},
 	}
 }
 
@@ -53,6 +54,12 @@ func TestHolds(t *testing.T) {
 	tries := func(c *candidate, tries int, faultAge time.Duration) {
 		c.finding.Victims[0].Tries, c.finding.Since = tries, noon().Add(-faultAge)
 	}
+	checkpoint := func(c *candidate, uid, unknown string) {
+		c.Evidence.Pods, c.survey.Kubelet.Devices.Unknown = evidence.Pods{}, unknown
+		if uid != "" {
+			c.survey.Kubelet.Devices.Holders = map[string]string{uid: "a.io/gpu"}
+		}
+	}
 	for name, test := range map[string]struct {
 		want   HoldCode
 		change func(*candidate)
@@ -87,31 +94,42 @@ func TestHolds(t *testing.T) {
 			tries(c, 1, 5*time.Second)
 			c.finding.Victims = append(c.finding.Victims, diagnose.Victim{UID: "other", Tries: 1})
 		}},
-		"a damaged state":      {StateUnusable, func(c *candidate) { c.StateErr = errors.New("damaged") }},
-		"a recent cure":        {CoolingDown, func(c *candidate) { c.tried(Cured, 9*minute) }},
-		"an older failure":     {"", func(c *candidate) { c.tried(Failed, 11*minute) }},
-		"two failures":         {CoolingDown, func(c *candidate) { c.tried(Failed, time.Hour, 19*minute) }},
-		"a step of the clock":  {CoolingDown, func(c *candidate) { c.tried(Cured, minute); c.Now.Time = noon().AddDate(1, 0, 0) }},
-		"a refusal":            {CoolingDown, func(c *candidate) { c.tried(NotSent, minute) }},
-		"withdrawn attempts":   {"", func(c *candidate) { c.tried(Withdrawn, 3*minute, 2*minute, minute) }},
-		"two relapses":         {"", func(c *candidate) { c.tried(Relapsed, 2*minute, minute) }},
-		"three relapses":       {TooManyAttempts, func(c *candidate) { c.tried(Relapsed, 3*minute, 2*minute, minute) }},
-		"another fault's turn": {CoolingDown, func(c *candidate) { c.tried(Relapsed, minute); c.finding.Reason = "Other" }},
-		"three cures":          {TooManyAttempts, func(c *candidate) { c.tried(Cured, 90*minute, 80*minute, time.Hour) }},
-		"harm":                 {DidHarm, func(c *candidate) { c.tried(Harmed, time.Hour) }},
-		"no inotify":           {NoInotify, func(c *candidate) { c.survey.Kubelet.NoInotify = "used up" }},
-		"a new config":         {ConfigChanged, func(c *candidate) { c.survey.Kubelet.ConfigChanged = "changed" }},
-		"a GPU":                {DevicePods, func(c *candidate) { c.Evidence.Pods.All[0].Devices = "a.io/gpu" }},
-		"k3s":                  {ControlPlaneUnit, func(c *candidate) { c.Evidence.Kubelet.Unit = "k3s.service" }},
-		"no slot":              {NoSlot, func(c *candidate) { c.survey.SlotErr = &NoSlotError{} }},
-		"no right to a slot":   {APIRefused, func(c *candidate) { c.survey.SlotErr = errors.New("forbidden") }},
-		"offline":              {"", offline},
-		"offline, unasked":     {APIUnreachable, func(c *candidate) { offline(c); c.Offline = false }},
-		"offline, not static":  {APIUnreachable, func(c *candidate) { offline(c); c.finding.Victims[0].Static = false }},
-		"a refusing server":    {APIRefused, func(c *candidate) { offline(c); c.survey.Cluster.Unreachable = false }},
-		"offline, at first":    {OfflineDelay, func(c *candidate) { offline(c); c.offlineWait = time.Second }},
-		"offline and paused":   {Paused, func(c *candidate) { offline(c); c.State.Pause = "by a person" }},
-		"offline, again":       {CoolingDown, func(c *candidate) { offline(c); c.tried(Cured, minute) }},
+		"a damaged state":               {StateUnusable, func(c *candidate) { c.StateErr = errors.New("damaged") }},
+		"a recent cure":                 {CoolingDown, func(c *candidate) { c.tried(Cured, 9*minute) }},
+		"an older failure":              {"", func(c *candidate) { c.tried(Failed, 11*minute) }},
+		"two failures":                  {CoolingDown, func(c *candidate) { c.tried(Failed, time.Hour, 19*minute) }},
+		"a step of the clock":           {CoolingDown, func(c *candidate) { c.tried(Cured, minute); c.Now.Time = noon().AddDate(1, 0, 0) }},
+		"a refusal":                     {CoolingDown, func(c *candidate) { c.tried(NotSent, minute) }},
+		"withdrawn attempts":            {"", func(c *candidate) { c.tried(Withdrawn, 3*minute, 2*minute, minute) }},
+		"two relapses":                  {"", func(c *candidate) { c.tried(Relapsed, 2*minute, minute) }},
+		"three relapses":                {TooManyAttempts, func(c *candidate) { c.tried(Relapsed, 3*minute, 2*minute, minute) }},
+		"another fault's turn":          {CoolingDown, func(c *candidate) { c.tried(Relapsed, minute); c.finding.Reason = "Other" }},
+		"three cures":                   {TooManyAttempts, func(c *candidate) { c.tried(Cured, 90*minute, 80*minute, time.Hour) }},
+		"harm":                          {DidHarm, func(c *candidate) { c.tried(Harmed, time.Hour) }},
+		"no inotify":                    {NoInotify, func(c *candidate) { c.survey.Kubelet.NoInotify.Seen = "used up" }},
+		"a new config":                  {ConfigChanged, func(c *candidate) { c.survey.Kubelet.ConfigChanged.Seen = "changed" }},
+		"a GPU":                         {DevicePods, func(c *candidate) { c.Evidence.Pods.All[0].Devices = "a.io/gpu" }},
+		"k3s":                           {ControlPlaneUnit, func(c *candidate) { c.Evidence.Kubelet.Unit = "k3s.service" }},
+		"no slot":                       {NoSlot, func(c *candidate) { c.survey.SlotErr = &NoSlotError{} }},
+		"no right to a slot":            {APIRefused, func(c *candidate) { c.survey.SlotErr = errors.New("forbidden") }},
+		"inotify unknown":               {NoInotify, func(c *candidate) { c.survey.Kubelet.NoInotify.Unknown = "not permitted" }},
+		"edits unknown, at length":      {ConfigChanged, func(c *candidate) { c.survey.Kubelet.ConfigChanged.Unknown = strings.Repeat("why ", 999) }},
+		"no pods known, and no devices": {"", func(c *candidate) { checkpoint(c, "", "") }},
+		"a GPU in the checkpoint":       {DevicePods, func(c *candidate) { checkpoint(c, "old", "") }},
+		"a GPU of a pod that has gone":  {"", func(c *candidate) { checkpoint(c, "gone", "") }},
+		"a GPU of a pod that may have gone": {DevicePods, func(c *candidate) {
+			checkpoint(c, "gone", "")
+			c.Evidence.Cgroups.Unreadable = &evidence.Unreadable{}
+		}},
+		"a damaged checkpoint":                  {DevicePods, func(c *candidate) { checkpoint(c, "", "damaged") }},
+		"a damaged checkpoint, with pods known": {"", func(c *candidate) { c.survey.Kubelet.Devices.Unknown = "damaged" }},
+		"offline":                               {"", offline},
+		"offline, unasked":                      {APIUnreachable, func(c *candidate) { offline(c); c.Offline = false }},
+		"offline, not static":                   {APIUnreachable, func(c *candidate) { offline(c); c.finding.Victims[0].Static = false }},
+		"a refusing server":                     {APIRefused, func(c *candidate) { offline(c); c.survey.Cluster.Unreachable = false }},
+		"offline, at first":                     {OfflineDelay, func(c *candidate) { offline(c); c.offlineWait = time.Second }},
+		"offline and paused":                    {Paused, func(c *candidate) { offline(c); c.State.Pause = "by a person" }},
+		"offline, again":                        {CoolingDown, func(c *candidate) { offline(c); c.tried(Cured, minute) }},
 	} {
 		s := brokenNode()
 		c, _ := s.choose()
@@ -131,6 +149,21 @@ func TestHolds(t *testing.T) {
 	}
 }
 
+func TestARiskThatCannotBeCheckedIsNamedWithItsFix(t *testing.T) {
+	s := brokenNode()
+	_, ask := Preview(s)
+	s.Last = Result{Intent: ask, Ended: noon(), Survey: Survey{Kubelet: Risks{ConfigChanged: Sign{Unknown: "no shell"}}}}
+	const want = "could not check for edits since the kubelet started: no shell. Look over its config, and restart the kubelet by hand. " +
+		"To go on regardless, add ConfigChanged to repair.ignore"
+	if got, _ := Preview(s); got.Hold == nil || got.Hold.Message != want {
+		t.Errorf("got %+v", got.Hold)
+	}
+	s.Policy.Ignore = []HoldCode{ConfigChanged}
+	if got, _ := Preview(s); got.Hold != nil || strings.Join(got.Unchecked, " ") != "ConfigChanged" {
+		t.Errorf("with the risk ignored, got %+v", got)
+	}
+}
+
 func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 	added := []catalog.Reason{catalog.APIConnectionStuck, catalog.SystemPodCrashLooping, catalog.MountsStuck, catalog.PodsNotStopping}
 	for name, test := range map[string]struct {
@@ -147,6 +180,7 @@ func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 		"a pod that does not stop": {diagnose.Finding{Reason: catalog.PodsNotStopping}, false},
 	} {
 		s := brokenNode()
+		test.finding.Basis = detect.OnCanary
 		s.Findings, s.Policy.AlsoRepair = []diagnose.Finding{test.finding}, added
 		if result, _ := Preview(s); (result != nil) != test.want {
 			t.Errorf("%s: got %+v", name, result)

@@ -68,8 +68,13 @@ type Risks struct {
 	SystemdSilent, Stopping bool
 	// These two are about the unit.
 	Inactive, JustStarted    bool
-	NoInotify, ConfigChanged string
-	Unchecked                []string
+	NoInotify, ConfigChanged Sign
+	// Devices is from the kubelet's own record, and stands in for the API server's pods.
+	Devices struct {
+		// Holders gives a resource for each pod's UID. It can name pods that have gone.
+		Holders map[string]string
+		Unknown string
+	}
 
 	// NoQuit is why SIGQUIT is no safe way to restart the kubelet.
 	NoQuit string
@@ -80,6 +85,20 @@ type Risks struct {
 	StopsContainers string
 	// Dependents are the running services that systemd would restart with it.
 	Dependents []string
+}
+
+// A Sign is the answer about one risk. The zero Sign means that the risk is absent.
+type Sign struct {
+	// Seen describes the risk, and Unknown says why it could not be checked.
+	Seen, Unknown string
+}
+
+// NewSign takes the results of a check.
+func NewSign(seen string, err error) Sign {
+	if err != nil {
+		return Sign{Unknown: err.Error()}
+	}
+	return Sign{Seen: seen}
 }
 
 // Cluster is what the API server says of the node and the fleet.

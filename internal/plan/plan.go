@@ -5,7 +5,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -17,7 +16,9 @@ import (
 
 const (
 	// askEvery is the least time between the requests of a node that is held.
-	askEvery    = 10 * time.Second
+	askEvery = 10 * time.Second
+	// riskEvery is that for a node that a risk holds. A survey starts a unit on the host, and a risk seldom goes by itself.
+	riskEvery   = 30 * time.Second
 	dryRunEvery = time.Minute
 	// surveyLife is how old a survey may be when it is acted on.
 	surveyLife = 10 * time.Second
@@ -141,7 +142,11 @@ func (p *planner) pursue(c *candidate) {
 	case !surveyed && now.Before(memory.nextAsk):
 		return
 	case !surveyed:
-		memory.nextAsk = now.Add(askEvery + p.share(askEvery))
+		wait := askEvery
+		if slices.Contains(Ignorable(), memory.told.Hold) {
+			wait = riskEvery
+		}
+		memory.nextAsk = now.Add(wait + p.share(wait))
 		intent.Task = Ask
 	case p.Mode != On:
 		memory.nextAsk = now.Add(dryRunEvery)
@@ -194,17 +199,6 @@ func (c *candidate) news(step Step, message string) News {
 	return News{Step: step, Action: c.action.name, Reason: c.finding.Reason, Message: message, Time: c.Now.Time}
 }
 
-func (c *candidate) unchecked() []string {
-	unchecked := append([]string{}, c.survey.Risks.Unchecked...)
-	if c.takesKubeletAlong() {
-		unchecked = append(unchecked, c.survey.Kubelet.Unchecked...)
-	}
-	if !c.Evidence.Pods.Known && (c.action.name == catalog.RestartKubelet || c.takesKubeletAlong()) {
-		unchecked = append(unchecked, "pods that hold devices")
-	}
-	return unchecked
-}
-
 func (c *candidate) describe() string {
 	description := fmt.Sprintf("%s for %s", c.action.unit(c.Evidence).Name, c.finding.Reason)
 	if c.survey.Cluster.Err != nil {
@@ -215,9 +209,6 @@ func (c *candidate) describe() string {
 	}
 	if why := c.survey.Risks.NoQuit; c.wantsStacks() && why != "" {
 		description += ". Its stacks cannot be had safely: " + why
-	}
-	if unchecked := c.unchecked(); len(unchecked) > 0 {
-		description += ". Could not check: " + strings.Join(unchecked, ", ")
 	}
 	return description
 }
@@ -245,7 +236,8 @@ type DryRunResult struct {
 	Reason catalog.Reason `json:"reason"`
 	Unit   string         `json:"unit"`
 	// Hold is nil if it would restart the unit.
-	Hold      *Hold    `json:"hold"`
+	Hold *Hold `json:"hold"`
+	// Unchecked names the risks that could not be checked. Each holds, unless the policy ignores it.
 	Unchecked []string `json:"unchecked"`
 }
 

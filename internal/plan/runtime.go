@@ -25,13 +25,18 @@ func runtimeRisky(c *candidate) *Hold {
 	if risks.StopsContainers != "" {
 		return NewHold(StopsContainers, "a restart may stop every container, since "+risks.StopsContainers)
 	}
+	return c.firstRisk(c.runtimeRisks())
+}
+
+func (c *candidate) runtimeRisks() []risk {
+	risks := c.survey.Risks
 	others := slices.DeleteFunc(slices.Clone(risks.Dependents), func(unit string) bool { return unit == c.Evidence.Kubelet.Unit })
-	return c.firstRisk([]risk{
-		{DependentUnits, len(others) > 0, "systemd would also restart " + text.List(others, 3)},
+	return []risk{
+		{code: DependentUnits, sign: Sign{Seen: text.List(others, 3)}, danger: "systemd would also restart %s"},
 		// Both runtimes watch the CNI's config folder, and do not serve pods without that watch.
-		{NoInotify, risks.NoInotify != "", risks.NoInotify + ", so a new runtime might not start"},
-		{ConfigChanged, risks.ConfigChanged != "", risks.ConfigChanged + " since the runtime started, and a restart would apply that"},
-	})
+		inotifyRisk("runtime", risks),
+		configRisk("runtime", risks),
+	}
 }
 
 // takesKubeletAlong reports whether systemd would restart the kubelet with the runtime, as on OpenShift.

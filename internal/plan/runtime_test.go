@@ -68,7 +68,7 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 	}
 	device := func(c *candidate) { c.Evidence.Pods.All[0].Devices = gpu }
 	youngKubelet := func(c *candidate) { c.survey.Kubelet.JustStarted = true }
-	kubeletConfig := func(c *candidate) { c.survey.Kubelet.ConfigChanged = "changed" }
+	kubeletConfig := func(c *candidate) { c.survey.Kubelet.ConfigChanged.Seen = "changed" }
 	for name, test := range map[string]struct {
 		want   HoldCode
 		change func(*candidate)
@@ -87,8 +87,9 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 		"a standing finding":     {NotConfirmed, func(c *candidate) { c.finding.Standing = true }},
 		"the wrong KillMode":     {StopsContainers, func(c *candidate) { c.survey.Risks.StopsContainers = "KillMode=mixed" }},
 		"Docker":                 {DependentUnits, func(c *candidate) { c.survey.Risks.Dependents = []string{"docker.service"} }},
-		"no inotify":             {NoInotify, func(c *candidate) { c.survey.Risks.NoInotify = "used up" }},
-		"a new config":           {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged = "changed" }},
+		"no inotify":             {NoInotify, func(c *candidate) { c.survey.Risks.NoInotify.Seen = "used up" }},
+		"a new config":           {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Seen = "changed" }},
+		"edits unknown":          {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Unknown = "no shell" }},
 		"the kubelet's turn":     {CoolingDown, func(c *candidate) { c.tried(Cured, time.Minute) }},
 		"no slot":                {NoSlot, func(c *candidate) { c.survey.SlotErr = &NoSlotError{} }},
 
@@ -96,6 +97,7 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 		"a young kubelet":                  {"", youngKubelet},
 		"a kubelet's config":               {"", kubeletConfig},
 		"OpenShift":                        {"", along(func(*candidate) {})},
+		"OpenShift and devices unknown":    {DevicePods, along(func(c *candidate) { c.Evidence.Pods.Known, c.survey.Kubelet.Devices.Unknown = false, "damaged" })},
 		"OpenShift and a GPU":              {DevicePods, along(device)},
 		"OpenShift and a young kubelet":    {KubeletYoung, along(youngKubelet)},
 		"OpenShift and a kubelet's config": {ConfigChanged, along(kubeletConfig)},

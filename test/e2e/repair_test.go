@@ -119,6 +119,21 @@ func TestKubelet115(t *testing.T) {
 		}
 	})
 
+	r.step(t, "an edit that waits in the kubelet's config holds the DaemonSet's restart", func(t *testing.T) {
+		kubelet, restarts, began := r.kubeletRun(t), r.countEvents(t, "RepairStarted"), time.Now()
+		labtest.Sh(t, r, "sed -i '$a maxPods: 100' /var/lib/kubelet/config.yaml")
+		r.create(t, "held")
+		r.annotate(t, plan.PauseAnnotation, "null")
+		r.event(t, "RepairHeld", "(ConfigChanged): /var/lib/kubelet/config.yaml has changed since the kubelet started")
+		t.Logf("held after %s", since(began))
+		r.annotate(t, plan.PauseAnnotation, `"to look"`)
+		r.remove(t, "held")
+		if r.kubeletRun(t) != kubelet || r.countEvents(t, "RepairStarted") != restarts {
+			t.Error("the kubelet was restarted")
+		}
+	})
+
+	// This kubelet tries the edit, which then holds no restart.
 	r.step(t, "a new kubelet clears it", func(t *testing.T) {
 		// This one misjudges systemd too, which no pod has shown yet. So will the next.
 		labtest.Check(t, r.BreakDelegation(t.Context(), 2))

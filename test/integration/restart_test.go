@@ -67,15 +67,21 @@ func eachSystemd(t *testing.T, test func(*testing.T, *unitHost)) {
 func TestSIGQUITIsUsedOnlyWhereSystemdBringsTheKubeletBack(t *testing.T) {
 	eachSystemd(t, func(t *testing.T, h *unitHost) {
 		for _, test := range []struct{ unit, service, want string }{
-			{"", "Restart=on-abnormal", "not always restarted"},
-			{"", "Restart=always\nRestartPreventExitStatus=2", "not always restarted"},
+			{"", "Restart=on-abnormal", "may not be restarted"},
+			{"", "Restart=always\nRestartPreventExitStatus=2", "may not be restarted"},
+			{"", "Restart=on-failure\nSuccessExitStatus=2", "may not be restarted"},
+			{"", "Restart=on-failure\nExecStart=\nExecStart=-/usr/local/bin/kubelet", "may not be restarted"},
 			{"", "Restart=always\nRestartSec=1min", "RestartSec"},
 			{"OnFailure=page.service", "Restart=always", "sets off"},
 			{"FailureAction=reboot", "Restart=always", "sets off"},
 		} {
 			contains(t, h.Risks(t.Context(), h.start("kubelet", test.unit, test.service)).NoQuit, test.want)
 		}
-		kubelet := h.start("kubelet", "", "Restart=always\nRestartSec=1")
+		if why := h.Risks(t.Context(), h.start("kubelet", "", "Restart=always\nSuccessExitStatus=2")).NoQuit; why != "" {
+			t.Error(why)
+		}
+		// As on EKS.
+		kubelet := h.start("kubelet", "", "Restart=on-failure\nRestartForceExitStatus=SIGPIPE\nRestartSec=1")
 		if why := h.Risks(t.Context(), kubelet).NoQuit; why != "" {
 			t.Fatal(why)
 		}

@@ -1,0 +1,137 @@
+package edits
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// environment checks the environment files, and looks for one that was removed, or a folder of drop-ins that was.
+//
+// A removal leaves no date but its folder's, and folders such as /etc/default change for many reasons. So
+// where one has changed, the daemon's variables and command are compared with what its unit would give it now.
+func (s *search) environment(daemon process) error {
+	var present []string
+	folders := []string{"/etc/systemd/system", "/run/systemd/system"}
+	for _, setting := range s.service.EnvironmentFiles {
+		files, need := []string{setting.Path}, required
+		if setting.Optional {
+			need = ifPresent
+		}
+		if isPattern(setting.Path) {
+			var err error
+			if files, err = s.glob(setting.Path); err != nil {
+				return err
+			}
+		}
+		for _, file := range files {
+			switch resolved, info, err := s.find(file, need); {
+			case err != nil:
+				return err
+			case info == nil:
+				folders = append([]string{resolved}, folders...)
+			default:
+				present = append(present, resolved)
+			}
+		}
+	}
+	folders = slices.DeleteFunc(folders, func(folder string) bool {
+		return s.known[folder] == nil || !s.service.Run.mayInclude(s.known[folder].Changed)
+	})
+	if len(folders) == 0 {
+		return nil
+	}
+	explained, err := s.explains(daemon, present)
+	if err == nil && !explained {
+		const doubt = "it runs with variables or flags that its unit does not give it now, so a file may have been removed from %s"
+		return fmt.Errorf(doubt, strings.Join(slices.Compact(folders), " or "))
+	}
+	return err
+}
+
+// setBySystemd matches variables that depend on a unit's other settings, or that a shell sets. See systemd.exec(5).
+var setBySystemd = regexp.MustCompile(`^(NOTIFY_SOCKET|JOURNAL_STREAM|PIDFILE|FDSTORE|TERM|(WATCHDOG|LISTEN|MEMORY_PRESSURE)_\w+|\w+_DIRECTORY|` +
+	`HOME|USER|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|_)$`)
+
+// explains reports whether the unit, as it is now, accounts for the daemon's command and for each of its variables.
+func (s *search) explains(daemon process, environmentFiles []string) (bool, error) {
+	command := s.service.Command
+	if len(command) > 0 && command[0] == daemon.args[0] && !sameCommand(command, daemon) {
+		return false, nil
+	}
+	// What any service is given, the one that reads for this search was given too.
+	common, err := s.environmentOf("self")
+	if err != nil {
+		return false, err
+	}
+	wrapper, err := s.wrapper()
+	if err != nil {
+		return false, err
+	}
+	assignments := slices.Clone(s.service.Environment)
+	for _, file := range environmentFiles {
+		content, err := s.files.ReadFile(file)
+		if err != nil {
+			return false, err
+		}
+		assignments = append(assignments, assignmentsIn(content)...)
+	}
+	defined := variables(assignments)
+	for name, value := range daemon.environment {
+		want, isDefined := defined[name]
+		_, isCommon := common[name]
+		switch {
+		case strings.Contains(wrapper, name+"="), isDefined && bare(want) == bare(value):
+		case isDefined, !isCommon && !setBySystemd.MatchString(name):
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// wrapper returns the unit's command, and the text of the script that it runs, if it runs one.
+func (s *search) wrapper() (string, error) {
+	const largestScript = 64 << 10
+	command, program := strings.Join(s.service.Command, " "), scriptOrProgram(s.service.Command)
+	if !strings.HasPrefix(program, "/") {
+		return command, nil
+	}
+	resolved, info, err := s.find(program, ifPresent)
+	if err != nil || info == nil || info.Size > largestScript {
+		return command, err
+	}
+	script, err := s.files.ReadFile(resolved)
+	return command + "\n" + script, err
+}
+
+var assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*(=(?:"(?:[^"\\]|\\[\s\S])*"|'[^']*'|\\\n|.)*)`)
+
+// assignmentsIn reads an environment file. The values keep their quotes.
+func assignmentsIn(content string) (assignments []string) {
+	for _, match := range assignment.FindAllStringSubmatch(content, -1) {
+		assignments = append(assignments, match[1]+match[2])
+	}
+	return assignments
+}
+
+var reference = regexp.MustCompile(`\$\$|\$\{\w+\}|^\$\w+$`)
+
+// sameCommand expands the variables of ExecStart, as systemd.service(5) describes.
+func sameCommand(command []string, daemon process) bool {
+	var expanded strings.Builder
+	for _, word := range command {
+		expanded.WriteString(reference.ReplaceAllStringFunc(word, func(name string) string {
+			if name == "$$" {
+				return "$"
+			}
+			return daemon.environment[strings.Trim(name, "${}")]
+		}))
+	}
+	return bare(expanded.String()) == bare(strings.Join(daemon.args, ""))
+}
+
+// bare drops quotes and spaces, so that values compare without systemd's rules for those.
+func bare(value string) string {
+	return strings.NewReplacer(`"`, "", `'`, "", `\`, "", " ", "", "\t", "", "\r", "", "\n", "").Replace(value)
+}
