@@ -54,7 +54,7 @@ func (a *Agent) toldByLastAgent(news plan.News, findings []diagnose.Finding) boo
 		return false
 	}
 	return slices.ContainsFunc(findings, func(f diagnose.Finding) bool {
-		return !f.FromRule && f.Reason == news.Reason && !f.Since.Truncate(time.Second).After(last.Time)
+		return f.Reason == news.Reason && !f.Since.Truncate(time.Second).After(last.Time)
 	})
 }
 

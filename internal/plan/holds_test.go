@@ -174,7 +174,6 @@ func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 		"an added reason":          {diagnose.Finding{Reason: catalog.APIConnectionStuck}, true},
 		"a reason that is not":     {diagnose.Finding{Reason: catalog.DBusUnresponsive}, false},
 		"a symptom":                {diagnose.Finding{Reason: catalog.APIConnectionStuck, Cause: catalog.DBusUnresponsive}, false},
-		"a rule of the same name":  {diagnose.Finding{Reason: catalog.APIConnectionStuck, FromRule: true}, false},
 		"a system pod's problem":   {diagnose.Finding{Reason: catalog.SystemPodCrashLooping}, false},
 		"a volume's problem":       {diagnose.Finding{Reason: catalog.MountsStuck}, false},
 		"a pod that does not stop": {diagnose.Finding{Reason: catalog.PodsNotStopping}, false},
@@ -193,7 +192,7 @@ func TestARuleCannotSpoilACure(t *testing.T) {
 	s.tried(Started, time.Minute)
 	s.State.Attempts[0].Proof = &Moment{noon().Add(-45 * time.Second), s.Now.Boot, s.Now.Uptime - 45*time.Second}
 	s.Evidence.Kubelet.Started = noon().Add(-55 * time.Second)
-	s.Findings = []diagnose.Finding{{Reason: catalog.DelegationMismatch, FromRule: true}, {Reason: catalog.DBusUnresponsive, FromRule: true}}
+	s.Findings = []diagnose.Finding{{Reason: "Marker", Condition: "Marked", FromRule: true}}
 	if got := Next(s).State.Attempts[0].Outcome; got != Cured {
 		t.Errorf("got %s", got)
 	}

@@ -95,8 +95,6 @@ type planner struct {
 
 func newPlanner(s Situation) *planner {
 	s.State.Attempts = slices.Clone(s.State.Attempts)
-	// Anyone can log what a user's rule matches, so its findings neither call for an action nor spoil one.
-	s.Findings = slices.DeleteFunc(slices.Clone(s.Findings), func(f diagnose.Finding) bool { return f.FromRule })
 	return &planner{Situation: s}
 }
 
