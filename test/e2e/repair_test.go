@@ -71,6 +71,10 @@ func (r *rig) forbidFalseHealth(t *testing.T, name string) (stop func()) {
 	}
 }
 
+func (r *rig) pauseRepair(t *testing.T, paused bool) {
+	r.annotate(t, plan.PauseAnnotation, map[bool]string{true: `"to look"`, false: "null"}[paused])
+}
+
 func TestKubelet115(t *testing.T) {
 	r := boot(t, lab.Kubelet115)
 	func() {
@@ -79,7 +83,7 @@ func TestKubelet115(t *testing.T) {
 	}()
 	r.step(t, "the canary finds it before any user's pod", r.canaryCuresDelegation)
 
-	r.annotate(t, plan.PauseAnnotation, `"to look"`)
+	r.pauseRepair(t, true)
 	labtest.Check(t, r.MakeDeploy(t.Context(), "API_SERVER="+lab.APIServerFromNode, "REPAIR=on"))
 	r.kubectlOK(t, "rollout", "status", "--namespace", lab.AgentNamespace, "daemonset/nodeagent", "--timeout", lab.Patience.String())
 	labtest.Check(t, r.Configure(t.Context(), patient))
@@ -123,10 +127,10 @@ func TestKubelet115(t *testing.T) {
 		kubelet, restarts, began := r.kubeletRun(t), r.countEvents(t, "RepairStarted"), time.Now()
 		labtest.Sh(t, r, "sed -i '$a maxPods: 100' /var/lib/kubelet/config.yaml")
 		r.create(t, "held")
-		r.annotate(t, plan.PauseAnnotation, "null")
+		r.pauseRepair(t, false)
 		r.event(t, "RepairHeld", "(ConfigChanged): /var/lib/kubelet/config.yaml has changed since the kubelet started")
 		t.Logf("held after %s", since(began))
-		r.annotate(t, plan.PauseAnnotation, `"to look"`)
+		r.pauseRepair(t, true)
 		r.remove(t, "held")
 		if r.kubeletRun(t) != kubelet || r.countEvents(t, "RepairStarted") != restarts {
 			t.Error("the kubelet was restarted")
@@ -142,7 +146,7 @@ func TestKubelet115(t *testing.T) {
 	})
 
 	r.step(t, "the agent cures it, though the first restart meets it again", func(t *testing.T) {
-		r.annotate(t, plan.PauseAnnotation, "null")
+		r.pauseRepair(t, false)
 		defer r.forbidFalseHealth(t, "web")()
 		r.cured(t, "web")
 		r.event(t, "RepairFailed", "the new kubelet has the same fault")
