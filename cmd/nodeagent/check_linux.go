@@ -147,8 +147,5 @@ func describeDryRun(r *plan.DryRunResult) string {
 	if r.Hold != nil {
 		description = fmt.Sprintf("Held (%s): %s", r.Hold.Code, r.Hold.Message)
 	}
-	if len(r.Unchecked) > 0 {
-		description += ". Could not check: " + text.List(r.Unchecked, 5)
-	}
 	return description + "."
 }

@@ -187,7 +187,7 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	s.start(program, "--repair=dry-run")
 	pod := s.breakKubelet("web")
 	s.event("RepairHeld", "under 30 s old")
-	s.event("RepairDryRun", "Would restart kubelet.service for DelegationMismatch. Could not check: changes to the kubelet's config file")
+	s.event("RepairDryRun", "Would restart kubelet.service for DelegationMismatch. Set --repair=on")
 
 	// Each new agent looks at once, where a held one would wait.
 	held := func(text string) {

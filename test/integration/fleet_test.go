@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/diagnose"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
@@ -46,7 +47,7 @@ func sickLook(started time.Time, policy plan.Policy) plan.Look {
 	victims := []diagnose.Victim{{UID: "stuck", Tries: 2}}
 	return plan.Look{
 		Policy:   policy,
-		Findings: []diagnose.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Victims: victims}},
+		Findings: []diagnose.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: detect.OnMeasurement, Victims: victims}},
 		Evidence: evidence.Evidence{
 			Now: time.Now(), Systemd: evidence.Systemd{Answered: true}, Pods: evidence.Pods{Known: true},
 			Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: started},
@@ -140,7 +141,6 @@ func (n *sickNode) Restart(context.Context, string) error {
 func (n *sickNode) Now() plan.Moment {
 	return plan.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(n.began)}
 }
-func (n *sickNode) NoteUnit(context.Context, plan.Unit)           {}
 func (n *sickNode) Risks(context.Context, plan.Unit) plan.Risks   { return plan.Risks{} }
 func (n *sickNode) BusyPods() []string                            { return nil }
 func (n *sickNode) RecentLog(context.Context, plan.Unit) []string { return nil }
