@@ -2,12 +2,15 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeagent/nodeagent/internal/analyze"
 	"github.com/nodeagent/nodeagent/internal/config"
+	"github.com/nodeagent/nodeagent/internal/configmap"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -15,27 +18,40 @@ import (
 
 func configCommand() *cobra.Command {
 	var samples []string
+	var asConfigMap bool
 	validate := &cobra.Command{
 		Use: "validate FILE", Short: "Say whether a config loads, and what its rules match in a sample log", Args: cobra.ExactArgs(1),
-		Example: "  nodeagent config validate config.yaml\n  journalctl --boot | nodeagent config validate config.yaml --log -",
+		Long: "Say whether a config loads, and what its rules match in a sample log.\n\n" +
+			"FILE is the config, or the agent's ConfigMap. With - it is the standard input.",
+		Example: "  nodeagent config validate config.yaml\n  journalctl --boot | nodeagent config validate config.yaml --log -\n" +
+			"  kubectl get configmap --namespace nodeagent nodeagent --output yaml | nodeagent config validate -",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] == "" {
+			switch {
+			case args[0] == "":
 				return fmt.Errorf("the file's name is empty: see '%s --help'", cmd.CommandPath())
+			case args[0] == "-" && slices.Contains(samples, "-"):
+				return errors.New("the config and the log cannot both be the standard input: put one in a file")
+			case asConfigMap && len(samples) > 0:
+				return errors.New("--configmap prints nothing but the ConfigMap: leave it out, or --log")
 			}
-			loaded, err := config.Load(args[0])
+			input, err := configmap.Load(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
-			warnOf(cmd, loaded)
+			warnOf(cmd, input.Config)
+			if asConfigMap {
+				return input.WriteManifest(cmd.OutOrStdout())
+			}
 			p := terminal.New(cmd.OutOrStdout())
-			p.Line(terminal.Good, 0, fmt.Sprintf("%s loads, with %s.", args[0], text.Count(len(loaded.Diagnosis.Rules), "rule")))
+			p.Line(terminal.Good, 0, fmt.Sprintf("%s loads, with %s.", input.Name, text.Count(len(input.Config.Diagnosis.Rules), "rule")))
 			if len(samples) == 0 {
 				return nil
 			}
-			return tryRules(cmd, p, loaded, samples)
+			return tryRules(cmd, p, input.Config, samples)
 		},
 	}
 	validate.Flags().StringArrayVar(&samples, "log", nil, "`path` of a sample to try the rules on, as analyze takes it; may be repeated")
+	validate.Flags().BoolVar(&asConfigMap, "configmap", false, "print the config and its rule files as the agent's ConfigMap")
 	cmd := &cobra.Command{
 		Use: "config", Short: "Work with the config file", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
