@@ -47,8 +47,8 @@ func CanaryNode(node *corev1.Node) (facts canary.Node) {
 	if facts.Closed = clusterFacts(node, &corev1.Namespace{}).Leaving; facts.Closed == "" && node.Spec.Unschedulable {
 		facts.Closed = "the node is cordoned"
 	}
-	// The canary asks for no memory, so any pressure turns it away. Source: kubernetes/kubernetes, pkg/kubelet/eviction, Admit.
-	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+	// Memory pressure alone admits a pod that tolerates it, as the canary does. Source: kubernetes/kubernetes, pkg/kubelet/eviction, Admit.
+	for _, pressure := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodePIDPressure} {
 		if conditionOf(node, string(pressure)).Status == corev1.ConditionTrue {
 			facts.Pressure = string(pressure)
 		}

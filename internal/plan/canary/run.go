@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/diagnose"
@@ -91,11 +92,14 @@ func (p *planner) judge(pod *evidence.Pod) {
 	case pod.Phase == "Failed":
 		p.conclude(cmp.Or(r.failure, unknown("the kubelet refused or ended it: "+cmp.Or(pod.RejectionMessage, "see the node's pressure"))))
 	case p.Pod.Excused:
-		p.conclude(unknown("its image must be on the node already, and its template must work there: " + p.Pod.Error))
+		p.conclude(unknown(excuse(p.Pod.Error)))
 	case p.Node.Closed != "" && r.trigger != Request:
 		p.conclude(unknown(p.Node.Closed))
 	case late && failing:
 		p.conclude(failure)
+	case late && p.Pod.Stage == evidence.StageImage:
+		pulling := fmt.Sprintf("it had not started after %s, and may still have been pulling its image", text.Age(p.Policy.Timeout))
+		p.conclude(cmp.Or(r.failure, unknown(pulling)))
 	case late:
 		slow := fmt.Sprintf("it was still at the %s stage after %s, on a node that is busy", p.Pod.Stage, text.Age(p.Policy.Timeout))
 		p.conclude(cmp.Or(r.failure, unknown(slow)))
@@ -104,6 +108,18 @@ func (p *planner) judge(pod *evidence.Pod) {
 		r.failure = failure
 		p.tell(r.trigger, failure, false)
 	}
+}
+
+// excuse explains an error that is about the canary's own image or spec.
+func excuse(kubeletError string) string {
+	// The kubelet has the same words for an image that is absent and for one that the pod may not use (KEP-2535).
+	// Source: kubernetes/kubernetes, pkg/kubelet/images/image_manager.go, imageNotPresentOnNeverPolicyError.
+	if strings.Contains(kubeletError, "pull policy of Never") || strings.Contains(kubeletError, "ErrImageNeverPull") {
+		return "its image must be on the node already. If it is, the kubelet wants the credential that pulled it (KEP-2535): " +
+			"copy the pull secret to " + evidence.CanaryNamespace + ", and install with CANARY_PULL_POLICY=IfNotPresent, " +
+			"or Helm's canaryPullPolicy: " + kubeletError
+	}
+	return "its image must be on the node already or be pulled, and its template must work there: " + kubeletError
 }
 
 // failure returns the engine's word on the canary. Once the run is late, any
