@@ -1,6 +1,10 @@
 #!/bin/sh
-# Has Karpenter replace a node that has started no pod for an hour, or for as many minutes as the argument says.
+# Has Karpenter replace a node that has had one of three conditions for an hour, or for as many minutes as the argument says.
 # Run it now and then, as an account that may list and delete nodes.
+#
+# It acts on a condition alone, and cannot see whether the finding was tested: pods or log text alone can set one,
+# above all with the canary off. KubeletSyncProblem may also mean that only some pods fail, as with one damaged image
+# or stuck pulls. Remove it below if a new machine is too much for those.
 #
 # Karpenter's own node repair cannot do this: it knows only the conditions that its cloud provider compiles in.
 # But deleting a node of Karpenter's makes it drain the node, within disruption budgets of pods, and end the machine.
@@ -13,7 +17,7 @@ case $minutes in
 esac
 cutoff=$(date -u -d "@$(($(date +%s) - minutes * 60))" +%Y-%m-%dT%H:%M:%SZ)
 
-# Only the conditions that stop all new pods, and never Unknown. A line for each sick node, which ends in a + if it is due.
+# The conditions that can stop new pods, and never Unknown. A line for each sick node, which ends in a + if it is due.
 sick=$($kubectl get nodes --selector karpenter.sh/nodepool --output 'go-template={{range .items}}
   {{- $sick := false}}{{$due := false}}
   {{- range .status.conditions}}
@@ -26,7 +30,7 @@ sick=$($kubectl get nodes --selector karpenter.sh/nodepool --output 'go-template
 
 set -- $sick
 if [ $# -gt 1 ]; then
-  echo "$# nodes cannot start pods, and new machines may share the fault, so none is replaced: see 'nodeagent status'" >&2
+  echo "$# nodes are sick, and new machines may share the fault, so none is replaced: see 'nodeagent status'" >&2
   exit 1
 fi
 case ${1:-} in

@@ -127,12 +127,13 @@ plugins:
 	contains(t, fmt.Sprint(err), "insufficient quota to match these scopes")
 }
 
-func TestExamplesActOnlyWhereNoPodStarts(t *testing.T) {
+func TestExamplesActOnlyOnConditionsThatCanStopPods(t *testing.T) {
 	want := []string{syncProblem, cgroupProblem, systemdProblem}
 	for _, name := range []string{"machinehealthcheck", "nodehealthcheck", "nodereadinessrule"} {
 		var example struct {
 			Spec struct {
 				NodeStartupTimeout              string
+				MaxUnhealthy                    int
 				Conditions, UnhealthyConditions []struct{ Type, Status string }
 			}
 		}
@@ -146,6 +147,9 @@ func TestExamplesActOnlyWhereNoPodStarts(t *testing.T) {
 		}
 		if slices.Sort(got); !slices.Equal(got, want) {
 			t.Errorf("%s acts on %v", name, got)
+		}
+		if strings.HasSuffix(name, "healthcheck") && example.Spec.MaxUnhealthy != 1 {
+			t.Errorf("%s does not act on one node at a time, whatever the fleet's size", name)
 		}
 		if name == "machinehealthcheck" && example.Spec.NodeStartupTimeout != "0" {
 			t.Errorf("%s deletes machines that are slow to join", name)
