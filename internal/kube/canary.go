@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	// canaryName names the DaemonSet that is the canary's template, and the admission policy.
+	// canaryName is in the names of the DaemonSet that is the canary's template, and of the admission policies.
 	canaryName = "nodeagent-canary"
 	// canaryDeadline is how many seconds the kubelet keeps trying a canary whose agent has died.
 	canaryDeadline = 600
@@ -56,11 +57,27 @@ func (t canaryTemplate) pod(node *corev1.Node) *corev1.Pod {
 	return pod
 }
 
+// canaryTemplate reads the template, to whose name an overlay may have added a prefix or a suffix.
+func (c *Client) canaryTemplate(ctx context.Context) (canaryTemplate, error) {
+	const path = "/apis/apps/v1/namespaces/" + evidence.CanaryNamespace + "/daemonsets"
+	template, err := GetJSON[canaryTemplate](ctx, c, path+"/"+canaryName)
+	if !apierrors.IsNotFound(err) {
+		return template, err
+	}
+	all, _ := GetJSON[struct{ Items []canaryTemplate }](ctx, c, path) // If this fails too, the first error says what to install.
+	for _, renamed := range all.Items {
+		if strings.Contains(renamed.Metadata.Name, canaryName) {
+			return renamed, nil
+		}
+	}
+	return template, err
+}
+
 // CreateCanary makes the node's canary, and returns its UID. An error wraps the API server's,
 // which is AlreadyExists while the last canary is still there.
 func (c *Client) CreateCanary(ctx context.Context, node *corev1.Node) (uid string, err error) {
 	const name = evidence.CanaryNamespace + "/" + canaryName
-	template, err := GetJSON[canaryTemplate](ctx, c, "/apis/apps/v1/namespaces/"+evidence.CanaryNamespace+"/daemonsets/"+canaryName)
+	template, err := c.canaryTemplate(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 		return "", fmt.Errorf("the canary's template, the DaemonSet %s, is missing: %s: %w", name, installCanary, err)
@@ -92,10 +109,10 @@ func (c *Client) DeleteCanary(ctx context.Context, uid string, force bool) error
 	return explainCanary(err, "delete")
 }
 
-// canaryRefusals tells the API server's refusals apart by their words, since most share one status.
+// canaryRefusals tells the API server's refusals apart by a pattern of their words, since most share one status.
 // The first that matches counts. Sources: kubernetes/kubernetes, plugin/pkg/admission, and kubernetes/apiserver, pkg/admission/plugin.
 var canaryRefusals = []struct{ words, cause, fix string }{
-	{"ValidatingAdmissionPolicy '" + canaryName, "the agent's own policy refuses the canary",
+	{"ValidatingAdmissionPolicy '[^']*" + canaryName, "the agent's own policy refuses the canary",
 		"exempt " + evidence.CanaryNamespace + " from any webhook that changes pods, and install the manifests of the agent's release"},
 	{"ValidatingAdmissionPolicy", "an admission policy refuses the canary", "exempt " + evidence.CanaryNamespace + " from it"},
 	{"failed calling webhook", "an admission webhook does not answer", "mend it, or exempt " + evidence.CanaryNamespace + " from it"},
@@ -117,7 +134,7 @@ func explainCanary(err error, verb string) error {
 		return fmt.Errorf("the node's last canary is still in %s: remove any finalizer that keeps it: %w", evidence.CanaryNamespace, err)
 	}
 	for _, refusal := range canaryRefusals {
-		if !Unreachable(err) && strings.Contains(err.Error(), refusal.words) {
+		if !Unreachable(err) && regexp.MustCompile(refusal.words).MatchString(err.Error()) {
 			return fmt.Errorf("%s: %s: %w", refusal.cause, refusal.fix, err)
 		}
 	}
