@@ -2,7 +2,7 @@ ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(shell command -v 
 KUBECTL ?= kubectl
 FUZZ_TIME ?= 10m
 VERSION ?= 0.0.0-g$(shell git rev-parse --short HEAD 2>/dev/null)
-export KUBECTL IMAGE API_SERVER REPAIR CANARY QUARANTINE MOVE_PODS CONFINEMENT WITH VERSION ONLY_AMD64
+export KUBECTL IMAGE API_SERVER CONFIG NODEAGENT REPAIR CANARY CANARY_PULL_POLICY QUARANTINE MOVE_PODS CONFINEMENT WITH VERSION ONLY_AMD64
 
 # One way of compiling, so that every target shares the build cache.
 export CGO_ENABLED = 0
@@ -19,8 +19,11 @@ help: ## List the targets
 	@echo
 	@echo '  IMAGE=NAME:TAG               the image, for image, push, manifests and deploy'
 	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
+	@echo '  CONFIG=FILE                  a config to validate and install (default: deploy keeps the one in the cluster)'
+	@echo '  NODEAGENT=PATH               the program that validates it (default: built from here, with Go)'
 	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
-	@echo '  CANARY=off|on                whether it may test its node with a pod of its own'
+	@echo '  CANARY=auto|off|on           whether it may test its node with a pod of its own (default: on where it is confined)'
+	@echo '  CANARY_PULL_POLICY=POLICY    Never, or IfNotPresent where the kubelet checks pull credentials'
 	@echo '  QUARANTINE=off|dry-run|on    whether it may taint a node that cannot start pods'
 	@echo '  MOVE_PODS=off|on             whether it may delete the stuck pods of a tainted node, where they lose nothing'
 	@echo '  CONFINEMENT=on|off           whether policies hold each agent to its node (default: on, from Kubernetes 1.30)'
@@ -50,9 +53,9 @@ lint: ## Run go vet and golangci-lint
 	GOOS=windows go build -o /dev/null ./cmd/nodeagent
 	$(call tool,golangci-lint) run
 
-docs: ## Make docs/reasons.md, the scripts' results and the golden files again from the catalogue
+docs: ## Make docs/reasons.md, the scripts' results, the golden files and the chart's schema again
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
-	go test -count 1 ./internal/diagnose ./cmd/nodeagent -run 'Scripts|Golden' -update
+	go test -count 1 ./internal/diagnose ./internal/config ./cmd/nodeagent -run 'Scripts|Golden|ChartSchema' -update
 
 setup: ## Install the lab's tools and fill its cache (as root)
 	go run ./test/setup hosts node
@@ -93,7 +96,6 @@ undeploy: ## Remove the agent, and all that it wrote, from that cluster
 	$(KUBECTL) delete --ignore-not-found securitycontextconstraints nodeagent 2>/dev/null || true
 	$(KUBECTL) delete --ignore-not-found clusterroles,clusterrolebindings nodeagent nodeagent-repair nodeagent-host
 	$(KUBECTL) delete --ignore-not-found --namespace default roles,rolebindings nodeagent-events
-	$(KUBECTL) delete --ignore-not-found validatingadmissionpolicies,validatingadmissionpolicybindings nodeagent-node nodeagent-own-name 2>/dev/null || true
 	$(KUBECTL) delete validatingadmissionpolicies,validatingadmissionpolicybindings --selector app.kubernetes.io/component=nodeagent-policy 2>/dev/null || true
 	$(KUBECTL) delete --ignore-not-found namespace nodeagent nodeagent-canary
 

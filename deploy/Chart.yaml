@@ -4,4 +4,4 @@ apiVersion: v2
 name: nodeagent
 description: Finds Kubernetes nodes that say Ready but cannot start pods
 type: application
-version: 0.3.0
+version: 0.4.0

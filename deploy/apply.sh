@@ -1,12 +1,12 @@
 #!/bin/sh
-# Applies the manifests to kubectl's current cluster. Like the chart, it leaves confinement out
+# Applies the manifests to kubectl's current cluster. Like the chart, it leaves confinement and the canary out
 # before Kubernetes 1.30, which has no admission policies and no node's name in a pod's token.
 set -eu
 kubectl=${KUBECTL:-kubectl}
 here=$(dirname "$0")
 
-# A mistake in a variable is told before the cluster is asked anything.
-manifests=$("$here/render.sh")
+# A mistake in a variable or in the config is told before the cluster is asked anything.
+mistake=$("$here/render.sh" --check 2>&1) || { echo "$mistake" >&2 && exit 2; }
 
 version=$($kubectl get --raw /version)
 minor=$(echo "$version" | sed -n 's/.*"gitVersion": *"v1\.\([0-9][0-9]*\).*/\1/p')
@@ -16,23 +16,26 @@ if [ -z "$minor" ]; then
 fi
 if [ "$minor" -lt 30 ]; then
   echo "Kubernetes 1.$minor is too old for confinement, so each agent's token can write to any node." >&2
-  manifests=$(CONFINEMENT=off "$here/render.sh")
+  export CONFINEMENT=off
 fi
+
+# The cluster's config stays unless the user has chosen another. The ConfigMap is left out altogether,
+# since applying it with no data would remove the keys that were last applied.
+configured=$($kubectl get --ignore-not-found --namespace nodeagent configmap nodeagent --output name)
+manifests=$("$here/render.sh" ${configured:+--no-config})
 
 # 'kubectl apply' removes nothing, and a right must go before any policy that confines it.
 off=
 [ "${MOVE_PODS:-},${QUARANTINE:-}" = on,on ] || off="$off move-pods"
 [ "${QUARANTINE:-}" = on ] || off="$off quarantine"
 [ "${QUARANTINE:-off}" != off ] || off="$off quarantine-dry-run"
-[ "${CANARY:-}" = on ] || off="$off canary"
+[ "${CANARY:-}" != off ] && [ "${CONFINEMENT:-}" != off ] || off="$off canary"
 [ "${REPAIR:-off}" != off ] || off="$off repair"
 "$here/switch-off.sh" $off
 
-if [ "$minor" -ge 30 ] && [ "${CONFINEMENT:-}" = off ]; then
-  # A policy that an older release left would refuse what a newer agent writes.
-  $kubectl delete --ignore-not-found validatingadmissionpolicybindings,validatingadmissionpolicies nodeagent-node nodeagent-own-name
-fi
-if [ "${CANARY:-}" = on ] || [ "${QUARANTINE:-}" = on ]; then
+if [ "${CONFINEMENT:-}" != off ]; then
   printf '%s\n' "$manifests" | "$here/apply-policies.sh"
+elif [ "$minor" -ge 30 ]; then
+  $kubectl delete --ignore-not-found validatingadmissionpolicybindings,validatingadmissionpolicies nodeagent-node nodeagent-own-name
 fi
 printf '%s\n' "$manifests" | $kubectl apply --filename -

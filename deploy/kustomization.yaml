@@ -1,4 +1,5 @@
-# The least install, for a cluster of any age. The overlays beside it add more.
+# The default install, for Kubernetes 1.30 or later: confined, and with the canary. An older cluster takes base.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [base]
+resources: [kubernetes]
+components: [components/canary]

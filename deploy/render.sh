@@ -1,8 +1,9 @@
 #!/bin/sh
 # Prints the manifests for one cluster. 'make help' explains the variables.
+# With --check it only checks them, and with --no-config it leaves the ConfigMap out.
 set -eu
 : "${IMAGE:?name the image, as in IMAGE=registry.example/nodeagent:v1}"
-cd "$(dirname "$0")"
+here=$(dirname "$0")
 refuse() { echo "$1" >&2 && exit 2; }
 asked() { echo " ${WITH:-} " | grep -qw "$1"; }
 
@@ -13,10 +14,15 @@ case ${REPAIR:=off} in
   on | dry-run) actions=repair ;;
   *) refuse "REPAIR=$REPAIR: choose from off, dry-run, on" ;;
 esac
-case ${CANARY:=off} in
+case ${CANARY:=auto} in
   off) ;;
+  auto) [ "${CONFINEMENT:-}" = off ] || actions="$actions canary" ;;
   on) actions="$actions canary" needs_policy="CANARY=on lets the agent create pods" ;;
-  *) refuse "CANARY=$CANARY: choose from off, on" ;;
+  *) refuse "CANARY=$CANARY: choose from auto, off, on" ;;
+esac
+case ${CANARY_PULL_POLICY:=Never} in
+  Never | IfNotPresent) ;;
+  *) refuse "CANARY_PULL_POLICY=$CANARY_PULL_POLICY: choose from Never, IfNotPresent" ;;
 esac
 case ${QUARANTINE:=off} in
   off) ;;
@@ -47,12 +53,8 @@ if asked openshift && asked bottlerocket; then
   refuse "WITH=openshift and WITH=bottlerocket need different SELinux types: choose one"
 fi
 
-# kustomize takes only relative paths, so the overlay goes beside a copy.
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cp -R base components "$work"
 components=
-extras=$(cd components && printf '%s\n' * | grep -vxE 'repair|canary|quarantine.*|move-pods' | xargs)
+extras=$(cd "$here/components" && printf '%s\n' * | grep -vxE 'repair|canary|quarantine.*|move-pods' | xargs)
 for name in $actions ${WITH:-}; do
   case " $actions $extras " in
     *" $name "*) ;;
@@ -64,6 +66,18 @@ for name in $actions ${WITH:-}; do
     *) components="${components}components/$name," ;;
   esac
 done
+config=$("$here/config.sh")
+[ "${1:-}" != --check ] || exit 0
+
+# kustomize takes only relative paths, so the overlay goes beside a copy.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -R "$here/base" "$here/components" "$work"
+if [ -n "$config" ]; then
+  printf '%s\n' "$config" >"$work/base/config.yaml"
+elif [ "${1:-}" = --no-config ]; then
+  : >"$work/base/config.yaml"
+fi
 cat >"$work/kustomization.yaml" <<END
 resources: [base]
 components: [$components]
@@ -84,13 +98,14 @@ patches:
   - target: {kind: DaemonSet, name: nodeagent-canary}
     patch: |
       - {op: replace, path: /spec/template/spec/containers/0/image, value: "$IMAGE"}
+      - {op: replace, path: /spec/template/spec/containers/0/imagePullPolicy, value: $CANARY_PULL_POLICY}
   - target: {kind: Namespace, name: nodeagent-canary}
     patch: |
       - {op: replace, path: /metadata/annotations/nodeagent~1canary-image, value: "$IMAGE"}
   $patches
 END
 # Policies go before the rights that they confine.
-[ -z "$needs_policy" ] || cat >>"$work/kustomization.yaml" <<END
+[ "$CONFINEMENT" = off ] || cat >>"$work/kustomization.yaml" <<END
 sortOptions:
   order: legacy
   legacySortOptions:

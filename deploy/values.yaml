@@ -5,13 +5,16 @@ imagePullSecrets: []
 apiServer: ""
 # off, dry-run or on.
 repair: "off"
-# off or on: test the node with a pod of the agent's own, in the namespace nodeagent-canary.
-canary: "off"
+# auto, on or off: test the node with a pod of the agent's own, in the namespace nodeagent-canary.
+# auto is on wherever the agent is confined.
+canary: auto
+# Never or IfNotPresent. docs/canary.md says when to choose the second.
+canaryPullPolicy: Never
 # off, dry-run or on: taint a node that cannot start pods.
 quarantine: "off"
 # off or on: delete a tainted node's stuck pods, where they lose nothing. It needs quarantine.
 movePods: "off"
-# Hold each agent to its own node. It is left out before Kubernetes 1.30, where the last three cannot be on.
+# Hold each agent to its own node. It is left out before Kubernetes 1.30, where canary, quarantine and movePods cannot be on.
 confinement: true
 # Add OpenShift's SCC, and use a port that is open between its nodes.
 openshift: false

@@ -38,7 +38,6 @@ patches:
   - target: {kind: Namespace}
     patch: |
       - {op: replace, path: /metadata/annotations/nodeagent~1canary-image, value: "$image"}
-      - {op: replace, path: /metadata/annotations/nodeagent~1canary-pull-policy, value: IfNotPresent}
 END
   $kubectl kustomize "$work" >"$work/manifests"
   "$here/../apply-policies.sh" <"$work/manifests"

@@ -1,4 +1,4 @@
-{{- $canary := include "nodeagent.mode" .Values.canary }}
+{{- $canary := include "nodeagent.canary" . }}
 {{- $quarantine := include "nodeagent.mode" .Values.quarantine }}
 {{- $movePods := include "nodeagent.mode" .Values.movePods }}
 {{- if and (eq $movePods "on") (eq $quarantine "off") }}
@@ -18,8 +18,7 @@
 {{- $needsPolicy = "quarantine=on lets the agent change nodes" }}
 {{- if eq $movePods "on" }}{{ $files = concat $files (list "move-pods/policy" "move-pods/rbac") }}{{ end }}
 {{- end }}
-{{- $confined := and .Values.confinement (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
-{{- if and $needsPolicy (not $confined) }}
+{{- if and $needsPolicy (not (include "nodeagent.confined" .)) }}
 {{- fail (print $needsPolicy ", which only a policy makes safe: that needs Kubernetes 1.30 or later, and confinement=true") }}
 {{- end }}
 
@@ -32,6 +31,7 @@
 {{- else if eq .kind "DaemonSet" }}
 {{- $pod := .spec.template.spec }}
 {{- $_ := set (first $pod.containers) "image" $.Values.image }}
+{{- with $.Values.canaryPullPolicy }}{{ $_ := set (first $pod.containers) "imagePullPolicy" . }}{{ end }}
 {{- with $.Values.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end }}
 {{- if $.Values.openshift }}{{ $_ := unset $pod.securityContext "runAsUser" }}{{ end }}
 {{- end }}

@@ -11,9 +11,8 @@ An absent value must leave the base's DaemonSet as it is.
 {{- $image := required "name the image that you pushed, as in --set image=registry.example/nodeagent:v1" .Values.image }}
 {{- $_ := set $agent "image" $image }}
 
-{{- /* An action that is off adds no flag, so that an image from before it still starts. */}}
 {{- $args := $agent.args }}
-{{- if eq (include "nodeagent.mode" .Values.canary) "on" }}{{ $args = append $args "--canary=on" }}{{ end }}
+{{- if eq (include "nodeagent.canary" .) "on" }}{{ $args = append $args "--canary=on" }}{{ end }}
 {{- $quarantine := include "nodeagent.mode" .Values.quarantine }}
 {{- if ne $quarantine "off" }}
 {{- $args = append $args "--quarantine=$(QUARANTINE)" }}

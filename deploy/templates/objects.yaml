@@ -9,7 +9,7 @@
 ---
 {{ include "nodeagent.file" (dict "root" . "path" "components/repair/rbac.yaml") }}
 {{- end }}
-{{- if and .Values.confinement (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if include "nodeagent.confined" . }}
 ---
 {{ include "nodeagent.file" (dict "root" . "path" "components/confinement/policy.yaml") }}
 {{- end }}

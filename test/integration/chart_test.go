@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,6 +100,11 @@ func TestWrongOptionsAreRefused(t *testing.T) {
 		`repair: maybe`:                                  "repair",
 		`reapir: "on"`:                                   "reapir",
 		`config: {threshold: {owners: 1}}`:               "threshold",
+		`config: {thresholds: {onwers: 3}}`:              "onwers",
+		`config: {rules: [{reason: A, patern: b}]}`:      "patern",
+		`config: {repair: {cooldown: 10}}`:               "cooldown",
+		`config: {canary: {period: 1d}}`:                 "period",
+		`canaryPullPolicy: never`:                        "canaryPullPolicy",
 		`tolerations: [{kye: a}]`:                        "kye",
 		`env: [{name: REPAIR, value: "on"}]`:             "the chart sets REPAIR itself",
 		`podLabels: {app.kubernetes.io/name: a}`:         "selects its pods by",
@@ -121,8 +127,9 @@ func TestWrongOptionsAreRefused(t *testing.T) {
 		"CONFINEMENT=off,WITH=confinement": "leave it out",
 		"WITH=openshift bottlerocket":      "choose one",
 		"WITH=gke":                         "choose from apparmor bottlerocket",
-		"WITH=canary":                      "set the rest with",
-		"CANARY=dry-run":                   "choose from off, on",
+		"WITH=quarantine":                  "set the rest with",
+		"CANARY=dry-run":                   "choose from auto, off, on",
+		"CANARY_PULL_POLICY=never":         "choose from Never, IfNotPresent",
 		"QUARANTINE=yes":                   "choose from off, dry-run, on",
 		"MOVE_PODS=yes":                    "choose from off, on",
 		"MOVE_PODS=on":                     "MOVE_PODS=on needs QUARANTINE",
@@ -152,6 +159,9 @@ func TestDeployConfinesWhereTheClusterCan(t *testing.T) {
 			if got := strings.Contains(manifests, "kind: ValidatingAdmissionPolicy"); got != want {
 				t.Errorf("on %s, %s confines the agent: %v", version, form, got)
 			}
+			if strings.Contains(manifests, "--canary=on") != want || strings.Contains(manifests, "namespace: nodeagent-canary") != want {
+				t.Errorf("on %s, %s should have the canary on: %v", version, form, want)
+			}
 		}
 	}
 	for variable, value := range map[string]string{"CANARY=on": "canary=on", "QUARANTINE=on": "quarantine=on"} {
@@ -169,35 +179,49 @@ func TestDeployConfinesWhereTheClusterCan(t *testing.T) {
 	}
 }
 
-// --reuse-values carries over the old chart's defaults, and takes none from the new one.
-func TestUpgradeWithTheFirstChartsValues(t *testing.T) {
-	s, old := newSite(t), t.TempDir()
-	s.check(os.CopyFS(old, os.DirFS(deployDir)))
-	s.check(os.WriteFile(old+"/values.yaml", read(t, "testdata/values-0.1.0.yaml"), 0o600))
-	_, err := s.Run(t.Context(), lab.Helm, "install", "nodeagent", old, "--namespace", lab.AgentNamespace,
-		"--take-ownership", "--force-conflicts", "--set", "image=old,repair=on")
-	s.check(err)
-	_, err = s.Helm(t.Context(), "upgrade", "--reuse-values", "--force-conflicts")
-	s.check(err)
+func TestTheCanarysOptions(t *testing.T) {
+	const off, never, pulls = "", `"imagePullPolicy":"Never"`, `"imagePullPolicy":"IfNotPresent"`
+	for _, c := range []struct{ variable, values, want string }{
+		{"CANARY=auto", `canary: auto`, never},
+		{"CANARY=", `{canary: null, canaryPullPolicy: null}`, never},
+		{"CANARY=off", `canary: off`, off},
+		{"CANARY=off", `canary: "off"`, off},
+		{"CONFINEMENT=off", `confinement: false`, off},
+		{"CANARY_PULL_POLICY=IfNotPresent", `canaryPullPolicy: IfNotPresent`, pulls},
+	} {
+		fromMake, makeErr := makeWith(t, "manifests", c.variable)
+		fromHelm, helmErr := chartWith(t, c.values)
+		labtest.Check(t, errors.Join(makeErr, helmErr))
+		for _, manifests := range []string{fromMake, fromHelm} {
+			all, set := objects(t, manifests)
+			template, installed := all["DaemonSet nodeagent-canary"]
+			on := slices.Contains(set.Spec.Template.Spec.Containers[0].Args, "--canary=on")
+			if on != installed || on != (c.want != off) || !strings.Contains(template, c.want) {
+				t.Errorf("with %+v the canary is on: %v, and its template is %s", c, on, template)
+			}
+		}
+	}
+}
 
-	upgraded, err := s.Run(t.Context(), lab.Helm, "get", "manifest", "nodeagent", "--namespace", lab.AgentNamespace)
-	s.check(err)
-	fresh, err := chartWith(t, `repair: "on"`)
-	s.check(err)
-	want, wantSet := objects(t, fresh)
-	got, gotSet := objects(t, upgraded)
-	if diff := cmp.Diff(want, got) + cmp.Diff(wantSet, gotSet); diff != "" {
-		t.Errorf("the upgrade differs from a fresh install: %s", diff)
+func TestChartTakesTheDocumentedConfig(t *testing.T) {
+	_, defaults, _ := strings.Cut(string(read(t, "../../docs/configuration.md")), "```yaml\n")
+	defaults, _, _ = strings.Cut(defaults, "```")
+	asJSON, err := yaml.YAMLToJSON([]byte(defaults))
+	labtest.Check(t, err)
+	for config, want := range map[string]string{
+		string(asJSON): "sandboxGrace",
+		`{quarantine: {maxNodes: 3}, thresholds: null, rules: [{reason: A, pattern: 404}]}`: "maxNodes: 3",
+	} {
+		rendered, err := chartWith(t, "config: "+config)
+		labtest.Check(t, err)
+		contains(t, rendered, want)
 	}
 }
 
 func TestAnOverlaysImageReachesTheCanarysPolicy(t *testing.T) {
-	dir := t.TempDir()
-	labtest.Check(t, errors.Join(os.CopyFS(dir+"/deploy", os.DirFS(deployDir)), os.WriteFile(dir+"/kustomization.yaml", []byte(`
+	manifests, err := kustomize(t, `
 resources: [deploy/kubernetes]
-components: [deploy/components/canary, deploy/components/quarantine, deploy/components/move-pods]
-images: [{name: nodeagent, newName: registry.example/nodeagent, newTag: v1}]`), 0o600)))
-	manifests, err := offline(t, fetched(t, lab.Kubectl), "kustomize", dir)
+components: [deploy/components/canary, deploy/components/quarantine, deploy/components/move-pods]`+setImage)
 	labtest.Check(t, err)
 	all, set := objects(t, manifests)
 	contains(t, all["Namespace nodeagent-canary"], `"nodeagent/canary-image":"registry.example/nodeagent:v1"`)

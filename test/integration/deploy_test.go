@@ -58,12 +58,12 @@ func TestEveryFormInstalls(t *testing.T) {
 		customResource("monitoring.coreos.com", "podmonitors", "PodMonitor", "Namespaced") +
 		customResource("monitoring.coreos.com", "prometheusrules", "PrometheusRule", "Namespaced"))
 	s.kubectl("wait", "--for=condition=Established", "crd", "--all")
-	for _, overlay := range []string{"", "kubernetes", "openshift", "repair"} {
+	for _, overlay := range []string{"base", "kubernetes", "openshift", "repair"} {
 		s.kubectl("apply", "--validate=strict", "--kustomize", deployDir+overlay)
 	}
 	for _, form := range [][]string{
-		{"bottlerocket=true", "WITH=bottlerocket"},
 		{"confinement=false,quarantine=dry-run,movePods=on", "CONFINEMENT=off", "QUARANTINE=dry-run", "MOVE_PODS=on"},
+		{"bottlerocket=true", "WITH=bottlerocket", "CANARY="},
 		{"repair=dry-run,apiServer=https://a:1,openshift=true,apparmor=true,rke2=true,monitoring=true,canary=on,quarantine=on,movePods=on",
 			"REPAIR=dry-run", "API_SERVER=https://a:1", "WITH=confinement openshift apparmor rke2 monitoring",
 			"CANARY=on", "QUARANTINE=on", "MOVE_PODS=on"},

@@ -37,13 +37,18 @@ type caller struct {
 }
 
 // callerInPod has the token of an agent's pod on the lab's node.
-func (s *site) callerInPod() caller {
-	_, err := s.CreatePod(s.t.Context(), lab.Pod("agent", func(pod *corev1.Pod) {
-		pod.Namespace, pod.Spec.ServiceAccountName = lab.AgentNamespace, "nodeagent"
-	}))
+func (s *site) callerInPod() caller { return s.callerInPodOf(lab.AgentNamespace, "nodeagent") }
+
+// callerInPodOf is callerInPod for any account.
+func (s *site) callerInPodOf(namespace, name string, changes ...func(*corev1.Pod)) caller {
+	pod, err := s.CreatePod(s.t.Context(), lab.Pod("agent", append(changes, func(pod *corev1.Pod) {
+		pod.Namespace, pod.Spec.ServiceAccountName = namespace, name
+	})...))
 	s.check(err)
-	token := s.kubectl("create", "token", "--namespace=nodeagent", "nodeagent", "--bound-object-kind=Pod", "--bound-object-name=agent")
-	return caller{s, strings.TrimSpace(token)}
+	var issued struct{ Status struct{ Token string } }
+	s.check(json.Unmarshal([]byte(s.request("POST", "/api/v1/namespaces/"+namespace+"/serviceaccounts/"+name+"/token",
+		"spec: {boundObjectRef: {apiVersion: v1, kind: Pod, name: "+pod.Name+"}}")), &issued))
+	return caller{s, issued.Status.Token}
 }
 
 // try takes a body in YAML, and returns the reply's status and body.
@@ -161,17 +166,23 @@ func TestPoliciesConfineTheActions(t *testing.T) {
 
 func onlyItsCanary(agent caller) {
 	t, canary := agent.t, agent.runCanary()
-	if *canary.Spec.Priority >= -10 || *canary.Spec.PreemptionPolicy != corev1.PreemptNever || len(canary.Spec.Volumes) > 0 {
+	if *canary.Spec.Priority >= -10 || *canary.Spec.PreemptionPolicy != corev1.PreemptNever || len(canary.Spec.Volumes) > 0 ||
+		canary.Spec.Containers[0].ImagePullPolicy != corev1.PullNever {
 		t.Errorf("the canary has %+v", canary.Spec)
 	}
 	const create = canariesPath + "?dryRun=All"
 	agent.expect("POST", create, agent.vary(canary, "{}"), "201 Created")
+	agent.expect("POST", create, agent.vary(canary, "spec: {containers: [{imagePullPolicy: IfNotPresent}]}"), "201 Created")
 	agent.expect("POST", "/api/v1/namespaces/default/pods", agent.vary(canary, "metadata: {namespace: default}"), "403")
 	caller{agent.site, agent.agentToken()}.expect("POST", create, agent.vary(canary, "{}"), "only the canary of the node")
 
 	// Pod Security and the lab's API server would refuse some of these first, and the policy must hold without them.
+	// The same restart brings in AlwaysPullImages, which rewrites the canary.
 	agent.StopAPIServer()
-	agent.check(agent.StartAPIServer(t.Context(), "--allow-privileged"))
+	agent.check(agent.StartAPIServer(t.Context(), "--allow-privileged", "--enable-admission-plugins=AlwaysPullImages"))
+	if pulling := agent.runCanary().Spec.Containers[0]; pulling.ImagePullPolicy != corev1.PullAlways {
+		t.Errorf("under AlwaysPullImages the canary has %+v", pulling)
+	}
 	agent.kubectl("label", "--overwrite", "namespace", "nodeagent-canary", "pod-security.kubernetes.io/enforce=privileged")
 	agent.request("POST", "/api/v1/namespaces/nodeagent-canary/serviceaccounts", "metadata: {name: strong}")
 	container := func(fields string) string { return "spec: {containers: [{name: canary, " + fields + "}]}" }
@@ -206,7 +217,7 @@ func onlyItsCanary(agent caller) {
 		`spec: {securityContext: {seccompProfile: {type: Unconfined}}}`:                           "the pod's securityContext",
 		`spec: {securityContext: {seLinuxOptions: {type: spc_t}}}`:                                "the pod's securityContext",
 		container(`image: evil`):                                                                  "only the image " + lab.AgentImage,
-		container(`imagePullPolicy: Always`):                                                      "imagePullPolicy",
+		`metadata: {annotations: {kubernetes.azure.com/no-http-proxy-vars: "false"}}`:             "no-http-proxy-vars",
 		container(`command: [sh]`):                                                                "may not have command",
 		container(`args: [run]`):                                                                  "template in args",
 		container(`env: [{name: A, value: b}]`):                                                   "may not have env",

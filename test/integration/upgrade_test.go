@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +14,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -21,7 +24,7 @@ import (
 )
 
 const (
-	releasedManifests = "testdata/manifests-0.1.0.yaml"
+	releasedManifests = "testdata/manifests-0.3.0.yaml"
 	liftJobPath       = "/apis/batch/v1/namespaces/nodeagent/jobs/nodeagent-lift-taints"
 )
 
@@ -110,6 +113,7 @@ func (s *site) policiesSpanRights() func() {
 		for _, c := range []struct{ policy, scope, role string }{
 			{"nodeagent-canary", "namespace", "nodeagent-canary"},
 			{"nodeagent-canary-node", "namespace", "nodeagent-canary"},
+			{"nodeagent-canary-namespace", "namespace", "nodeagent-canary"},
 			{"nodeagent-quarantine", "cluster", "nodeagent-quarantine"},
 			{"nodeagent-quarantine-places", "namespace", "nodeagent-quarantine"},
 			{"nodeagent-move-pods", "cluster", "nodeagent-move-pods"},
@@ -127,38 +131,65 @@ func (s *site) policiesSpanRights() func() {
 func TestMakeUpgradesAndSwitchesActions(t *testing.T) {
 	s := newBareCluster(t)
 	s.check(s.StartControllers(t.Context(), "namespace"))
-	s.kubectl("apply", "--filename", releasedManifests)
+	s.apply(strings.Replace(string(read(t, releasedManifests)), "config.yaml: |\n    {}", "config.yaml: 'clearAfter: 7m'", 1))
 	check := s.policiesSpanRights()
-	s.check(s.Cluster.MakeDeploy(t.Context(), everyAction...))
+	s.check(s.Cluster.MakeDeploy(t.Context(), "CANARY=", "REPAIR=on", "QUARANTINE=on", "MOVE_PODS=on"))
+	s.configIs(map[string]string{"config.yaml": "clearAfter: 7m"})
 	agent := s.useEveryRight()
 
-	s.check(s.Cluster.MakeDeploy(t.Context(), "CONFINEMENT=off"))
+	s.check(s.Cluster.MakeDeploy(t.Context(), "CANARY=", "CONFINEMENT=off", "CONFIG="+writeConfig(t), "NODEAGENT="+released))
+	s.configIs(configFiles)
 	s.awaitNoActions(agent)
 	check()
 	agent.expect("GET", nodePath, "", "403")
 	if args := s.kubectl("get", "daemonset", "--namespace=nodeagent", "nodeagent", "--output=jsonpath={.spec}"); strings.Contains(args, "--canary") ||
 		strings.Contains(args, "--quarantine") || strings.Contains(args, "--move-pods") {
-		t.Errorf("an image from before these flags would not start: %s", args)
+		t.Errorf("the actions are still on: %s", args)
 	}
 
 	// A second time, with another image, the policy must admit that image.
 	s.check(s.Cluster.MakeDeploy(t.Context(), append([]string{"IMAGE=registry.example/next:v2"}, everyAction...)...))
 	s.useEveryRight()
 	contains(t, s.request("GET", ownCanaryPath, ""), "registry.example/next:v2")
+	s.configIs(configFiles)
+}
+
+func (s *site) configIs(want map[string]string) {
+	s.t.Helper()
+	got, err := lab.Get[corev1.ConfigMap](s.t.Context(), s.Cluster, "/api/v1/namespaces/nodeagent/configmaps/nodeagent")
+	if s.check(err); !maps.Equal(got.Data, want) {
+		s.t.Errorf("the config is %q, not %q", got.Data, want)
+	}
 }
 
 func TestHelmUpgradesAndSwitchesActions(t *testing.T) {
 	s, old := newBareCluster(t), t.TempDir()
 	s.check(errors.Join(s.StartControllers(t.Context(), "namespace"), os.Mkdir(old+"/templates", 0o700)))
 	for name, content := range map[string][]byte{
-		"Chart.yaml":         []byte("{apiVersion: v2, name: nodeagent, version: 0.1.0}"),
-		"values.yaml":        read(t, "testdata/values-0.1.0.yaml"),
+		"Chart.yaml":         []byte("{apiVersion: v2, name: nodeagent, version: 0.3.0}"),
+		"values.yaml":        read(t, "testdata/values-0.3.0.yaml"),
 		"templates/all.yaml": read(t, releasedManifests),
 	} {
 		s.check(os.WriteFile(filepath.Join(old, name), content, 0o600))
 	}
 	_, err := s.Run(t.Context(), lab.Helm, "install", "nodeagent", old, "--namespace", lab.AgentNamespace, "--set", "repair=on")
 	s.check(err)
+
+	// --reuse-values carries over the old chart's defaults, so the canary stays off.
+	_, err = s.Helm(t.Context(), "upgrade", "--reuse-values")
+	s.check(err)
+	upgraded, err := s.Run(t.Context(), lab.Helm, "get", "manifest", "nodeagent", "--namespace", lab.AgentNamespace)
+	fresh, freshErr := chartWith(t, `{repair: "on", canary: "off"}`)
+	s.check(errors.Join(err, freshErr))
+	want, wantSet := objects(t, fresh)
+	got, gotSet := objects(t, upgraded)
+	if diff := cmp.Diff(want, got) + cmp.Diff(wantSet, gotSet); diff != "" {
+		t.Errorf("the upgrade differs from a fresh install: %s", diff)
+	}
+	preview, err := s.Helm(t.Context(), "upgrade", "--reset-then-reuse-values", "--dry-run=server")
+	s.check(err)
+	contains(t, preview, "--canary=on", "with repair on, the canary on")
+
 	switchTo := func(mode string) func() error {
 		return func() error {
 			_, err := s.Helm(t.Context(), "upgrade", "--reuse-values", "--set", "canary="+mode+",quarantine="+mode+",movePods="+mode)

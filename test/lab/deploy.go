@@ -19,7 +19,8 @@ import (
 const AgentNamespace = "nodeagent"
 
 // MakeDeploy applies the shipped manifests as a user would, with 'make deploy'
-// and variables such as API_SERVER=URL.
+// and variables such as API_SERVER=URL. The canary is off unless they name it:
+// an empty CANARY= gives the default.
 func (c *Cluster) MakeDeploy(ctx context.Context, variables ...string) error {
 	source, err := SourceDir(ctx)
 	if err != nil {
@@ -29,7 +30,7 @@ func (c *Cluster) MakeDeploy(ctx context.Context, variables ...string) error {
 	if err != nil {
 		return err
 	}
-	args := append([]string{"-C", source, "deploy", "IMAGE=" + AgentImage, "KUBECTL=" + kubectl}, variables...)
+	args := append([]string{"-C", source, "deploy", "IMAGE=" + AgentImage, "KUBECTL=" + kubectl, "CANARY=off"}, variables...)
 	_, err = c.asAdmin(exec.CommandContext(ctx, "make", args...))
 	return err
 }
@@ -66,10 +67,14 @@ func (s *Site) BindAgent(ctx context.Context) error {
 }
 
 // Helm runs helm on the shipped chart's release, with a verb such as "install".
+// An install has the canary off unless args set it.
 func (c *Cluster) Helm(ctx context.Context, verb string, args ...string) (string, error) {
 	source, err := SourceDir(ctx)
 	if err != nil {
 		return "", err
+	}
+	if verb == "install" {
+		args = append([]string{"--set", "canary=off"}, args...)
 	}
 	if verb != "uninstall" {
 		args = append([]string{source + "/deploy", "--set", "image=" + AgentImage}, args...)

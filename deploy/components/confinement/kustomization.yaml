@@ -1,3 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [policy.yaml]
+configurations: [names.yaml]

@@ -1,5 +1,10 @@
 # RBAC cannot say "your own node", and a write to nodes/status can also change
 # labels and annotations. These policies close both gaps.
+#
+# kustomize renames an account, but not its name in an expression. So every policy also knows the agent by a marker:
+# the right to "confine" agents, which allows nothing, and which comes in the same roles as the rights to write.
+# Only an account with nodeagent in its name is asked about, so no kubelet or controller waits for the authorizer.
+# One that also has a verb that no role names has a wildcard, as an admin does, and is not the agent.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -12,7 +17,11 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
   matchConditions:
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
@@ -81,7 +90,11 @@ spec:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [leases]}
   matchConditions:
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
@@ -92,7 +105,8 @@ spec:
     - name: aboutAMove
       expression: >-
         dyn(object).involvedObject.kind == 'Pod' && dyn(object).?reason.orValue('') == 'PodMoved' &&
-        dyn(object).source.?component.orValue('') == 'nodeagent' && variables.node == [dyn(object).source.?host.orValue('')]
+        dyn(object).source.?component.orValue('') == 'nodeagent' && variables.node == [dyn(object).source.?host.orValue('')] &&
+        authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed()
   validations:
     - message: nodeagent may send events only about the node that its pod is on, and the pods that it moves from there
       expression: request.resource.resource != 'events' || variables.aboutItsNode || variables.aboutAMove

@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [policy.yaml, rbac.yaml]
+configurations: [names.yaml]
 patches:
   - target: {kind: DaemonSet, name: nodeagent}
     patch: |

@@ -11,8 +11,13 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
   matchConditions:
+    # components/confinement/policy.yaml explains this.
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
     - name: not-its-canary
       expression: >-
         request.namespace != 'nodeagent-canary' ||

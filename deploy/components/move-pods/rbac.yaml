@@ -10,6 +10,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The policies know the agent by this, whatever an overlay names it. It allows nothing.
+  - apiGroups: [nodeagent]
+    resources: [agents]
+    verbs: [confine]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

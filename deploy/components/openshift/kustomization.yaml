@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [scc.yaml]
+configurations: [names.yaml]
 patches:
   # The pod names no SELinux options, since the SCC gives it them.
   - patch: |

@@ -10,8 +10,13 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
   matchConditions:
+    # components/confinement/policy.yaml explains this.
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - {name: key, expression: "'status-taint.cluster-autoscaler.kubernetes.io/nodeagent'"}
     - {name: was, expression: "oldObject.spec.?taints.orValue([])"}
@@ -55,8 +60,13 @@ spec:
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   matchConditions:
+    # components/confinement/policy.yaml explains this.
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - {name: lease, expression: "request.operation == 'CREATE' ? object : oldObject"}
     - {name: isPlace, expression: "variables.lease.metadata.name.matches('^quarantine-[0-9]{1,2}$')"}

@@ -26,5 +26,9 @@ rules:
     verbs: [create, delete]
   - apiGroups: [apps]
     resources: [daemonsets]
-    resourceNames: [nodeagent-canary]
-    verbs: [get]
+    # The list finds a template that an overlay has renamed.
+    verbs: [get, list]
+  # The policy nodeagent-canary-namespace finds this role by this, wherever an overlay has put it. It allows nothing.
+  - apiGroups: [nodeagent]
+    resources: [canaries]
+    verbs: [confine]

@@ -20,6 +20,8 @@ spec:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
         linkerd.io/inject: disabled
         consul.hashicorp.com/connect-inject: "false"
+        # AKS with an HTTP proxy would add variables.
+        kubernetes.azure.com/no-http-proxy-vars: "true"
         # Another SCC that is open to all, such as anyuid, might give the pod no uid.
         openshift.io/required-scc: restricted-v2
     spec:
@@ -42,7 +44,7 @@ spec:
       containers:
         - name: canary
           image: nodeagent
-          # The agent's own pod keeps the image on the node.
+          # The agent's own pod keeps the image on the node. A canary that may be pulling cannot convict its node by waiting.
           imagePullPolicy: Never
           args: [version]
           securityContext:

@@ -2,4 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [namespace.yaml, account.yaml, daemonset.yaml, policy.yaml]
-configurations: [images.yaml]
+configurations: [images.yaml, names.yaml]

@@ -10,7 +10,7 @@ metadata:
     # parameter: once such a binding is deleted, the API server never again sees a change to that
     # kind of object until it restarts. Source: kubernetes/kubernetes, issue 130887.
     nodeagent/canary-image: nodeagent
-    nodeagent/canary-pull-policy: Never
+    nodeagent/canary-name: nodeagent-canary
     # With a cluster's default node selector, the other nodes' kubelets would refuse their canaries.
     openshift.io/node-selector: ""
     scheduler.alpha.kubernetes.io/node-selector: ""

@@ -21,6 +21,7 @@ spec:
     - {name: pod, expression: dyn(object.spec)}
     - {name: container, expression: "variables.pod.containers[0]"}
     - {name: given, expression: namespaceObject.metadata.annotations}
+    - {name: template, expression: "variables.given['nodeagent/canary-name']"}
     # SCC admission picks the uid, the group and the SELinux level from the namespace's ranges, and refuses others.
     - {name: openShift, expression: "'openshift.io/sa.scc.uid-range' in variables.given"}
     - name: labels
@@ -30,7 +31,8 @@ spec:
     - name: annotations
       expression: >-
         {'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true', 'linkerd.io/inject': 'disabled',
-        'consul.hashicorp.com/connect-inject': 'false', 'openshift.io/required-scc': 'restricted-v2'}
+        'consul.hashicorp.com/connect-inject': 'false', 'kubernetes.azure.com/no-http-proxy-vars': 'true',
+        'openshift.io/required-scc': 'restricted-v2'}
     # The API server's own admission adds these: PodTopologyLabels, LimitRanger and OpenShift's SCC.
     - {name: addedLabels, expression: "['topology.kubernetes.io/region', 'topology.kubernetes.io/zone']"}
     - name: addedAnnotations
@@ -39,8 +41,8 @@ spec:
         ['openshift.io/scc', 'security.openshift.io/validated-scc-subject-type', 'seccomp.security.alpha.kubernetes.io/pod'] : [])
     - name: podFields
       expression: >-
-        {'serviceAccountName': dyn('nodeagent-canary'), 'automountServiceAccountToken': dyn(false),
-        'priorityClassName': dyn('nodeagent-canary'), 'preemptionPolicy': dyn('Never'), 'schedulerName': dyn('default-scheduler'),
+        {'serviceAccountName': dyn(variables.template), 'automountServiceAccountToken': dyn(false),
+        'priorityClassName': dyn(variables.template), 'preemptionPolicy': dyn('Never'), 'schedulerName': dyn('default-scheduler'),
         'dnsPolicy': dyn('Default'), 'enableServiceLinks': dyn(false), 'restartPolicy': dyn('OnFailure'),
         'activeDeadlineSeconds': dyn(600), 'terminationGracePeriodSeconds': dyn(1), 'tolerations': dyn([{'operator': 'Exists'}])}
     # Admission derives the first two. A pull secret can only be one that an admin has put in this namespace.
@@ -48,8 +50,10 @@ spec:
       expression: "['serviceAccount', 'priority', 'imagePullSecrets', 'nodeName', 'containers', 'securityContext']"
     - name: containerFields
       expression: >-
-        {'name': dyn('canary'), 'args': dyn(['version']), 'imagePullPolicy': dyn(variables.given['nodeagent/canary-pull-policy']),
+        {'name': dyn('canary'), 'args': dyn(['version']),
         'terminationMessagePath': dyn('/dev/termination-log'), 'terminationMessagePolicy': dyn('File')}
+    # AlwaysPullImages rewrites the pull policy in every namespace, and no policy changes which image runs.
+    - {name: otherContainerFields, expression: "['image', 'imagePullPolicy', 'resources', 'securityContext']"}
     - name: podSecurity
       expression: "{'runAsNonRoot': dyn(true), 'seccompProfile': dyn({'type': 'RuntimeDefault'})}"
     - name: containerSecurity
@@ -59,7 +63,7 @@ spec:
         variables.meta.filter(k, !(k in ['name', 'namespace', 'uid', 'creationTimestamp', 'generation', 'managedFields',
           'labels', 'annotations', 'ownerReferences'])) +
         variables.pod.filter(k, !(k in variables.podFields) && !(k in variables.otherPodFields)) +
-        variables.container.filter(k, !(k in variables.containerFields) && !(k in ['image', 'resources', 'securityContext']))
+        variables.container.filter(k, !(k in variables.containerFields) && !(k in variables.otherContainerFields))
     - name: changedFields
       expression: >-
         variables.podFields.filter(k, !(k in variables.pod) || variables.pod[k] != variables.podFields[k]) +
@@ -86,7 +90,7 @@ spec:
     - message: a canary's owners are its node and its template
       expression: >-
         variables.meta.?ownerReferences.orValue([]).map(o, o.apiVersion + ' ' + o.kind + ' ' + o.name) ==
-        ['v1 Node ' + object.metadata.name, 'apps/v1 DaemonSet nodeagent-canary'] &&
+        ['v1 Node ' + object.metadata.name, 'apps/v1 DaemonSet ' + variables.template] &&
         variables.meta.ownerReferences.map(o, o.?controller.orValue(false)) == [true, false] &&
         variables.meta.ownerReferences.all(o, !has(o.blockOwnerDeletion))
     - message: a canary may ask only for the CPU, memory and disk that a LimitRange gives it
@@ -131,8 +135,13 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods]}
   matchConditions:
+    # components/confinement/policy.yaml explains this.
     - name: from-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:nodeagent:nodeagent' ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('agents').check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - {name: pod, expression: "request.operation == 'DELETE' ? oldObject : object"}
     - {name: node, expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"}
@@ -147,4 +156,38 @@ metadata:
   labels: {app.kubernetes.io/component: nodeagent-policy}
 spec:
   policyName: nodeagent-canary-node
+  validationActions: [Deny]
+---
+# An overlay's namespace can move the canary's role to where the policies above do not look. It then grants nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodeagent-canary-namespace
+  labels: {app.kubernetes.io/component: nodeagent-policy}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [nodeagent-canary]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods]}
+  matchConditions:
+    # components/confinement/policy.yaml explains this.
+    - name: has-the-canarys-role
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodeagent') &&
+        authorizer.group('nodeagent').resource('canaries').namespace(request.namespace).check('confine').allowed() &&
+        !authorizer.group('nodeagent').resource('canaries').namespace(request.namespace).check('never-granted').allowed()
+  validations:
+    - message: "the canary's role works only in the namespace nodeagent-canary: keep the overlay's namespace off the canary"
+      expression: "false"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodeagent-canary-namespace
+  labels: {app.kubernetes.io/component: nodeagent-policy}
+spec:
+  policyName: nodeagent-canary-namespace
   validationActions: [Deny]

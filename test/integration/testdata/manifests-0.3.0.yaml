@@ -1,4 +1,16 @@
-# What the chart 0.1.0 installed with repair on. Keep it as it is: the upgrade tests start from it.
+# What the chart 0.3.0 renders with repair=on. Its 'make deploy' applies the same objects.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: nodeagent
+  namespace: "nodeagent"
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -139,15 +151,18 @@ spec:
           httpGet:
             host: 127.0.0.1
             path: /healthz
-            port: 20258
+            port: metrics
           periodSeconds: 60
           timeoutSeconds: 10
         name: nodeagent
+        ports:
+        - containerPort: 20258
+          name: metrics
         readinessProbe:
           httpGet:
             host: 127.0.0.1
             path: /readyz
-            port: 20258
+            port: metrics
           periodSeconds: 10
           timeoutSeconds: 5
         resources:
@@ -250,11 +265,13 @@ spec:
     rollingUpdate:
       maxUnavailable: 10%
     type: RollingUpdate
+
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: nodeagent-node
+  labels: {app.kubernetes.io/component: nodeagent-policy}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -269,7 +286,9 @@ spec:
     - name: after
       expression: object.metadata.?annotations.orValue({})
     - name: ourAnnotations
-      expression: "['nodeagent/rule-conditions', 'nodeagent/last-repair']"
+      expression: >-
+        ['nodeagent/rule-conditions', 'nodeagent/last-repair', 'nodeagent/findings',
+        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine']
     - name: was
       expression: oldObject.status.?conditions.orValue([])
     - name: now
@@ -278,8 +297,11 @@ spec:
       expression: variables.before[?'nodeagent/rule-conditions'].orValue('').split(',')
     - name: claimed
       expression: variables.after[?'nodeagent/rule-conditions'].orValue('').split(',')
+    - name: builtInConditions
+      expression: >-
+        ['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'PodVolumeProblem', 'PodTerminationProblem', 'SystemPodProblem']
     - name: ours
-      expression: "['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'SystemPodProblem'] + variables.ruled + variables.claimed"
+      expression: variables.builtInConditions + variables.ruled + variables.claimed
   validations:
     - message: nodeagent may change only the node that its pod is on
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name]
@@ -308,6 +330,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: nodeagent-own-name
+  labels: {app.kubernetes.io/component: nodeagent-policy}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -320,9 +343,16 @@ spec:
   variables:
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    - name: aboutItsNode
+      expression: >-
+        request.namespace == 'default' && dyn(object).involvedObject.kind == 'Node' && variables.node == [dyn(object).involvedObject.name]
+    - name: aboutAMove
+      expression: >-
+        dyn(object).involvedObject.kind == 'Pod' && dyn(object).?reason.orValue('') == 'PodMoved' &&
+        dyn(object).source.?component.orValue('') == 'nodeagent' && variables.node == [dyn(object).source.?host.orValue('')]
   validations:
-    - message: nodeagent may send events only about the node that its pod is on
-      expression: request.resource.resource != 'events' || dyn(object).involvedObject.kind == 'Node' && variables.node == [dyn(object).involvedObject.name]
+    - message: nodeagent may send events only about the node that its pod is on, and the pods that it moves from there
+      expression: request.resource.resource != 'events' || variables.aboutItsNode || variables.aboutAMove
     - message: nodeagent may take a slot only in its own node's name, and free only its own
       expression: >-
         request.resource.resource != 'leases' || variables.node == [dyn(object).spec.?holderIdentity.orValue('')] ||
@@ -332,6 +362,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: nodeagent-node
+  labels: {app.kubernetes.io/component: nodeagent-policy}
 spec:
   policyName: nodeagent-node
   validationActions: [Deny]
@@ -340,6 +371,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: nodeagent-own-name
+  labels: {app.kubernetes.io/component: nodeagent-policy}
 spec:
   policyName: nodeagent-own-name
   validationActions: [Deny]
