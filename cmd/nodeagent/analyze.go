@@ -65,7 +65,6 @@ func (f *analyzeFlags) read(cmd *cobra.Command, paths []string) (analyze.Report,
 	if err != nil {
 		return analyze.Report{}, err
 	}
-	warnOf(cmd, settings)
 	// Most of a large heap is kept to the end, so the usual room for garbage would double it for nothing.
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(50))

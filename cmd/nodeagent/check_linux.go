@@ -54,7 +54,6 @@ func checkCommand() *cobra.Command {
 			if err := flags.resolve(false); err != nil {
 				return err
 			}
-			warnOf(cmd, flags.Config)
 			progress := terminal.NewProgress(cmd.ErrOrStderr())
 			checkup := agent.New(flags.Options).Check(cmd.Context(), patience, func(suspects []*catalog.Problem) {
 				progress.Show("Making sure of "+string(suspects[0].Reason)+"...", 0, 0)

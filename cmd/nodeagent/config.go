@@ -38,7 +38,6 @@ func configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			warnOf(cmd, input.Config)
 			if asConfigMap {
 				return input.WriteManifest(cmd.OutOrStdout())
 			}
@@ -58,12 +57,6 @@ func configCommand() *cobra.Command {
 	}
 	cmd.AddCommand(validate)
 	return cmd
-}
-
-func warnOf(cmd *cobra.Command, loaded config.Config) {
-	for _, warning := range loaded.Warnings() {
-		terminal.New(cmd.ErrOrStderr()).Line(terminal.Unsure, 0, "nodeagent: "+warning)
-	}
 }
 
 // tryRules prints how many lines each rule matches, and the last of them.

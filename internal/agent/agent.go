@@ -113,7 +113,6 @@ func (a *Agent) Run(ctx context.Context) {
 	}
 	defer release()
 	a.metrics.Activate()
-	a.warnOfConfig()
 	a.reload() // The config may have changed while this agent stood by.
 	var workers sync.WaitGroup
 	defer workers.Wait()

@@ -27,7 +27,6 @@ func (a *Agent) reload() {
 		a.Config = next
 		a.sources.configure(next.Diagnosis)
 		a.Log.Info("the config is reloaded")
-		a.warnOfConfig()
 	}
 }
 
@@ -39,10 +38,4 @@ func (a *Agent) refuseConfig(err error) {
 	a.refusal = err.Error()
 	a.Log.Error("the config is refused, and the last good one stays", zap.Error(err))
 	a.reporter.Emit(kube.Event{Warning: true, Reason: "ConfigRefused", Message: "The last good config stays: " + a.refusal, Time: time.Now()})
-}
-
-func (a *Agent) warnOfConfig() {
-	for _, warning := range a.Config.Warnings() {
-		a.Log.Warn(warning)
-	}
 }

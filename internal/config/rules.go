@@ -86,6 +86,3 @@ func (r rule) compile(clearAfter time.Duration, spent *ruleBudget) (_ logmatch.R
 	}
 	return compiled, "", nil
 }
-
-// Warnings is always empty.
-func (c Config) Warnings() []string { return nil }
