@@ -16,8 +16,8 @@ type QuarantineAPI interface {
 	Node() (quarantine.Node, bool)
 	Survey(context.Context) quarantine.Survey
 	// Taint returns a *quarantine.FullError if the node can have no place.
-	Taint(context.Context, quarantine.Intent) (place int, err error)
-	Release(ctx context.Context, claim int) error
+	Taint(context.Context, quarantine.Intent) error
+	Release(context.Context) error
 	Move(ctx context.Context, pod evidence.Pod, message string) (moved bool, err error)
 }
 
@@ -60,9 +60,9 @@ func (r *QuarantineRunner) do(ctx context.Context, intent quarantine.Intent) qua
 	case quarantine.Ask:
 		result.Survey = r.API.Survey(ctx)
 	case quarantine.Taint, quarantine.Keep:
-		result.Place, result.Err = r.API.Taint(ctx, intent)
+		result.Err = r.API.Taint(ctx, intent)
 	case quarantine.Release:
-		result.Err = r.API.Release(ctx, intent.Claim)
+		result.Err = r.API.Release(ctx)
 	case quarantine.Move:
 		result.Moved, result.Err = r.API.Move(ctx, intent.Pod, intent.Message)
 	default:

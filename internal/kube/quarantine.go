@@ -65,8 +65,8 @@ func (q *Quarantine) Survey(ctx context.Context) quarantine.Survey {
 	return survey
 }
 
-// Release removes any taint, and only then frees any place. A place may have any number, whatever the claim.
-func (q *Quarantine) Release(ctx context.Context, _ int) error {
+// Release removes any taint, and only then frees any place.
+func (q *Quarantine) Release(ctx context.Context) error {
 	if _, err := q.editTaints(ctx, withoutQuarantine); err != nil {
 		return err
 	}

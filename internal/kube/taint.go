@@ -15,17 +15,17 @@ import (
 	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
 )
 
-// Taint carries out a Taint or a Keep, and returns the number of the node's place. After a
-// *quarantine.FullError or quarantine.ErrLastNode, a node that has no taint has no place either.
-func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) (number int, err error) {
+// Taint carries out a Taint or a Keep. After a *quarantine.FullError or
+// quarantine.ErrLastNode, a node that has no taint has no place either.
+func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) error {
 	node, err := q.fleet.view.Node()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	seen, err := q.findOwnPlace(ctx, node, intent)
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case len(seen.own) == 0:
 		return q.taintWithNewPlace(ctx, seen, intent)
 	}
@@ -40,9 +40,9 @@ func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) (numbe
 		err = errors.New("its last try has yet to time out, and " + err.Error())
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return own.number, q.putTaint(ctx, node, own, intent)
+	return q.putTaint(ctx, node, own, intent)
 }
 
 // findOwnPlace returns a census in which the node has one place that it can use, or none.
@@ -87,30 +87,30 @@ func (q *Quarantine) ageOf(p place) time.Duration {
 	return q.fleet.client.ServerTime().Sub(p.CreationTimestamp.Time)
 }
 
-func (q *Quarantine) taintWithNewPlace(ctx context.Context, seen *census, intent quarantine.Intent) (int, error) {
+func (q *Quarantine) taintWithNewPlace(ctx context.Context, seen *census, intent quarantine.Intent) error {
 	// This spares a cluster's only worker a Lease at every try.
 	if q.spare.lacking && seen.roomForNew(intent.Cap) == nil {
 		if err := q.findSpare(ctx, seen.rivals()); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	own, err := q.takePlace(ctx, seen, intent)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if err = q.confirm(ctx, seen.node, own, intent.Cap); err == nil {
 		if err = q.putTaint(ctx, seen.node, own, intent); !certainlyFailed(err) {
-			return own.number, err
+			return err
 		}
 	}
 	// A taint that is there goes before its place does.
 	if !own.tainted() {
 		if err := q.freePlace(ctx, own.Lease); err != nil {
-			return 0, err
+			return err
 		}
 		q.mayHold = false
 	}
-	return 0, err
+	return err
 }
 
 // certainlyFailed is false for a write that may yet land, as after a timeout.

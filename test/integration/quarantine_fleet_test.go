@@ -376,7 +376,7 @@ func (m *member) try(task quarantine.Task, limit int, want string) {
 	m.requests.Store(0)
 	m.pages.Store(0)
 	m.writes.Store(0)
-	_, err := m.Taint(t.Context(), quarantine.Intent{Task: task, Reason: "A", Cap: limit, Claim: limit})
+	err := m.Taint(t.Context(), quarantine.Intent{Task: task, Reason: "A", Cap: limit})
 	if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 		t.Fatalf("%s got %v, and should get %q", m.name, err, want)
 	}
@@ -387,7 +387,7 @@ func (m *member) try(task quarantine.Task, limit int, want string) {
 	}
 }
 
-func (m *member) release() { m.fleet.check(m.Release(m.fleet.t.Context(), 1)) }
+func (m *member) release() { m.fleet.check(m.Release(m.fleet.t.Context())) }
 
 // shows fails the test unless these nodes are tainted and these hold the places, in the order of their names and numbers.
 func (f *smallFleet) shows(tainted, holders string) {

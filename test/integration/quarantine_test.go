@@ -160,8 +160,7 @@ func TestQuarantineInRaces(t *testing.T) {
 		}
 	})
 	taint := func(api *kube.Quarantine, places int) error {
-		_, err := api.Taint(ctx, quarantine.Intent{Task: quarantine.Taint, Reason: "A", Cap: places, Claim: places})
-		return err
+		return api.Taint(ctx, quarantine.Intent{Task: quarantine.Taint, Reason: "A", Cap: places})
 	}
 	refused := func(err error, holder string) {
 		t.Helper()
@@ -176,7 +175,7 @@ func TestQuarantineInRaces(t *testing.T) {
 	s.check(taint(api, 1))
 	s.awaitQuarantine("second ours", lab.NodeName)
 	racesWith, race = "patch", func() { s.kubectl("taint", "node", lab.NodeName, "third:NoSchedule", "second-") }
-	s.check(api.Release(ctx, 1))
+	s.check(api.Release(ctx))
 	s.awaitQuarantine("third", "")
 
 	// Another node takes the last place in the same gap.
@@ -187,7 +186,7 @@ func TestQuarantineInRaces(t *testing.T) {
 	s.awaitQuarantine("third", "rival")
 
 	// A place above a lowered cap still counts.
-	s.check(errors.Join(taint(api, 2), rival.Release(ctx, 2)))
+	s.check(errors.Join(taint(api, 2), rival.Release(ctx)))
 	refused(taint(rival, 1), lab.NodeName)
 
 	// The place of a deleted node does not cover a new one of its name.

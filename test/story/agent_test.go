@@ -167,16 +167,16 @@ func (w *world) Node() (quarantine.Node, bool) { return w.stored, true }
 
 func (w *world) Survey(context.Context) quarantine.Survey { return quarantine.Survey{Size: fleetSize} }
 
-func (w *world) Taint(_ context.Context, intent quarantine.Intent) (int, error) {
+func (w *world) Taint(_ context.Context, intent quarantine.Intent) error {
 	if !w.tainted() && intent.Task == quarantine.Taint {
 		w.stored.Tainted = true
 		w.taints++
 	}
 	w.stored.TaintedFor = intent.Reason
-	return 0, nil
+	return nil
 }
 
-func (w *world) Release(context.Context, int) error {
+func (w *world) Release(context.Context) error {
 	w.stored.Tainted = false
 	return nil
 }

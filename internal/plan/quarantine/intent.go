@@ -33,8 +33,8 @@ const (
 type Intent struct {
 	Task   Task
 	Reason catalog.Reason
-	// Cap is how many places the fleet has, and Claim among how many the node's own may be.
-	Cap, Claim int
+	// Cap is how many places the fleet has.
+	Cap int
 	// Pod is the one to move, and Message its event's.
 	Pod     evidence.Pod
 	Message string
@@ -45,8 +45,6 @@ type Result struct {
 	Intent
 	Ended  time.Time
 	Survey Survey
-	// Place is the number of the one that the node holds, after Taint or Keep.
-	Place int
 	// Moved is false if the pod had changed or gone, and so was left alone.
 	Moved bool
 	Err   error

@@ -289,12 +289,14 @@ func (n *node) do(r *Result) {
 	case Taint, Keep:
 		n.doTaint(r)
 	case Release:
-		n.requests += 1 + r.Claim
+		n.requests++
 		if n.taint != "" {
 			n.setTaint("")
 		}
-		if number := n.place(); n.taint == "" && !n.befalls(killedUntainted) && number < r.Claim {
-			delete(n.places, number)
+		// The Leases are read only once the taint is off.
+		if n.taint == "" && !n.befalls(killedUntainted) {
+			n.requests += MostPlaces
+			delete(n.places, n.place())
 		}
 	case Move:
 		if n.movedAt = n.now; r.Pod.Name == n.unmoving {
@@ -313,10 +315,10 @@ func (n *node) doTaint(r *Result) {
 			n.places[number] = n
 		}
 	}
-	switch r.Place = n.place(); {
-	case r.Place < 0:
+	switch number := n.place(); {
+	case number < 0:
 		r.Err = &FullError{Cap: r.Cap, Holders: []string{"others"}}
-	case r.Place >= n.size-1 && n.size > 0:
+	case number >= n.size-1 && n.size > 0:
 		r.Err = ErrLastNode
 	case r.Task == Keep && (n.taint == "" || n.taint == r.Reason), n.befalls(killedWithPlace):
 	case n.befalls(patchLate), n.befalls(killedAsPatchLate):

@@ -134,7 +134,7 @@ func (p *planner) noteTaint() {
 	if p.Tainted {
 		state.Reason, memory.placeless = p.TaintedFor, false
 		memory.taintSeen = cmp.Or(memory.taintSeen, p.now)
-		state.Claim = cmp.Or(state.Claim, MostPlaces)
+		state.Claim = cmp.Or(state.Claim, 1)
 	}
 	switch {
 	case p.Tainted && state.Phase != Tainted:
@@ -267,16 +267,16 @@ func (p *planner) pursue(fault diagnose.Finding) {
 		return
 	}
 	if p.State.Claim == 0 {
-		memory.placeless = true
+		p.State.Claim, memory.placeless = 1, true
 	}
-	if p.State.Claim = max(p.State.Claim, memory.places); p.Stored.Claim < p.State.Claim {
+	if p.Stored.Claim == 0 {
 		// The claim takes a moment to reach the node, unless the agent cannot write there.
 		p.backOff(time.Second)
 		p.out.Busy = memory.refusals < 4
 		return
 	}
 	p.State.Proof, memory.seen = proofOf(fault), fault.Seen
-	p.out.Intent = Intent{Task: Taint, Reason: fault.Reason, Cap: memory.places, Claim: p.State.Claim}
+	p.out.Intent = Intent{Task: Taint, Reason: fault.Reason, Cap: memory.places}
 }
 
 // surveyed reports whether the last result is a fresh survey. If it is not, it asks for one when that is due.

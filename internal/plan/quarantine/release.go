@@ -77,8 +77,7 @@ func (p *planner) keepOrMove(faults []diagnose.Finding) {
 	case p.Last.Survey.Err != nil:
 		p.backOff(retryAfter)
 	default:
-		p.State.Claim = max(p.State.Claim, memory.places)
-		p.out.Intent = Intent{Task: Keep, Reason: reason, Cap: memory.places, Claim: p.State.Claim}
+		p.out.Intent = Intent{Task: Keep, Reason: reason, Cap: memory.places}
 	}
 }
 
@@ -104,7 +103,7 @@ func (p *planner) lift(step Step, message string) {
 // release asks for no survey: neither the cap nor a pause holds it.
 func (p *planner) release() {
 	if !p.now.Before(p.Memory.nextRelease) {
-		p.out.Intent = Intent{Task: Release, Claim: p.State.Claim}
+		p.out.Intent = Intent{Task: Release}
 	}
 }
 

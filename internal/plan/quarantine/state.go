@@ -24,8 +24,8 @@ type State struct {
 	Proof  Proof          `json:"proof,omitempty"`
 	// Strikes counts the taints that have followed each other closely.
 	Strikes int `json:"strikes,omitempty"`
-	// Claim means that the node may hold one of the first so many places. It is on
-	// the node before a place is taken, so that the next agent knows to free it.
+	// Claim is above zero while the node may hold a place. It is on the node before
+	// a place is taken, so that the next agent knows to free it.
 	Claim int `json:"claim,omitempty"`
 	// Last is the latest news, other than of a pod.
 	Last News `json:"last,omitzero"`
@@ -68,7 +68,7 @@ func Decode(annotation string) (s State) {
 	if annotation == "" || json.Unmarshal([]byte(annotation), &s) != nil {
 		return State{}
 	}
-	s.Claim, s.Strikes = min(max(s.Claim, 0), MostPlaces), max(s.Strikes, 0)
+	s.Claim, s.Strikes = max(s.Claim, 0), max(s.Strikes, 0)
 	return s
 }
 
