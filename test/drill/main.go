@@ -25,9 +25,9 @@ type setup struct {
 	variables    []string
 }
 
-// By default the agent only watches, as the peer does. So one pass serves for both, and for Kubernetes alone.
+// With no canary the agent only watches, as the peer does. So one pass serves for both, and for Kubernetes alone.
 var (
-	watching = setup{name: "watching"}
+	watching = setup{name: "watching", variables: []string{"CANARY=off"}}
 	healing  = setup{"healing", "repair: {actions: [restart-kubelet, restart-runtime]}",
 		[]string{"CANARY=on", "QUARANTINE=on", "MOVE_PODS=on", "REPAIR=on"}}
 )

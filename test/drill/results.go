@@ -83,7 +83,7 @@ func (s seconds) String() string {
 // table is in Markdown. A cell is empty where that part has not been run.
 func (r results) table() string {
 	rows := [][]string{
-		{"Fault", "A healthy start", "Kubernetes names it", "The peer", "The agent's defaults", "Pods hit",
+		{"Fault", "A healthy start", "Kubernetes names it", "The peer", "The agent, only watching", "Pods hit",
 			"With everything on", "Fenced", "Cured or released", "Pods hit"},
 		strings.Fields(strings.Repeat("--- ", 10)),
 	}

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,7 +38,15 @@ func TestReporting(t *testing.T) {
 		s.check(s.Say(lab.DelegationFailure(first)))
 	}
 	s.awaitMetric(`nodeagent_kubelet_errors_total{reason="DelegationMismatch",scope="node"}`, is(52))
-	contains(t, s.run(1, append([]string{"check"}, s.NodeFlags()...)...), "PodCgroupProblem PROBLEM DelegationMismatch", "default/first, default/second",
+	// A repair is weighed only once a pod has lacked its cgroup for more than a moment.
+	var checked string
+	labtest.Await(t, soon, "check to weigh a repair", func() error {
+		if checked = s.run(1, append([]string{"check"}, s.NodeFlags()...)...); !strings.Contains(checked, "Repair") {
+			return errors.New(checked)
+		}
+		return nil
+	})
+	contains(t, checked, "PodCgroupProblem PROBLEM DelegationMismatch", "default/first, default/second",
 		"SystemdProblem ok", "refuses Delegate= on slices, as is normal", "Repair Held (")
 	contains(t, s.run(1, "analyze", "-o", "json", s.Host.Root+"/var/log/journal"), `"reason": "DelegationMismatch", "scope": "node", "count": 52`)
 	for _, form := range []string{"short", "short-iso", "cat", "json", "export"} {
