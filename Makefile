@@ -12,7 +12,7 @@ export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 tool = $$(command -v $(1) || go run ./test/setup -print $(1))
 GORELEASER ?= $(call tool,goreleaser)
 
-.PHONY: help build test e2e demo lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
+.PHONY: help build test core e2e demo lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -40,9 +40,12 @@ test: ## Run the unit and integration tests (as root; installs what they need)
 	go run ./test/setup hosts
 	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./test/integration ./pkg/systemd ./internal/journal ./...
 
-e2e: ## Run the end-to-end tests on a real node in QEMU (as root)
+core: ## Run the end-to-end tests that CI runs (as root)
+	$(MAKE) e2e E2E_FLAGS='-run "Healing|Kubelet115|Kubelet120"'
+
+e2e: ## Run all the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
-	go test -tags e2e -count 1 -timeout 75m -v ./test/e2e $(E2E_FLAGS)
+	go test -tags e2e -count 1 -timeout 100m -v ./test/e2e $(E2E_FLAGS)
 
 demo: ## Break a real node, and watch the agent find and cure it (as root)
 	go run ./test/setup node

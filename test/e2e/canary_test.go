@@ -58,7 +58,7 @@ func (r *rig) awaitNoCanary(t *testing.T) {
 	})
 }
 
-// canary needs a node that has had no user's pod.
+// canary needs quarantine on, a stand-in, and a node that has had no user's pod.
 func (r *rig) canary(t *testing.T) {
 	r.step(t, "one runs when the agent starts", func(t *testing.T) {
 		run := r.awaitCanary(t, time.Time{}, evidence.CanaryPassed)
@@ -131,6 +131,7 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 		return r.Do(t.Context(), "sleep 1; grep -q 'watching the node' /var/log/pods/nodeagent_*/nodeagent/1.log")
 	})
 	r.await(t, 0, syncProblem, corev1.ConditionTrue, "SandboxFailing")
+	r.awaitQuarantine(t, lab.Patience, "SandboxFailing")
 
 	labtest.Check(t, mend(t.Context()))
 	mended := time.Now()
@@ -138,12 +139,8 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 	t.Logf("cleared %s after the mend", since(mended))
 	r.awaitCanary(t, time.Time{}, evidence.CanaryPassed)
 	r.awaitNoCanary(t)
-	labtest.Await(t, lab.Patience, "the taint to go", func() error {
-		if taints := r.kubectlOK(t, "get", "node", lab.NodeName, "--output", "jsonpath={.spec.taints}"); taints != "" {
-			return errors.New(taints)
-		}
-		return nil
-	})
+	r.awaitQuarantine(t, lab.Patience, "")
+	r.event(t, "QuarantineLifted", "the canary has run")
 }
 
 // canaryCuresDelegation needs a kubelet 1.15 that has had no user's pod.
