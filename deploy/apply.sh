@@ -7,6 +7,8 @@ here=$(dirname "$0")
 
 # A mistake in a variable or in the config is told before the cluster is asked anything.
 mistake=$("$here/render.sh" --check 2>&1) || { echo "$mistake" >&2 && exit 2; }
+# The config is read once, since it may come from a pipe.
+config=$("$here/config.sh") || exit 2
 
 version=$($kubectl get --raw /version)
 minor=$(echo "$version" | sed -n 's/.*"gitVersion": *"v1\.\([0-9][0-9]*\).*/\1/p')
@@ -22,7 +24,8 @@ fi
 # The cluster's config stays unless the user has chosen another. The ConfigMap is left out altogether,
 # since applying it with no data would remove the keys that were last applied.
 configured=$($kubectl get --ignore-not-found --namespace nodeagent configmap nodeagent --output name)
-manifests=$("$here/render.sh" ${configured:+--no-config})
+[ -n "$config$configured" ] || config=$(cat "$here/base/config.yaml")
+manifests=$(printf '%s\n' "$config" | "$here/render.sh" --configmap)
 
 # 'kubectl apply' removes nothing, and a right must go before any policy that confines it.
 off=

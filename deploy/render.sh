@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints the manifests for one cluster. 'make help' explains the variables.
-# With --check it only checks them, and with --no-config it leaves the ConfigMap out.
+# With --check it only checks them. With --configmap it takes the ConfigMap, or none, from the standard input.
 set -eu
 : "${IMAGE:?name the image, as in IMAGE=registry.example/nodeagent:v1}"
 here=$(dirname "$0")
@@ -66,18 +66,20 @@ for name in $actions ${WITH:-}; do
     *) components="${components}components/$name," ;;
   esac
 done
-config=$("$here/config.sh")
-[ "${1:-}" != --check ] || exit 0
+case ${1:-} in
+  --check) exit 0 ;;
+  --configmap) config=$(cat) ;;
+  *)
+    config=$("$here/config.sh")
+    [ -n "$config" ] || config=$(cat "$here/base/config.yaml")
+    ;;
+esac
 
 # kustomize takes only relative paths, so the overlay goes beside a copy.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -R "$here/base" "$here/components" "$work"
-if [ -n "$config" ]; then
-  printf '%s\n' "$config" >"$work/base/config.yaml"
-elif [ "${1:-}" = --no-config ]; then
-  : >"$work/base/config.yaml"
-fi
+printf '%s\n' "$config" >"$work/base/config.yaml"
 cat >"$work/kustomization.yaml" <<END
 resources: [base]
 components: [$components]

@@ -141,13 +141,18 @@ func TestWrongOptionsAreRefused(t *testing.T) {
 	}
 }
 
-// The lab has no old API server, so this kubectl gives a version, and prints what it is to apply.
-func TestDeployConfinesWhereTheClusterCan(t *testing.T) {
+// printingKubectl answers any get with a shell command, and prints what it is to apply.
+func printingKubectl(t *testing.T, get string) string {
 	kubectl := filepath.Join(t.TempDir(), "kubectl")
+	script := fmt.Sprintf("#!/bin/sh\ncase $1 in get) %s ;; apply) cat ;; kustomize) %q \"$@\" ;; esac\n", get, fetched(t, lab.Kubectl))
+	labtest.Check(t, lab.WriteScript(kubectl, script))
+	return kubectl
+}
+
+// The lab has no old API server, so a stand-in for kubectl gives the version.
+func TestDeployConfinesWhereTheClusterCan(t *testing.T) {
 	deploy := func(get string, variables ...string) (string, error) {
-		script := fmt.Sprintf("#!/bin/sh\ncase $1 in get) %s ;; apply) cat ;; kustomize) %q \"$@\" ;; esac\n", get, fetched(t, lab.Kubectl))
-		labtest.Check(t, lab.WriteScript(kubectl, script))
-		return makeWith(t, "deploy", append(variables, "KUBECTL="+kubectl)...)
+		return makeWith(t, "deploy", append(variables, "KUBECTL="+printingKubectl(t, get))...)
 	}
 	for version, want := range map[string]bool{"v1.19.0": false, "v1.29.15+k3s1": false, "v1.30.4-eks-a737599": true} {
 		fromMake, err := deploy(`echo '{"gitVersion": "` + version + `"}'`)

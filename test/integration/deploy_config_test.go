@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,15 +61,29 @@ func TestABadConfigNeverReachesTheCluster(t *testing.T) {
 	}
 }
 
+// onConfiguredCluster gives the variables for a kubectl that finds every object, and prints what it is to apply.
+func onConfiguredCluster(t *testing.T) []string {
+	return []string{"IMAGE=a", "NODEAGENT=" + released, "CONFINEMENT=off", "KUBECTL=" + printingKubectl(t, `echo '{"gitVersion": "v1.29.15"}'`)}
+}
+
+func TestAConfigFromAPipeIsInstalledWhole(t *testing.T) {
+	for _, name := range []string{"-", "/dev/stdin"} {
+		const deploy = `echo 'clearAfter: 7m' | make -sC ../.. deploy "$@"`
+		manifests, err := offline(t, "sh", append([]string{"-c", deploy, "sh", "CONFIG=" + name}, onConfiguredCluster(t)...)...)
+		labtest.Check(t, err)
+		if got := configIn(t, manifests)["config.yaml"]; got != "clearAfter: 7m\n" {
+			t.Errorf("CONFIG=%s applies %q", name, got)
+		}
+	}
+}
+
 func TestAnEditedBaseIsStillTheConfig(t *testing.T) {
 	deploy := t.TempDir()
 	labtest.Check(t, os.CopyFS(deploy, os.DirFS(deployDir)))
 	render := func(edit string, variables ...string) (string, error) {
 		edited := strings.Replace(string(read(t, deployDir+"base/config.yaml")), "{}", edit, 1)
 		labtest.Check(t, os.WriteFile(deploy+"/base/config.yaml", []byte(edited), 0o600))
-		variables = append(variables, "IMAGE=a", "NODEAGENT="+released, "KUBECTL="+fetched(t, lab.Kubectl))
-		// 'make deploy' renders so where the cluster has a config.
-		return offline(t, "env", append(variables, deploy+"/render.sh", "--no-config")...)
+		return offline(t, "env", slices.Concat(variables, onConfiguredCluster(t), []string{deploy + "/apply.sh"})...)
 	}
 	for edit, want := range map[string]string{"{}": "", "clearAfter: 7m": "clearAfter: 7m\n"} {
 		manifests, err := render(edit)
