@@ -117,7 +117,13 @@ var (
 )
 
 // Excuses returns the stages at which each problem's wording is about what a pod asks for, and not about the whole node.
-func Excuses(hostMeasured bool) map[Reason]evidence.Stage {
+func Excuses(hostMeasured bool) map[Reason]evidence.Stage { return excusesByMeasured()[hostMeasured] }
+
+var excusesByMeasured = sync.OnceValue(func() map[bool]map[Reason]evidence.Stage {
+	return map[bool]map[Reason]evidence.Stage{false: newExcuses(false), true: newExcuses(true)}
+})
+
+func newExcuses(hostMeasured bool) map[Reason]evidence.Stage {
 	excuses := map[Reason]evidence.Stage{}
 	for _, p := range Problems() {
 		if p.ExcusesPods {

@@ -129,7 +129,7 @@ func rejected(status corev1.PodStatus) bool {
 }
 
 func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
-	const longRun, thirdBackOff = 10 * time.Minute, 40 * time.Second // The kubelet forgets crashes after a long run.
+	const thirdBackOff = 40 * time.Second
 	waiting, ended, before := status.State.Waiting, status.State.Terminated, status.LastTerminationState.Terminated
 	backingOff := waiting != nil && waiting.Reason == "CrashLoopBackOff"
 	last := cmp.Or(ended, before)
@@ -138,7 +138,7 @@ func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
 	}
 	crash := evidence.Crash{Container: status.Name, Restarts: int(status.RestartCount)}
 	if last != nil {
-		crash.ExitCode, crash.Ran = int(last.ExitCode), min(last.FinishedAt.Sub(last.StartedAt.Time), longRun)
+		crash.ExitCode, crash.Ran = int(last.ExitCode), min(last.FinishedAt.Sub(last.StartedAt.Time), evidence.LongRun)
 	}
 	switch {
 	case status.State.Running != nil:
@@ -153,7 +153,7 @@ func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
 		// Newer kubelets show the end itself for most of a back-off.
 		pause := ended.StartedAt.Sub(before.FinishedAt.Time)
 		rebooted := before.Reason == "Unknown" || ended.Reason == "Unknown"
-		crash.Looping = !rebooted && crash.Ran < longRun && pause >= thirdBackOff/2 && pause < longRun
+		crash.Looping = !rebooted && crash.Ran < evidence.LongRun && pause >= thirdBackOff/2 && pause < evidence.LongRun
 	}
 	crash.Down = status.State.Running == nil
 	if last != nil && !admitted.IsZero() {

@@ -110,14 +110,13 @@ func nextProgress(before Progress, n *Node) Progress {
 
 // followCrashes counts a pod's restarts as they come, since the count in its status also holds old ones.
 func (p *podProgress) followCrashes(last podProgress, pod *Pod, now time.Time) {
-	const longRun = 10 * time.Minute // The kubelet forgets crashes after that.
 	crash := pod.Crash
-	if crash.Container == "" || !crash.Down && now.Sub(crash.UpSince) >= longRun {
+	if crash.Container == "" || !crash.Down && now.Sub(crash.UpSince) >= evidence.LongRun {
 		return
 	}
 	p.crashing, p.restartsBefore = last.crashing, last.restartsBefore
 	// Slow restarts must not hide fast ones that follow.
-	if p.crashing.IsZero() || now.Sub(p.crashing) > longRun && !evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing)) {
+	if p.crashing.IsZero() || now.Sub(p.crashing) > evidence.LongRun && !evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing)) {
 		p.crashing, p.restartsBefore = now, crash.Restarts
 	}
 	pod.restartsFast = evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing))

@@ -81,6 +81,9 @@ type Pod struct {
 	Crash    Crash
 }
 
+// LongRun is how long a container must run for the kubelet to forget its crashes.
+const LongRun = 10 * time.Minute
+
 // A Crash is the last end of a container.
 type Crash struct {
 	Container string

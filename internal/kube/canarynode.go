@@ -44,7 +44,7 @@ func CanaryNode(node *corev1.Node) (facts canary.Node) {
 	}
 	_, facts.Asked = node.Annotations[cluster.RunCanaryAnnotation]
 	facts.MostPods = int(node.Status.Allocatable.Pods().Value())
-	if facts.Closed = clusterFacts(node, &corev1.Namespace{}).Leaving; facts.Closed == "" && node.Spec.Unschedulable {
+	if facts.Closed = leaving(node); facts.Closed == "" && node.Spec.Unschedulable {
 		facts.Closed = "the node is cordoned"
 	}
 	// Memory pressure alone admits a pod that tolerates it, as the canary does. Source: kubernetes/kubernetes, pkg/kubelet/eviction, Admit.

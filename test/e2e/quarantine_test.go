@@ -105,21 +105,26 @@ func (r *rig) cordonStandIn(ctx context.Context, t *testing.T, cordoned bool) {
 	labtest.Check(t, err)
 }
 
-// scheduleHere makes a Deployment, waits for the scheduler to put its pods on the node, and returns their names.
-func (r *rig) scheduleHere(t *testing.T, name string, changes ...func(*corev1.Pod)) (names []string) {
-	const replicas = 2
-	spec, labels := lab.Pod(name, changes...).Spec, map[string]string{"app": name}
-	spec.NodeName = ""
+// createDeployment has the pod for its template. It leaves the choice of node to the scheduler, or the agent would move no replica.
+func (r *rig) createDeployment(t *testing.T, pod *corev1.Pod, replicas int32) {
+	pod.Spec.NodeName = ""
 	body, err := json.Marshal(appsv1.Deployment{
-		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Name: pod.Name},
 		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
+			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
 		},
 	})
 	labtest.Check(t, err)
-	_, err = r.Request(t.Context(), http.MethodPost, deploymentsPath, string(body))
-	labtest.Check(t, err)
+	r.post(t, "/apis/apps/v1/namespaces/"+pod.Namespace+"/deployments", string(body))
+}
+
+// scheduleHere makes a Deployment, waits for the scheduler to put its pods on the node, and returns their names.
+func (r *rig) scheduleHere(t *testing.T, name string, changes ...func(*corev1.Pod)) (names []string) {
+	const replicas = 2
+	pod := lab.Pod(name, changes...)
+	pod.Labels = map[string]string{"app": name}
+	r.createDeployment(t, pod, replicas)
 	labtest.Await(t, lab.Patience, "the pods of "+name+" to be scheduled", func() error {
 		names = nil
 		for _, pod := range r.replicas(t, name) {

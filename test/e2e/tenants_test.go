@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,9 +14,7 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -77,7 +74,7 @@ func (r *rig) tenantsMistakes(t *testing.T) {
 	for _, m := range mistakes() {
 		r.awaitCalm(t)
 		for _, tenant := range tenants {
-			r.deployMistake(t, tenant, m)
+			r.createDeployment(t, lab.Pod(m.name, ofTenant(tenant, m.name), m.change), 1)
 		}
 	}
 	journal := "journalctl --unit kubelet --after-cursor '" + cursor + "'"
@@ -122,21 +119,6 @@ func (r *rig) eventNames(t *testing.T) (names []string) {
 
 func ofTenant(tenant, mistake string) func(*corev1.Pod) {
 	return func(pod *corev1.Pod) { pod.Namespace, pod.Labels = tenant, map[string]string{tenantLabel: mistake} }
-}
-
-// deployMistake leaves the choice of node to the scheduler, or the agent would not move the pod in any case.
-func (r *rig) deployMistake(t *testing.T, tenant string, m mistake) {
-	pod := lab.Pod(m.name, ofTenant(tenant, m.name), m.change)
-	pod.Spec.NodeName = ""
-	body, err := json.Marshal(appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: m.name},
-		Spec: appsv1.DeploymentSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
-		},
-	})
-	labtest.Check(t, err)
-	r.post(t, "/apis/apps/v1/namespaces/"+tenant+"/deployments", string(body))
 }
 
 // deleteInHook leaves two workloads Terminating, for as long as their hooks run.
