@@ -58,7 +58,7 @@ lint: ## Run go vet and golangci-lint
 
 docs: ## Make docs/reasons.md, the scripts' results, the golden files and the chart's schema again
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
-	go test -count 1 ./internal/diagnose ./internal/config ./cmd/nodeagent -run 'Scripts|Golden|ChartSchema' -update
+	go test -count 1 ./internal/engine ./internal/config ./cmd/nodeagent -run 'Scripts|Golden|ChartSchema' -update
 
 setup: ## Install the lab's tools and fill its cache (as root)
 	go run ./test/setup hosts node

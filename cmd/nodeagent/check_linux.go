@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/agent"
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/terminal"
@@ -21,11 +21,11 @@ import (
 )
 
 type checkReport struct {
-	Findings []diagnose.Finding `json:"findings"`
+	Findings []engine.Finding `json:"findings"`
 	// Matches is there for the sake of one shape. Only analyze fills it.
 	Matches    []struct{}         `json:"matches"`
-	Notices    []diagnose.Finding `json:"notices"`
-	Conditions []diagnose.Verdict `json:"conditions"`
+	Notices    []engine.Finding   `json:"notices"`
+	Conditions []engine.Verdict   `json:"conditions"`
 	Host       hostFacts          `json:"host"`
 	Repair     *plan.DryRunResult `json:"repair,omitempty"`
 	// Canary is the last run that the node's agent made.
@@ -65,7 +65,7 @@ func checkCommand() *cobra.Command {
 			} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
 				return err
 			}
-			unknown := slices.ContainsFunc(report.Conditions, func(v diagnose.Verdict) bool { return v.Status == diagnose.Unknown })
+			unknown := slices.ContainsFunc(report.Conditions, func(v engine.Verdict) bool { return v.Status == engine.Unknown })
 			return outcome(len(report.Findings) > 0, unknown)
 		},
 	}
@@ -77,7 +77,7 @@ func checkCommand() *cobra.Command {
 
 func newCheckReport(c agent.Checkup) checkReport {
 	report := checkReport{
-		Findings: []diagnose.Finding{}, Matches: []struct{}{}, Notices: []diagnose.Finding{}, Conditions: c.Verdicts, Repair: c.Repair,
+		Findings: []engine.Finding{}, Matches: []struct{}{}, Notices: []engine.Finding{}, Conditions: c.Verdicts, Repair: c.Repair,
 		Canary: c.Evidence.Canary.Last,
 		Host:   hostFacts{c.Systemd.Version, c.Systemd.SliceDelegate, c.Cgroups.Layout, len(c.Cgroups.Present), c.Kubelet.Unit},
 	}
@@ -94,9 +94,9 @@ func newCheckReport(c agent.Checkup) checkReport {
 func printCheck(p *terminal.Printer, report checkReport, e evidence.Evidence) {
 	var rows [][]terminal.Cell
 	for _, v := range report.Conditions {
-		word := map[diagnose.Status]string{diagnose.True: "PROBLEM", diagnose.False: "ok", diagnose.Unknown: "unknown"}[v.Status]
+		word := map[engine.Status]string{engine.True: "PROBLEM", engine.False: "ok", engine.Unknown: "unknown"}[v.Status]
 		said := v.Message
-		if v.Status == diagnose.True {
+		if v.Status == engine.True {
 			said = string(v.Reason)
 		}
 		rows = append(rows, []terminal.Cell{{Text: string(v.Condition)}, {Text: word, Style: terminal.StyleOf(v.Status)}, {Text: said}})

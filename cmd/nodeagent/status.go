@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodeagent/nodeagent/internal/config"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/status"
 	"github.com/nodeagent/nodeagent/internal/terminal"
@@ -24,7 +24,7 @@ import (
 
 type statusFlags struct {
 	kube.SnapshotOptions
-	settings           diagnose.Settings
+	settings           engine.Settings
 	cluster            clusterFlags
 	output, configPath string
 	watch, everywhere  bool

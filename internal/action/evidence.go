@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -18,7 +18,7 @@ const (
 
 // saveEvidence keeps what a restart would wipe out, in a form that analyze
 // reads. It returns the file's path within stateDir.
-func saveEvidence(stateDir string, e evidence.Evidence, finding diagnose.Finding, log []string) (string, error) {
+func saveEvidence(stateDir string, e evidence.Evidence, finding engine.Finding, log []string) (string, error) {
 	dir := filepath.Join(stateDir, evidenceFolder)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err

@@ -11,8 +11,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
@@ -27,7 +26,7 @@ type world struct {
 	booted, kubelet time.Time
 	broken          bool
 	// finding replaces the founding bug, and runtime is when that unit started.
-	finding *diagnose.Finding
+	finding *engine.Finding
 	runtime time.Time
 	// stacks are what the runtime answers in time, and lateStacks what the journal has after the restart.
 	stacks, lateStacks string
@@ -66,12 +65,12 @@ func (w *world) look() plan.Look {
 	}}
 	switch {
 	case w.broken && w.finding != nil:
-		look.Findings = []diagnose.Finding{*w.finding}
+		look.Findings = []engine.Finding{*w.finding}
 	case w.broken:
-		victims := []diagnose.Victim{{UID: "stuck", Tries: 2}}
-		look.Findings = []diagnose.Finding{{
+		victims := []engine.Victim{{UID: "stuck", Tries: 2}}
+		look.Findings = []engine.Finding{{
 			Reason: catalog.DelegationMismatch, Condition: catalog.PodCgroupProblem, Repair: catalog.RestartKubelet,
-			Basis: detect.OnMeasurement, Victims: victims,
+			Basis: evidence.OnMeasurement, Victims: victims,
 		}}
 	default:
 		look.Evidence.Cgroups.Present = map[string]bool{"stuck": true}
@@ -304,14 +303,14 @@ func TestOnlyTheLastEvidenceIsKept(t *testing.T) {
 	})
 }
 
-func stalled() *diagnose.Finding {
-	return &diagnose.Finding{Reason: catalog.KubeletStalled, Repair: catalog.RestartKubelet, Basis: detect.OnCanary}
+func stalled() *engine.Finding {
+	return &engine.Finding{Reason: catalog.KubeletStalled, Repair: catalog.RestartKubelet, Basis: evidence.OnCanary}
 }
 
 func TestEvidenceComesBeforeAnySignalAndStacksGoBesideIt(t *testing.T) {
-	frozen := &diagnose.Finding{Reason: catalog.RuntimeUnavailable, Repair: catalog.RestartRuntime, Basis: detect.OnMeasurement}
+	frozen := &engine.Finding{Reason: catalog.RuntimeUnavailable, Repair: catalog.RestartRuntime, Basis: evidence.OnMeasurement}
 	for name, test := range map[string]struct {
-		finding                        *diagnose.Finding
+		finding                        *engine.Finding
 		noQuit, stacks, late           string
 		wantCalls, wantSaid, wantSaved string
 	}{

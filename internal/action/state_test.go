@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
 
@@ -57,7 +57,7 @@ func TestARestartOfTheRuntimeIsStoredAsVersion1(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
 		w.policy.Actions = plan.Actions()
-		w.finding = &diagnose.Finding{Reason: catalog.RuntimeUnavailable, Repair: catalog.RestartRuntime, Basis: detect.OnMeasurement}
+		w.finding = &engine.Finding{Reason: catalog.RuntimeUnavailable, Repair: catalog.RestartRuntime, Basis: evidence.OnMeasurement}
 		w.run(t.Context(), 10*time.Second)
 		var first struct {
 			Version  int

@@ -16,7 +16,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/config"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/metrics"
@@ -69,9 +69,9 @@ type Agent struct {
 	lastCanary atomic.Pointer[evidence.CanaryRun]
 
 	// Only the loop uses what follows, and Config.
-	state     diagnose.State
+	state     engine.State
 	inherited bool
-	verdicts  []diagnose.Verdict
+	verdicts  []engine.Verdict
 	notices   notices
 	workers   []*worker
 	// refusal is why the config was last refused.
@@ -81,7 +81,7 @@ type Agent struct {
 // A reporter shows the agent's conclusions on the node. It never holds up its caller.
 type reporter interface {
 	Run(context.Context)
-	Publish([]diagnose.Verdict, []diagnose.Record, time.Time)
+	Publish([]engine.Verdict, []engine.Record, time.Time)
 	Emit(kube.Event)
 	Annotate(key, value string)
 	RemoveOnce(key string)
@@ -155,7 +155,7 @@ func (a *Agent) startActions(ctx context.Context, running *sync.WaitGroup) {
 	a.startQuarantine(ctx, running)
 }
 
-func (a *Agent) lookOf(e evidence.Evidence, d diagnose.Diagnosis) plan.Look {
+func (a *Agent) lookOf(e evidence.Evidence, d engine.Diagnosis) plan.Look {
 	return plan.Look{Evidence: e, Findings: d.Findings, Waiters: d.Waiters, Passed: d.Passed, Policy: a.Config.Repair}
 }
 
@@ -180,14 +180,14 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 // look judges the node.
-func (a *Agent) look() (evidence.Evidence, diagnose.Diagnosis) {
+func (a *Agent) look() (evidence.Evidence, engine.Diagnosis) {
 	e := a.sources.read()
 	e.Canary = a.canaryEvidence()
 	if a.view != nil && !a.inherited {
 		a.inherit(e.Now)
 	}
-	var d diagnose.Diagnosis
-	a.state, d = diagnose.Step(a.state, e, a.Config.Diagnosis)
+	var d engine.Diagnosis
+	a.state, d = engine.Step(a.state, e, a.Config.Diagnosis)
 	return e, d
 }
 

@@ -19,7 +19,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/config"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -36,7 +36,7 @@ type fakeNode struct {
 
 	streak   evidence.Streak
 	looks    int
-	verdicts []diagnose.Verdict
+	verdicts []engine.Verdict
 	events   []string
 }
 
@@ -53,7 +53,7 @@ func (f *fakeNode) Ready() (ready bool)     { f.with(func() { ready = !f.hung })
 func (f *fakeNode) Err() (err error)        { f.with(func() { err = f.reportErr }); return err }
 func (f *fakeNode) Emit(e kube.Event)       { f.with(func() { f.events = append(f.events, e.Reason) }) }
 
-func (f *fakeNode) Publish(verdicts []diagnose.Verdict, _ []diagnose.Record, _ time.Time) {
+func (f *fakeNode) Publish(verdicts []engine.Verdict, _ []engine.Record, _ time.Time) {
 	f.with(func() { f.verdicts = verdicts })
 }
 
@@ -77,7 +77,7 @@ func (f *fakeNode) pass(d time.Duration) (looks int) {
 
 func (f *fakeNode) shows(reason catalog.Reason) (shown bool) {
 	f.with(func() {
-		shown = slices.ContainsFunc(f.verdicts, func(v diagnose.Verdict) bool { return v.Reason == reason })
+		shown = slices.ContainsFunc(f.verdicts, func(v engine.Verdict) bool { return v.Reason == reason })
 	})
 	return shown
 }
@@ -180,7 +180,7 @@ func TestACheckWaitsForASuspicionAndNeverCallsItHealthy(t *testing.T) {
 	for patience, want := range map[time.Duration]catalog.Reason{5 * time.Second: evidence.NotYetConfirmed, time.Minute: catalog.FilesystemFull} {
 		synctest.Test(t, func(t *testing.T) {
 			c := newFakeAgent(t, &fakeNode{full: "/run has no room"}).Check(t.Context(), patience, func([]*catalog.Problem) {})
-			at := slices.IndexFunc(c.Verdicts, func(v diagnose.Verdict) bool { return v.Condition == catalog.KubeletSyncProblem })
+			at := slices.IndexFunc(c.Verdicts, func(v engine.Verdict) bool { return v.Condition == catalog.KubeletSyncProblem })
 			if c.Verdicts[at].Reason != want {
 				t.Errorf("after %s: got %+v, want %s", patience, c.Verdicts[at], want)
 			}
@@ -202,12 +202,12 @@ func TestANoticeIsToldOnceAndAtMostOnceAMinute(t *testing.T) {
 		{70, []string{"a", "b", "c"}, 1},
 		{200, []string{"a", "b", "c"}, 0},
 	} {
-		f := diagnose.Finding{Reason: catalog.PodRejected}
+		f := engine.Finding{Reason: catalog.PodRejected}
 		for _, uid := range look.pods {
-			f.Victims = append(f.Victims, diagnose.Victim{UID: uid})
+			f.Victims = append(f.Victims, engine.Victim{UID: uid})
 		}
-		withCondition := diagnose.Finding{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Victims: f.Victims}
-		if got := n.due(start.Add(time.Duration(look.second)*time.Second), []diagnose.Finding{f, withCondition}); len(got) != look.events {
+		withCondition := engine.Finding{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Victims: f.Victims}
+		if got := n.due(start.Add(time.Duration(look.second)*time.Second), []engine.Finding{f, withCondition}); len(got) != look.events {
 			t.Errorf("at %d s: got %v", look.second, got)
 		}
 	}

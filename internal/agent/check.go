@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
@@ -17,7 +17,7 @@ import (
 // A Checkup is one judgement of the node, for a person.
 type Checkup struct {
 	evidence.Evidence
-	diagnose.Diagnosis
+	engine.Diagnosis
 	// Repair is nil where nothing calls for one.
 	Repair *plan.DryRunResult
 }
@@ -37,7 +37,7 @@ func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func(
 	for {
 		c.Evidence, c.Diagnosis = a.look()
 		c.Suspicions = slices.DeleteFunc(c.Suspicions, func(p *catalog.Problem) bool {
-			return slices.ContainsFunc(c.Findings, func(f diagnose.Finding) bool { return f.Condition == p.Condition })
+			return slices.ContainsFunc(c.Findings, func(f engine.Finding) bool { return f.Condition == p.Condition })
 		})
 		if len(c.Suspicions) == 0 || time.Since(a.began) >= patience || ctx.Err() != nil {
 			break
@@ -53,10 +53,10 @@ func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func(
 }
 
 // doubt keeps a condition from reading healthy while one of its problems is suspected.
-func doubt(v *diagnose.Verdict, suspicions []*catalog.Problem) {
+func doubt(v *engine.Verdict, suspicions []*catalog.Problem) {
 	at := slices.IndexFunc(suspicions, func(p *catalog.Problem) bool { return p.Condition == v.Condition })
-	if at >= 0 && (v.Status == diagnose.False || v.Reason == evidence.NotYetConfirmed) {
-		v.Status, v.Reason = diagnose.Unknown, evidence.NotYetConfirmed
+	if at >= 0 && (v.Status == engine.False || v.Reason == evidence.NotYetConfirmed) {
+		v.Status, v.Reason = engine.Unknown, evidence.NotYetConfirmed
 		v.Message = string(suspicions[at].Reason) + " is suspected, but has not lasted long enough to be sure. Check again, or raise --wait"
 	}
 }

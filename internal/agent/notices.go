@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
 
@@ -25,7 +25,7 @@ type notice struct {
 	about string
 }
 
-func (n *notices) due(now time.Time, findings []diagnose.Finding) (events []kube.Event) {
+func (n *notices) due(now time.Time, findings []engine.Finding) (events []kube.Event) {
 	// What is there at the first look, the last agent has told.
 	first := n.known == nil
 	if first {
@@ -54,7 +54,7 @@ func (n *notices) due(now time.Time, findings []diagnose.Finding) (events []kube
 	return events
 }
 
-func partsOf(f diagnose.Finding) []notice {
+func partsOf(f engine.Finding) []notice {
 	parts := []notice{{reason: f.Reason}}
 	for _, victim := range f.Victims {
 		parts = append(parts, notice{f.Reason, victim.UID})

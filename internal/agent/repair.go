@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodeagent/nodeagent/internal/action"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
@@ -32,7 +32,7 @@ func (a *Agent) newRunner(fleet action.Fleet) *action.Runner {
 	return &action.Runner{Mode: a.Mode, Offline: a.Offline, StateDir: a.StateDir, Host: action.NewHost(a.Host), Fleet: fleet}
 }
 
-func (a *Agent) tell(news plan.News, findings []diagnose.Finding) {
+func (a *Agent) tell(news plan.News, findings []engine.Finding) {
 	if a.toldByLastAgent(news, findings) {
 		return
 	}
@@ -47,13 +47,13 @@ func (a *Agent) tell(news plan.News, findings []diagnose.Finding) {
 }
 
 // toldByLastAgent reports whether the node already shows the news, for a fault that has had no break since.
-func (a *Agent) toldByLastAgent(news plan.News, findings []diagnose.Finding) bool {
+func (a *Agent) toldByLastAgent(news plan.News, findings []engine.Finding) bool {
 	node, _ := a.view.Node()
 	last, ok := kube.LastRepair(node)
 	if !ok || last.Message != news.Message || !last.Time.Before(a.began) {
 		return false
 	}
-	return slices.ContainsFunc(findings, func(f diagnose.Finding) bool {
+	return slices.ContainsFunc(findings, func(f engine.Finding) bool {
 		return f.Reason == news.Reason && !f.Since.Truncate(time.Second).After(last.Time)
 	})
 }

@@ -8,12 +8,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // report shows a look on the node, in the log and in the metrics.
-func (a *Agent) report(e evidence.Evidence, d diagnose.Diagnosis) {
+func (a *Agent) report(e evidence.Evidence, d engine.Diagnosis) {
 	a.reporter.Publish(d.Verdicts, a.state.Records(), e.Now)
 	for _, event := range a.notices.due(e.Now, d.Findings) {
 		a.Log.Warn(event.Message, zap.String("reason", event.Reason))
@@ -24,7 +24,7 @@ func (a *Agent) report(e evidence.Evidence, d diagnose.Diagnosis) {
 			zap.String("delegateOnSlices", e.Systemd.SliceDelegate), zap.String("kubeletUnit", e.Kubelet.Unit))
 	}
 	for _, v := range d.Verdicts {
-		unchanged := slices.ContainsFunc(a.verdicts, func(last diagnose.Verdict) bool {
+		unchanged := slices.ContainsFunc(a.verdicts, func(last engine.Verdict) bool {
 			return last.Condition == v.Condition && last.Status == v.Status && last.Reason == v.Reason
 		})
 		if !unchanged {
@@ -35,16 +35,16 @@ func (a *Agent) report(e evidence.Evidence, d diagnose.Diagnosis) {
 	a.metrics.Look(e, d, a.Config.Diagnosis, a.reporter.Err() == nil)
 }
 
-func (a *Agent) logVerdict(v diagnose.Verdict, findings []diagnose.Finding) {
+func (a *Agent) logVerdict(v engine.Verdict, findings []engine.Finding) {
 	level := zap.WarnLevel
 	fields := []zap.Field{
 		zap.String("condition", string(v.Condition)), zap.String("status", string(v.Status)), zap.String("reason", string(v.Reason)),
 	}
 	switch v.Status {
-	case diagnose.False:
+	case engine.False:
 		level = zap.InfoLevel
-	case diagnose.True:
-		at := slices.IndexFunc(findings, func(f diagnose.Finding) bool { return f.Condition == v.Condition })
+	case engine.True:
+		at := slices.IndexFunc(findings, func(f engine.Finding) bool { return f.Condition == v.Condition })
 		fields = append(fields, zap.Strings("evidence", findings[at].Evidence))
 	}
 	a.Log.Log(level, v.Message, fields...)

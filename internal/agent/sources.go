@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/metrics"
@@ -29,7 +29,7 @@ type sources struct {
 }
 
 // newSources takes a nil view where there is no API server.
-func newSources(options source.Options, settings diagnose.Settings, view *kube.View, m *metrics.Metrics, changed func()) *sources {
+func newSources(options source.Options, settings engine.Settings, view *kube.View, m *metrics.Metrics, changed func()) *sources {
 	options = options.Resolved()
 	s := &sources{systemd: systemd.New(options, changed, m.Probe)}
 	s.log = log.New(options, settings.Rules, log.Hooks{Changed: changed, Matched: m.Match, NewRun: s.systemd.Wake})
@@ -58,7 +58,7 @@ func (s *sources) ready() bool {
 	return true
 }
 
-func (s *sources) configure(settings diagnose.Settings) {
+func (s *sources) configure(settings engine.Settings) {
 	s.log.Configure(settings.Rules)
 }
 

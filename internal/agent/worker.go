@@ -8,14 +8,14 @@ import (
 	"sync/atomic"
 
 	"github.com/nodeagent/nodeagent/internal/config"
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
 
 // A turn is a look, with the config that was then in force.
 type turn struct {
 	plan.Look
-	canary detect.CanaryState
+	canary engine.CanaryState
 	config config.Config
 }
 

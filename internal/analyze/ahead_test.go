@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -59,7 +59,7 @@ func TestTheNumberOfCoresChangesNoReport(t *testing.T) {
 
 func TestOtherCoresHelpToTheEndOfAFile(t *testing.T) {
 	const line, count = `I0102 03:00:00.000000 7 kubelet.go:1] "SyncLoop"`, 50_000
-	a := New(diagnose.DefaultSettings(), Options{})
+	a := New(engine.DefaultSettings(), Options{})
 	a.buffer.Reset(text.Decode(strings.NewReader(strings.Repeat(line+"\n", count))))
 	lines := newLineReader(a.buffer, nil)
 	lines.ahead = &a.previewer
@@ -83,7 +83,7 @@ func TestANodeThatWasPutAsideLosesNothing(t *testing.T) {
 		files[fmt.Sprintf("early/nodes/n%d/kubelet.log", i)] = fault("03:04:05")
 		files[fmt.Sprintf("late/nodes/n%d/kubelet.log", i)] = fault("03:04:17")
 	}
-	a := New(diagnose.DefaultSettings(), Options{})
+	a := New(engine.DefaultSettings(), Options{})
 	if err := a.Read(t.Context(), nil, folder(t, files)); err != nil || len(a.keeper.unpacked) > nodes/2 {
 		t.Fatalf("%d nodes were not put aside: %v", len(a.keeper.unpacked), err)
 	}
@@ -100,7 +100,7 @@ func TestANodeThatWasPutAsideLosesNothing(t *testing.T) {
 
 func TestErrorsPastTheLimitOnMemoryLeaveADoubt(t *testing.T) {
 	runtime.GC() // The live heap is known only after one.
-	a := New(diagnose.DefaultSettings(), Options{})
+	a := New(engine.DefaultSettings(), Options{})
 	a.keeper.limit = 1
 	_ = a.Read(t.Context(), strings.NewReader(strings.Repeat("E0102 03:00:00.000000 7 kubelet.go:1] Unheard of\n", 2000)), "-")
 	if report := a.Report(); report.Verdict != Unknown || !strings.Contains(fmt.Sprint(report.Warnings), "GiB of memory") {

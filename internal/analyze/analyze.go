@@ -7,7 +7,7 @@ import (
 	"hash/maphash"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
@@ -17,7 +17,7 @@ type Analyzer struct {
 	// all the files are done.
 	Progress func(name string, done, total int64)
 
-	settings   diagnose.Settings
+	settings   engine.Settings
 	options    Options
 	matcher    *logmatch.Matcher
 	rules      *logmatch.RuleMatcher
@@ -42,7 +42,7 @@ type Analyzer struct {
 }
 
 // New returns an Analyzer that has read nothing.
-func New(settings diagnose.Settings, options Options) *Analyzer {
+func New(settings engine.Settings, options Options) *Analyzer {
 	matcher := catalog.Matcher()
 	return &Analyzer{
 		settings:   settings,

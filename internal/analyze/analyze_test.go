@@ -23,7 +23,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -50,7 +50,7 @@ func prefixed(prefix, log string) (out string) {
 func analyse(t testing.TB, content string) Report { return analyseWith(t, Options{}, content) }
 
 func analyseWith(t testing.TB, options Options, content string) Report {
-	a := New(diagnose.DefaultSettings(), options)
+	a := New(engine.DefaultSettings(), options)
 	if err := a.Read(t.Context(), strings.NewReader(content), "-"); err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func folder(t testing.TB, files map[string]string) string {
 }
 
 func analysePaths(t testing.TB, paths ...string) Report {
-	a := New(diagnose.DefaultSettings(), Options{})
+	a := New(engine.DefaultSettings(), Options{})
 	if err := a.Read(t.Context(), nil, paths...); err != nil {
 		t.Fatal(err)
 	}
@@ -268,7 +268,7 @@ func TestMemoryIsFlat(t *testing.T) {
 			_, _ = io.WriteString(w, strings.Repeat("x", 3*MaxLine))
 			_ = w.Close()
 		}()
-		a := New(diagnose.DefaultSettings(), Options{})
+		a := New(engine.DefaultSettings(), Options{})
 		_ = a.Read(t.Context(), r, "-")
 		var stats runtime.MemStats
 		runtime.GC()
@@ -299,7 +299,7 @@ func FuzzInput(f *testing.F) {
 		// A sparse member may take long and still be within the limit.
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		a := New(diagnose.DefaultSettings(), Options{})
+		a := New(engine.DefaultSettings(), Options{})
 		_ = a.Read(ctx, strings.NewReader(content), "-")
 		report := a.Report()
 		all := fmt.Sprint(report.Summary, report.Warnings, report.Coverage.Nodes, report.Coverage.Skipped, report.Coverage.Unread)

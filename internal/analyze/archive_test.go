@@ -18,7 +18,7 @@ import (
 
 	"github.com/ulikunitz/xz"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
@@ -78,7 +78,7 @@ func TestAJournalCountsOnceAndGivesItsEntry(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	settings := diagnose.DefaultSettings()
+	settings := engine.DefaultSettings()
 	settings.Rules = []logmatch.Rule{{Reason: "Talks", Condition: "Talk", Unit: "talker.service", Pattern: regexp.MustCompile("^line")}}
 	a := New(settings, Options{})
 	_ = a.Read(t.Context(), strings.NewReader(zipped(map[string]string{"a.gz": string(packed), "b.gz": string(packed)})), "-")
@@ -170,7 +170,7 @@ func TestEachXZStreamIsHeldToTheDictionaryLimit(t *testing.T) {
 func TestAHoleWithinTheLimitCanBeInterrupted(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	a := New(diagnose.DefaultSettings(), Options{})
+	a := New(engine.DefaultSettings(), Options{})
 	err := a.Read(ctx, strings.NewReader(sparseTar(MaxUnpacked/2, healthy)), "-")
 	if lines := a.Report().KubeletLines; !errors.Is(err, context.DeadlineExceeded) || lines > 0 {
 		t.Errorf("got %v, after %d lines", err, lines)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // A failure is a pod's error, and the runtime's call that gave it, if one did.
@@ -73,7 +73,7 @@ func TestAWordingThatManyWorkloadsShareIsNoAllClear(t *testing.T) {
 			t.Fatalf("%s: %s", want, report.Summary)
 		}
 		got := report.Findings[0]
-		if got.Reason != want || len(got.Pods) != 60 || len(got.Quotes) == 0 || got.Basis != detect.OnLog || !strings.Contains(got.Message, "Untested") {
+		if got.Reason != want || len(got.Pods) != 60 || len(got.Quotes) == 0 || got.Basis != evidence.OnLog || !strings.Contains(got.Message, "Untested") {
 			t.Errorf("got %+v", got)
 		}
 	}

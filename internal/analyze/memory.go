@@ -5,7 +5,7 @@ import (
 	"runtime/metrics"
 	"slices"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 // maxMemory is for all that is kept of logs and objects.
@@ -22,7 +22,7 @@ func liveHeap() uint64 {
 
 // keeper bounds the memory of what the nodes' lines have shown.
 type keeper struct {
-	packer diagnose.Packer
+	packer engine.Packer
 	// unpacked holds the nodes whose timelines are ready for more.
 	unpacked []*node
 	asked    int
@@ -45,7 +45,7 @@ func (s *source) hasRoom() bool {
 }
 
 // openTimeline returns a node's timeline, for the file that is being read to add to.
-func (a *Analyzer) openTimeline(n *node) *diagnose.Timeline {
+func (a *Analyzer) openTimeline(n *node) *engine.Timeline {
 	p := &n.problems
 	if p.timeline == nil {
 		p.timeline = p.takeTimeline(&a.settings)
@@ -56,7 +56,7 @@ func (a *Analyzer) openTimeline(n *node) *diagnose.Timeline {
 }
 
 // takeTimeline leaves p with none.
-func (p *problems) takeTimeline(settings *diagnose.Settings) *diagnose.Timeline {
+func (p *problems) takeTimeline(settings *engine.Settings) *engine.Timeline {
 	timeline, packed := p.timeline, p.packed
 	p.timeline, p.packed = nil, nil
 	switch {
@@ -65,7 +65,7 @@ func (p *problems) takeTimeline(settings *diagnose.Settings) *diagnose.Timeline 
 	case packed != nil:
 		return packed.Unpack()
 	default:
-		return diagnose.NewTimeline(settings)
+		return engine.NewTimeline(settings)
 	}
 }
 

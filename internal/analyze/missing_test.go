@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 func TestANodeWithNoLogIsNoAllClear(t *testing.T) {
@@ -57,7 +57,7 @@ func TestANodeWithNoLogIsNoAllClear(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			all := files{"w1.log": logOf("w1")}
 			maps.Copy(all, test.files)
-			a := New(diagnose.DefaultSettings(), Options{Nodes: test.only})
+			a := New(engine.DefaultSettings(), Options{Nodes: test.only})
 			if err := a.Read(t.Context(), strings.NewReader(tarred(all)), "-"); err != nil {
 				t.Fatal(err)
 			}

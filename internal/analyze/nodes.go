@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -125,7 +125,7 @@ func (a *Analyzer) joinNodes() []*node {
 	return slices.SortedFunc(maps.Values(a.nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 }
 
-func (n *node) absorb(other *node, settings *diagnose.Settings) {
+func (n *node) absorb(other *node, settings *engine.Settings) {
 	n.span.join(other.span)
 	n.kubeletSpan.join(other.kubeletSpan)
 	n.kubeletLines += other.kubeletLines

@@ -12,8 +12,8 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/status"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -147,9 +147,9 @@ func (j objectJudge) notReady(object *cluster.Node) (status.Finding, weight) {
 	ready := cluster.ReadyCondition(&object.Node)
 	line := text.Quote(strings.TrimRight(fmt.Sprintf("Ready is %s: %s", cmp.Or(ready.Status, corev1.ConditionUnknown), ready.Message), ": "))
 	f := status.Finding{Node: object.Name, Nodes: []string{object.Name}, Since: ready.LastTransitionTime.Time, Place: object.Place}
-	f.Finding = diagnose.Finding{
+	f.Finding = engine.Finding{
 		Reason: problem.Reason, Message: "The node is NotReady. See its kubelet's log.", Advice: problem.Advice,
-		Evidence: []string{line}, Pods: []string{}, Repair: catalog.NoRepair, Basis: detect.OnMeasurement,
+		Evidence: []string{line}, Pods: []string{}, Repair: catalog.NoRepair, Basis: evidence.OnMeasurement,
 	}
 	if j.report.Time.Sub(cmp.Or(f.Since, object.CreationTimestamp.Time)) < outageNoticed {
 		return f, weighsAsDoubt
@@ -167,7 +167,7 @@ func (j objectJudge) waitingNodes() (names []string) {
 			continue
 		}
 		e := j.snapshot.Evidence(n.Name, pods, j.report.Time)
-		_, diagnosis := diagnose.Step(diagnose.State{}, e, j.settings)
+		_, diagnosis := engine.Step(engine.State{}, e, j.settings)
 		owners, failing := map[string]bool{}, map[string]bool{}
 		for _, waiter := range diagnosis.Waiters {
 			failing[waiter.Name] = waiter.Failing
@@ -175,7 +175,7 @@ func (j objectJudge) waitingNodes() (names []string) {
 		for _, pod := range pods {
 			overdue := pod.Phase == "Pending" && pod.Waiting == 0 && e.Now.Sub(pod.Created) >= j.settings.StartGrace
 			unexplained := overdue && n.Agent != status.Reporting && !j.snapshot.Listed("events", pod.Namespace)
-			if unexplained || failing[detect.VictimOf(&pod.Pod).Name] {
+			if unexplained || failing[engine.VictimOf(&pod.Pod).Name] {
 				owners[pod.Owner] = true
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -14,8 +14,8 @@ import (
 // problems holds one node's matches, for the engine and for the user's rules.
 type problems struct {
 	// At most one of these is set.
-	timeline *diagnose.Timeline
-	packed   *diagnose.PackedTimeline
+	timeline *engine.Timeline
+	packed   *engine.PackedTimeline
 	// lastFile is the number of the last file that added to the timeline.
 	lastFile int32
 	// dated covers the matches whose year is known, and is no guess.
@@ -64,7 +64,7 @@ func (p *problems) addHits(key string, added *ruleHits) {
 	hits.count += added.count
 }
 
-func (p *problems) absorb(other problems, settings *diagnose.Settings) {
+func (p *problems) absorb(other problems, settings *engine.Settings) {
 	p.timeline = p.takeTimeline(settings)
 	p.timeline.Absorb(other.takeTimeline(settings))
 	p.dated.join(other.dated)
@@ -92,7 +92,7 @@ func (a *Analyzer) conclude(n *node) (found []Finding) {
 	}
 	for _, rule := range a.settings.Rules {
 		if hits := n.problems.hits[rule.Key()]; hits != nil {
-			f := diagnose.RuleFinding(rule, evidence.Hit{Time: hits.last.time, Text: hits.latest.Text, Count: hits.count})
+			f := engine.RuleFinding(rule, evidence.Hit{Time: hits.last.time, Text: hits.latest.Text, Count: hits.count})
 			found = append(found, n.newFinding(f, hits.span, hits.count, []Quote{{text.Escape(hits.latest.Place), text.Quote(hits.latest.Text)}}))
 		}
 	}

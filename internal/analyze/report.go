@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -54,7 +53,7 @@ type Match struct {
 
 // A Finding is a problem on one node, for a time.
 type Finding struct {
-	diagnose.Finding
+	engine.Finding
 	Node string `json:"node,omitempty"`
 	// Object is "KIND NAMESPACE/NAME" for a workload or an operator, and Command, if set, mends it.
 	Object  string `json:"object,omitempty"`
@@ -80,7 +79,7 @@ const (
 )
 
 // newFinding weighs a finding of the engine's as a problem if it would set a condition.
-func (n *node) newFinding(found diagnose.Finding, when span, lines int, quotes []Quote) Finding {
+func (n *node) newFinding(found engine.Finding, when span, lines int, quotes []Quote) Finding {
 	f := Finding{
 		Finding: found.ForReport(), Node: n.name, From: when.first.String(), To: when.last.String(),
 		Lines: lines, Quotes: append([]Quote{}, quotes...), span: when,
@@ -97,8 +96,8 @@ func (n *node) newFinding(found diagnose.Finding, when span, lines int, quotes [
 
 // findingOf is for a problem that only saved logs give.
 func (n *node) findingOf(problem *catalog.Problem, r *run, detail string) Finding {
-	found := diagnose.Finding{
-		Reason: problem.Reason, Message: problem.Title + detail + ". " + problem.Fix + "." + detect.OnLog.Caveat(), Advice: problem.Advice,
+	found := engine.Finding{
+		Reason: problem.Reason, Message: problem.Title + detail + ". " + problem.Fix + "." + evidence.OnLog.Caveat(), Advice: problem.Advice,
 		Evidence: []string{}, Pods: []string{}, Repair: catalog.NoRepair,
 	}
 	var quotes []Quote

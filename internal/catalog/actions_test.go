@@ -3,12 +3,12 @@ package catalog
 import (
 	"testing"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 func TestAnActionNeedsADeclarationAndATest(t *testing.T) {
 	undeclared := &Problem{Reason: "New", Condition: KubeletSyncProblem, Repair: RestartKubelet}
-	for basis, tested := range map[detect.Basis]bool{detect.OnLog: false, detect.OnStuckPods: false, detect.OnCanary: true, detect.OnMeasurement: true} {
+	for basis, tested := range map[evidence.Basis]bool{evidence.OnLog: false, evidence.OnStuckPods: false, evidence.OnCanary: true, evidence.OnMeasurement: true} {
 		if undeclared.AllowsAction(basis) || undeclared.RepairOn(basis) != NoRepair {
 			t.Errorf("a problem that declares nothing allows an action by %s", basis)
 		}

@@ -60,10 +60,10 @@ type Problem struct {
 
 // AllowsAction is the one place that decides whether a finding may lead to a taint, a move or a restart.
 // The config can only choose among what it allows.
-func (p *Problem) AllowsAction(basis detect.Basis) bool { return p.Actionable && basis.Tested() }
+func (p *Problem) AllowsAction(basis evidence.Basis) bool { return p.Actionable && basis.Tested() }
 
 // RepairOn returns the repair that a report names for a finding with that basis.
-func (p *Problem) RepairOn(basis detect.Basis) Repair {
+func (p *Problem) RepairOn(basis evidence.Basis) Repair {
 	if p.Repair != "" && (p.AllowsAction(basis) || p.WordingNamesRepair) {
 		return p.Repair
 	}

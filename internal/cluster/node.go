@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -18,7 +18,7 @@ const (
 	// RuleConditionsAnnotation lists the conditions that the user's rules own, so
 	// that a later agent can remove those that it has no rule for.
 	RuleConditionsAnnotation = "nodeagent/rule-conditions"
-	// FindingsAnnotation holds a JSON list of diagnose.Record. A condition shows
+	// FindingsAnnotation holds a JSON list of engine.Record. A condition shows
 	// one reason, and dates only its own status.
 	FindingsAnnotation = "nodeagent/findings"
 	// CanaryAnnotation holds the last evidence.CanaryRun, as JSON.
@@ -49,8 +49,8 @@ func AgentConditions(node *corev1.Node) []corev1.NodeCondition {
 
 // Records returns the findings that an agent has left on the node. The
 // conditions decide which stand, since the annotation may be damaged, or left out of saved text.
-func Records(node *corev1.Node) (records []diagnose.Record) {
-	var saved []diagnose.Record
+func Records(node *corev1.Node) (records []engine.Record) {
+	var saved []engine.Record
 	_ = json.Unmarshal([]byte(node.Annotations[FindingsAnnotation]), &saved) // What it lacks, the conditions give.
 	fromRules := strings.Split(node.Annotations[RuleConditionsAnnotation], ",")
 	for _, c := range AgentConditions(node) {
@@ -58,13 +58,13 @@ func Records(node *corev1.Node) (records []diagnose.Record) {
 			continue
 		}
 		condition, reason := catalog.Condition(c.Type), catalog.Reason(c.Reason)
-		own := slices.DeleteFunc(slices.Clone(saved), func(r diagnose.Record) bool { return r.Condition != condition })
-		if !slices.ContainsFunc(own, func(r diagnose.Record) bool { return r.Reason == reason }) {
-			record := diagnose.Record{Reason: reason, Condition: condition, Since: c.LastTransitionTime.Time, Seen: c.LastTransitionTime.Time}
+		own := slices.DeleteFunc(slices.Clone(saved), func(r engine.Record) bool { return r.Condition != condition })
+		if !slices.ContainsFunc(own, func(r engine.Record) bool { return r.Reason == reason }) {
+			record := engine.Record{Reason: reason, Condition: condition, Since: c.LastTransitionTime.Time, Seen: c.LastTransitionTime.Time}
 			if record.FromRule = slices.Contains(fromRules, string(c.Type)); record.FromRule {
 				record.Detail = c.Message
 			}
-			own = []diagnose.Record{record}
+			own = []engine.Record{record}
 		}
 		records = append(records, own...)
 	}

@@ -10,8 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -37,7 +36,7 @@ func TestFindingsOfVersion1StillOpen(t *testing.T) {
 		{Type: "PodVolumeProblem", Status: corev1.ConditionTrue, Reason: "MountsStuck"},
 	}
 	const sync = "KubeletSyncProblem"
-	want := []diagnose.Record{
+	want := []engine.Record{
 		{Reason: "GPUFellOff", Condition: "GPUProblem", FromRule: true, Since: storedAt(5), Seen: storedAt(15), Detail: "NVRM: Xid 79"},
 		{Reason: "FilesystemFull", Condition: sync, Since: storedAt(3), Seen: storedAt(13), Detail: "/var/lib/kubelet has no inodes left", Measured: true, Basis: 3},
 		{Reason: "PLEGUnhealthy", Condition: sync, Since: storedAt(0), Seen: storedAt(10)},
@@ -53,10 +52,10 @@ func TestFindingsOfVersion1StillOpen(t *testing.T) {
 		t.Fatal(diff)
 	}
 	// A new agent takes them into its state, and loses nothing on the way.
-	if diff := cmp.Diff(want, diagnose.State{}.Restore(got, nil, storedAt(30)).Records()); diff != "" {
+	if diff := cmp.Diff(want, engine.State{}.Restore(got, nil, storedAt(30)).Records()); diff != "" {
 		t.Error(diff)
 	}
-	for number, basis := range []detect.Basis{detect.OnLog, detect.OnStuckPods, detect.OnCanary, detect.OnMeasurement} {
+	for number, basis := range []evidence.Basis{evidence.OnLog, evidence.OnStuckPods, evidence.OnCanary, evidence.OnMeasurement} {
 		if int(basis) != number {
 			t.Errorf("the stored basis %d now has the number %d", number, int(basis))
 		}

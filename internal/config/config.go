@@ -20,8 +20,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/plan/canary"
@@ -31,7 +30,7 @@ import (
 
 // Config is a checked configuration.
 type Config struct {
-	Diagnosis  diagnose.Settings
+	Diagnosis  engine.Settings
 	Repair     plan.Policy
 	Canary     canary.Policy
 	Quarantine quarantine.Policy
@@ -43,15 +42,15 @@ type Config struct {
 // Default is the configuration with no file.
 func Default() Config {
 	return Config{
-		Diagnosis: diagnose.DefaultSettings(), Repair: plan.DefaultPolicy(),
+		Diagnosis: engine.DefaultSettings(), Repair: plan.DefaultPolicy(),
 		Canary: canary.DefaultPolicy(), Quarantine: quarantine.DefaultPolicy(),
 	}
 }
 
 type file struct {
-	Thresholds      detect.Thresholds `yaml:"thresholds"`
+	Thresholds      engine.Thresholds `yaml:"thresholds"`
 	DisabledReasons []catalog.Reason  `yaml:"disabledReasons"`
-	SystemPods      detect.SystemPods `yaml:"systemPods"`
+	SystemPods      engine.SystemPods `yaml:"systemPods"`
 	Rules           []rule            `yaml:"rules"`
 	RuleFiles       []string          `yaml:"ruleFiles"`
 	ClearAfter      time.Duration     `yaml:"clearAfter"`
@@ -88,7 +87,7 @@ func Load(name string) (c Config, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.Diagnosis = diagnose.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
+	c.Diagnosis = engine.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
 	c.Repair, c.Canary, c.Quarantine = f.Repair, f.Canary, f.Quarantine
 	if c.Diagnosis.Rules, err = read.loadRules(d, f); err != nil {
 		return c, err

@@ -1,81 +1,28 @@
 package detect
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// A Basis is the surest thing that a finding rests on. A greater one is harder to forge.
-// Nodes keep these numbers in their findings, so they must not change.
-type Basis int
-
-// The bases.
-const (
-	// OnLog means that only text shows the fault.
-	OnLog Basis = iota
-	// OnStuckPods means that the statuses of real pods show it, which their authors could have brought about.
-	OnStuckPods
-	// OnCanary means that the agent's own pod is stuck.
-	OnCanary
-	// OnMeasurement means that the node itself shows the fault.
-	OnMeasurement
-)
-
-var basisNames = []string{OnLog: "log", OnStuckPods: "pods", OnCanary: "canary", OnMeasurement: "measurement"}
-
-// Tested reports whether the basis is one that no tenant can forge. A number from a later release is not.
-func (b Basis) Tested() bool { return b == OnCanary || b == OnMeasurement }
-
-func (b Basis) String() string {
-	if b < 0 || int(b) >= len(basisNames) {
-		return basisNames[OnLog]
-	}
-	return basisNames[b]
-}
-
-// MarshalText gives the name that reports show.
-func (b Basis) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
-
-// UnmarshalText undoes MarshalText.
-func (b *Basis) UnmarshalText(name []byte) error {
-	at := slices.Index(basisNames, string(name))
-	if at < 0 {
-		return fmt.Errorf("%q is no basis", name)
-	}
-	*b = Basis(at)
-	return nil
-}
-
-// Caveat is the sentence that ends the message of an untested finding, with its leading space.
-func (b Basis) Caveat() string {
-	switch {
-	case b.Tested():
-		return ""
-	case b == OnStuckPods:
-		return " Untested: only pods show it."
-	}
-	return " Untested: only the log shows it."
-}
-
 // BasisOf says what a result that is Present rests on.
 //
 // A line can name a missing cgroup at once, but every pod lacks its cgroup for a moment. While
 // the result's only test is of such pods it is brief, and it confirms no finding that was untested.
-func (n *Node) BasisOf(r Result) (_ Basis, brief bool) {
+func (n *Node) BasisOf(r Result) (_ evidence.Basis, brief bool) {
 	if r.Measured || r.AtStart && n.Usable(evidence.SystemdSource) {
-		return OnMeasurement, false
+		return evidence.OnMeasurement, false
 	}
-	lasting, momentary := r.Basis, OnLog
+	lasting, momentary := r.Basis, evidence.OnLog
 	// A measurement is made again at each look, but a canary's failure holds between its runs.
-	if n.Previous != nil && n.PreviousBasis() == OnCanary {
-		lasting = max(lasting, OnCanary)
+	if n.Previous != nil && n.PreviousBasis() == evidence.OnCanary {
+		lasting = max(lasting, evidence.OnCanary)
 	}
 	for _, pod := range n.victimsOf(r) {
 		basis := n.basisOf(pod, r.Stage)
 		if r.Stage == evidence.StageCgroup && n.ago(pod.Since) < secondLook {
-			momentary, basis = max(momentary, basis), min(basis, OnStuckPods)
+			momentary, basis = max(momentary, basis), min(basis, evidence.OnStuckPods)
 		}
 		lasting = max(lasting, basis)
 	}
@@ -85,23 +32,23 @@ func (n *Node) BasisOf(r Result) (_ Basis, brief bool) {
 	return lasting, false
 }
 
-func (n *Node) basisOf(victim *Pod, stage evidence.Stage) Basis {
+func (n *Node) basisOf(victim *Pod, stage evidence.Stage) evidence.Basis {
 	switch {
 	case victim.Bound && victim.Canary:
-		return OnCanary
+		return evidence.OnCanary
 	case stage == evidence.StageCgroup && n.measuredWithoutCgroup(victim):
-		return OnMeasurement
+		return evidence.OnMeasurement
 	case victim.Bound:
-		return OnStuckPods
+		return evidence.OnStuckPods
 	}
-	return OnLog
+	return evidence.OnLog
 }
 
 // PreviousBasis is the basis of the Previous finding, as far as that still holds. A canary's pass undoes its failure.
-func (n *Node) PreviousBasis() Basis {
+func (n *Node) PreviousBasis() evidence.Basis {
 	last := n.Previous
-	if last.Brief || last.Basis == OnCanary && n.Progress.CanaryPassed.After(last.Seen) {
-		return OnStuckPods
+	if last.Brief || last.Basis == evidence.OnCanary && n.Progress.CanaryPassed.After(last.Seen) {
+		return evidence.OnStuckPods
 	}
 	return last.Basis
 }

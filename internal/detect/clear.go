@@ -55,7 +55,7 @@ func (c Clear) Recovered(n *Node) bool {
 		return true
 	}
 	stage, passed := cmp.Or(last.Stage, c.Stage), n.Progress.Passed
-	if c.OwnImage && last.Basis != OnCanary {
+	if c.OwnImage && last.Basis != evidence.OnCanary {
 		passed = n.Progress.PassedByUsers
 	}
 	recovered := func(v Victim) bool { return n.passed(v, stage) || n.ranSinceLastSign(v, stage) }

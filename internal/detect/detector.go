@@ -111,7 +111,7 @@ type Result struct {
 	Measured bool
 	// Unconfirmed means that the node could have borne the log out, and does not.
 	Unconfirmed bool
-	Basis       Basis
+	Basis       evidence.Basis
 	// Brief means that the test has not yet lasted long enough to act on.
 	Brief bool
 }

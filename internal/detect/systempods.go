@@ -23,7 +23,7 @@ func (l *podList) result() Result {
 	if len(l.lines) == 0 {
 		return Result{}
 	}
-	r := Result{Outcome: Present, Basis: OnStuckPods, Victims: l.victims, Detail: text.List(l.lines, 1)}
+	r := Result{Outcome: Present, Basis: evidence.OnStuckPods, Victims: l.victims, Detail: text.List(l.lines, 1)}
 	for _, line := range l.lines {
 		r.Evidence = append(r.Evidence, "pods: "+text.Quote(line))
 	}

@@ -34,7 +34,7 @@ func OneWorkloadIf(source evidence.Source, shows string, measure func(*Node) str
 			}
 			r := n.spread(n.Reason, secondLook, 1)
 			if r.Outcome == Present {
-				r.Detail, r.Basis = shown, OnMeasurement
+				r.Detail, r.Basis = shown, evidence.OnMeasurement
 				r.Evidence = append(r.Evidence[:1], string(source)+": "+shown)
 			}
 			return r

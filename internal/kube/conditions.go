@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 // A statusPatch merges by type, and so leaves others' conditions alone.
@@ -143,9 +143,9 @@ func (r *Reporter) planRecords(patch *statusPatch, node *corev1.Node) (due bool)
 	if shown != string(encoded) {
 		patch.annotate(cluster.FindingsAnnotation, string(encoded))
 	}
-	var before []diagnose.Record
+	var before []engine.Record
 	_ = json.Unmarshal([]byte(shown), &before) // What cannot be read is written again.
-	return !slices.EqualFunc(before, r.records, func(a, b diagnose.Record) bool {
+	return !slices.EqualFunc(before, r.records, func(a, b engine.Record) bool {
 		return a.Reason == b.Reason && a.Condition == b.Condition && a.Basis.Named().Tested() == b.Basis.Named().Tested()
 	})
 }
@@ -158,9 +158,9 @@ func (r *Reporter) inherit(c *condition, shown corev1.NodeCondition, now time.Ti
 	if string(shown.Status) == string(c.Status) && !shown.LastTransitionTime.IsZero() {
 		c.since = shown.LastTransitionTime.Time
 	}
-	before := diagnose.Verdict{Status: diagnose.Status(shown.Status), Reason: catalog.Reason(shown.Reason)}
+	before := engine.Verdict{Status: engine.Status(shown.Status), Reason: catalog.Reason(shown.Reason)}
 	// What it said while it could not yet see the node is not news.
-	if c.first.Status != diagnose.Unknown || c.Status == diagnose.Unknown {
+	if c.first.Status != engine.Unknown || c.Status == engine.Unknown {
 		r.announce(before, *c.first, now)
 	}
 	c.first = nil

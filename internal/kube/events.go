@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -45,16 +45,16 @@ func (r *Reporter) queue(event Event) {
 }
 
 // announce queues the event for a change of status or reason.
-func (r *Reporter) announce(before, now diagnose.Verdict, at time.Time) {
-	event := Event{Warning: now.Status != diagnose.False, Reason: string(now.Reason), Message: now.Message, Time: at}
+func (r *Reporter) announce(before, now engine.Verdict, at time.Time) {
+	event := Event{Warning: now.Status != engine.False, Reason: string(now.Reason), Message: now.Message, Time: at}
 	switch {
 	case before.Status == now.Status && before.Reason == now.Reason:
 		return
-	case now.Status == diagnose.Unknown:
+	case now.Status == engine.Unknown:
 		event.Message = fmt.Sprintf("%s is Unknown: %s", now.Condition, now.Message)
-	case now.Status == diagnose.False && before.Status == diagnose.True:
+	case now.Status == engine.False && before.Status == engine.True:
 		event.Message = fmt.Sprintf("%s has cleared. %s", before.Reason, now.Message)
-	case now.Status == diagnose.False && before.Status != diagnose.Unknown:
+	case now.Status == engine.False && before.Status != engine.Unknown:
 		return
 	}
 	r.queue(event)

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 // A forgetfulServer shows no condition whatever it is sent, as if another writer undid each patch.
@@ -55,8 +55,8 @@ func startReporter(t *testing.T, server *forgetfulServer) *Reporter {
 	return r
 }
 
-func publish(r *Reporter, status diagnose.Status, reason string) {
-	r.Publish([]diagnose.Verdict{{Condition: catalog.SystemdProblem, Status: status, Reason: catalog.Reason(reason)}}, nil, time.Now())
+func publish(r *Reporter, status engine.Status, reason string) {
+	r.Publish([]engine.Verdict{{Condition: catalog.SystemdProblem, Status: status, Reason: catalog.Reason(reason)}}, nil, time.Now())
 	synctest.Wait()
 }
 
@@ -68,20 +68,20 @@ func forAMinute(look func(i int)) {
 	}
 }
 
-func eitherStatus(i int) diagnose.Status {
-	return []diagnose.Status{diagnose.True, diagnose.False}[i%2]
+func eitherStatus(i int) engine.Status {
+	return []engine.Status{engine.True, engine.False}[i%2]
 }
 
 func TestAFightWithAnotherWriterSlowsDownAndHoldsUpNoChangeOfStatus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server forgetfulServer
 		r := startReporter(t, &server)
-		forAMinute(func(int) { publish(r, diagnose.False, "Healthy") })
+		forAMinute(func(int) { publish(r, engine.False, "Healthy") })
 		if patches := server.patches.Load(); patches < 10 || patches > 18 {
 			t.Errorf("a minute's fight took %d patches", patches)
 		}
 		server.patches.Store(0)
-		if publish(r, diagnose.True, "Sick"); server.patches.Load() == 0 {
+		if publish(r, engine.True, "Sick"); server.patches.Load() == 0 {
 			t.Error("a change of status waits for the fight's pause")
 		}
 	})
@@ -91,13 +91,13 @@ func TestQueuedEventsHoldUpNoChangeOfStatus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server forgetfulServer
 		r := startReporter(t, &server)
-		publish(r, diagnose.False, "Healthy")
+		publish(r, engine.False, "Healthy")
 		for range 40 {
 			r.Emit(Event{Reason: "Noise"})
 		}
 		time.Sleep(time.Second)
 		server.patches.Store(0)
-		publish(r, diagnose.True, "Sick")
+		publish(r, engine.True, "Sick")
 		time.Sleep(500 * time.Millisecond)
 		if server.patches.Load() == 0 {
 			t.Error("a change of status waits for the events")

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 // A Reporter is the one writer of the agent's conditions and events. It
@@ -31,7 +31,7 @@ type Reporter struct {
 
 	mu         sync.Mutex
 	conditions []*condition
-	records    []diagnose.Record
+	records    []engine.Record
 	// fromRules are the conditions that go when their rules do.
 	fromRules   []string
 	annotations map[string]string
@@ -47,11 +47,11 @@ type Reporter struct {
 
 // A condition is a verdict with its history.
 type condition struct {
-	diagnose.Verdict
+	engine.Verdict
 	since time.Time
 	// first is the verdict that this process began with, until it has been
 	// compared with what the node says.
-	first *diagnose.Verdict
+	first *engine.Verdict
 }
 
 // NewReporter returns a Reporter for the view's node.
@@ -63,7 +63,7 @@ func NewReporter(view *View, log *zap.Logger) *Reporter {
 }
 
 // Publish makes these the agent's conditions, and the findings behind them.
-func (r *Reporter) Publish(verdicts []diagnose.Verdict, records []diagnose.Record, now time.Time) {
+func (r *Reporter) Publish(verdicts []engine.Verdict, records []engine.Record, now time.Time) {
 	node, _ := r.view.Node()
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 func nodeShowing(c corev1.NodeCondition) *corev1.Node {
@@ -25,7 +25,7 @@ func TestAConditionKeepsItsAgeIfOverwrittenBeforeTheFirstWrite(t *testing.T) {
 	view.resetNode()
 	view.putNode(nodeShowing(corev1.NodeCondition{Type: "PodCgroupProblem", Status: "True", Reason: "DelegationMismatch", LastTransitionTime: began}))
 	r := NewReporter(view, zap.NewNop())
-	r.Publish([]diagnose.Verdict{{Condition: "PodCgroupProblem", Status: diagnose.True, Reason: "DelegationMismatch"}}, nil, now)
+	r.Publish([]engine.Verdict{{Condition: "PodCgroupProblem", Status: engine.True, Reason: "DelegationMismatch"}}, nil, now)
 
 	patch, due := r.plan(nodeShowing(corev1.NodeCondition{Type: "PodCgroupProblem", Status: "False", Reason: "Overwritten"}), now)
 	if got := patch.Status.Conditions[0].Transition; !due || !got.Equal(&began) || len(r.events) > 0 {

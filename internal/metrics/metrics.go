@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
@@ -125,10 +125,10 @@ func (m *Metrics) Activate() { m.active.Set(1) }
 func (m *Metrics) Config(ok bool) { m.configOK.Set(truth(ok)) }
 
 // Look records one judgement of the node.
-func (m *Metrics) Look(e evidence.Evidence, d diagnose.Diagnosis, s diagnose.Settings, reporting bool) {
+func (m *Metrics) Look(e evidence.Evidence, d engine.Diagnosis, s engine.Settings, reporting bool) {
 	m.problemsNow(d, s)
 	for _, verdict := range d.Verdicts {
-		for _, status := range []diagnose.Status{diagnose.True, diagnose.False, diagnose.Unknown} {
+		for _, status := range []engine.Status{engine.True, engine.False, engine.Unknown} {
 			m.conditions.WithLabelValues(string(verdict.Condition), string(status)).Set(truth(verdict.Status == status))
 		}
 	}
@@ -159,7 +159,7 @@ func (m *Metrics) Look(e evidence.Evidence, d diagnose.Diagnosis, s diagnose.Set
 	m.lastLook.Set(float64(e.Now.UnixMilli()) / 1000)
 }
 
-func (m *Metrics) problemsNow(d diagnose.Diagnosis, s diagnose.Settings) {
+func (m *Metrics) problemsNow(d engine.Diagnosis, s engine.Settings) {
 	now := maps.Clone(m.catalogue)
 	for _, rule := range s.Rules {
 		now[problem{rule.Condition, rule.Reason}] = false
@@ -183,7 +183,7 @@ func (m *Metrics) problemsNow(d diagnose.Diagnosis, s diagnose.Settings) {
 		}
 		m.problems.DeleteLabelValues(string(p.condition), string(p.reason))
 		m.detectorGauge.DeleteLabelValues(string(p.condition), string(p.reason))
-		if !slices.ContainsFunc(d.Verdicts, func(v diagnose.Verdict) bool { return v.Condition == p.condition }) {
+		if !slices.ContainsFunc(d.Verdicts, func(v engine.Verdict) bool { return v.Condition == p.condition }) {
 			m.conditions.DeletePartialMatch(prometheus.Labels{"type": string(p.condition)})
 		}
 	}

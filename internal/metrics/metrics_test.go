@@ -9,8 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -35,7 +34,7 @@ func serves(t *testing.T, m *Metrics, lines ...string) {
 
 func TestEveryProblemHasASeriesBeforeItIsFound(t *testing.T) {
 	m := New("v1", plan.Off)
-	m.Look(evidence.Evidence{}, diagnose.Diagnosis{}, diagnose.Settings{}, true)
+	m.Look(evidence.Evidence{}, engine.Diagnosis{}, engine.Settings{}, true)
 	for _, p := range catalog.Problems() {
 		serves(t, m, `nodeagent_problem{reason="`+string(p.Reason)+`",type="`+string(p.Condition)+`"} 0`)
 	}
@@ -43,14 +42,14 @@ func TestEveryProblemHasASeriesBeforeItIsFound(t *testing.T) {
 
 func TestAProblemIsCountedEachTimeThatItBegins(t *testing.T) {
 	m := New("v1", plan.Off)
-	sick := diagnose.Diagnosis{
-		Findings: []diagnose.Finding{{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem}},
-		Verdicts: []diagnose.Verdict{{Condition: catalog.KubeletSyncProblem, Status: diagnose.True}},
-		Waiters:  []detect.Waiter{{Stage: evidence.StageSandbox}, {Stage: evidence.StageSandbox}},
+	sick := engine.Diagnosis{
+		Findings: []engine.Finding{{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem}},
+		Verdicts: []engine.Verdict{{Condition: catalog.KubeletSyncProblem, Status: engine.True}},
+		Waiters:  []engine.Waiter{{Stage: evidence.StageSandbox}, {Stage: evidence.StageSandbox}},
 	}
 	e := evidence.Evidence{Log: evidence.Log{Dropped: 7, Unreadable: &evidence.Unreadable{}}}
-	for _, d := range []diagnose.Diagnosis{sick, sick, {}, sick} {
-		m.Look(e, d, diagnose.Settings{}, true)
+	for _, d := range []engine.Diagnosis{sick, sick, {}, sick} {
+		m.Look(e, d, engine.Settings{}, true)
 	}
 	serves(t, m, `problem_counter{reason="SandboxFailing"} 2`, `problem_gauge{reason="SandboxFailing",type="KubeletSyncProblem"} 1`,
 		`nodeagent_condition{status="True",type="KubeletSyncProblem"} 1`, `nodeagent_condition{status="False",type="KubeletSyncProblem"} 0`,
@@ -60,17 +59,17 @@ func TestAProblemIsCountedEachTimeThatItBegins(t *testing.T) {
 
 func TestARulesSeriesGoWithIt(t *testing.T) {
 	m := New("v1", plan.Off)
-	settings := diagnose.Settings{Rules: []logmatch.Rule{{Reason: "DiskStalled", Condition: "DiskProblem"}}}
-	m.Look(evidence.Evidence{}, diagnose.Diagnosis{Verdicts: []diagnose.Verdict{{Condition: "DiskProblem", Status: diagnose.False}}}, settings, true)
+	settings := engine.Settings{Rules: []logmatch.Rule{{Reason: "DiskStalled", Condition: "DiskProblem"}}}
+	m.Look(evidence.Evidence{}, engine.Diagnosis{Verdicts: []engine.Verdict{{Condition: "DiskProblem", Status: engine.False}}}, settings, true)
 	serves(t, m, `nodeagent_problem{reason="DiskStalled",type="DiskProblem"} 0`)
-	if m.Look(evidence.Evidence{}, diagnose.Diagnosis{}, diagnose.Settings{}, true); strings.Contains(scrape(t, m), "DiskProblem") {
+	if m.Look(evidence.Evidence{}, engine.Diagnosis{}, engine.Settings{}, true); strings.Contains(scrape(t, m), "DiskProblem") {
 		t.Error("its series stay")
 	}
 }
 
 func TestTheManualNamesEveryMetric(t *testing.T) {
 	m := New("v1", plan.On)
-	m.Look(evidence.Evidence{}, diagnose.Diagnosis{Verdicts: []diagnose.Verdict{{}}}, diagnose.Settings{}, true)
+	m.Look(evidence.Evidence{}, engine.Diagnosis{Verdicts: []engine.Verdict{{}}}, engine.Settings{}, true)
 	m.Probe(systemd.Report{SliceDelegate: systemd.Answer{Support: systemd.Supported}})
 	m.Match(evidence.Match{})
 	m.RepairStanding(plan.Paused, evidence.Evidence{}.Now)

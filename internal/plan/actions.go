@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -15,7 +15,7 @@ type action struct {
 	// noun is what it acts on, for messages.
 	noun   string
 	unit   func(evidence.Evidence) Unit
-	wanted func(Policy, diagnose.Finding) bool
+	wanted func(Policy, engine.Finding) bool
 	// holds are the reasons not to act on this node now. The first that applies is told.
 	holds []check
 }
@@ -60,16 +60,16 @@ func actions() []action {
 	}}
 }
 
-func wantsKubeletRestart(p Policy, f diagnose.Finding) bool {
+func wantsKubeletRestart(p Policy, f engine.Finding) bool {
 	added := slices.Contains(p.AlsoRepair, f.Reason) && !f.AtStart()
 	return (f.Repair == catalog.RestartKubelet || added) && !wantsRuntimeRestart(p, f)
 }
 
-func wantsRuntimeRestart(p Policy, f diagnose.Finding) bool {
+func wantsRuntimeRestart(p Policy, f engine.Finding) bool {
 	return f.Repair == catalog.RestartRuntime && slices.Contains(p.Actions, catalog.RestartRuntime)
 }
 
-func (a action) calledFor(p Policy, f diagnose.Finding) bool {
+func (a action) calledFor(p Policy, f engine.Finding) bool {
 	return f.AllowsAction() && f.Cause == "" && slices.Contains(p.Actions, a.name) && a.wanted(p, f)
 }
 
@@ -83,7 +83,7 @@ func actionOf(attempt Attempt) action {
 type candidate struct {
 	*Situation
 	action  action
-	finding diagnose.Finding
+	finding engine.Finding
 	// survey holds only what the watches show, until the host and the API server have been asked.
 	survey Survey
 	// offlineWait is what is left of the random wait with no API server.

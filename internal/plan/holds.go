@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -153,15 +153,15 @@ func unconfirmed(c *candidate) *Hold {
 // overloaded holds for a kubelet or a runtime that may be merely slow. A new one would have more to do, and no more CPU.
 func overloaded(c *candidate) *Hold {
 	looksSlow := c.finding.Reason == catalog.KubeletStalled || c.finding.Reason == catalog.RuntimeUnavailable
-	if looksSlow && c.Evidence.Host.Overloaded && c.finding.Basis != detect.OnMeasurement {
+	if looksSlow && c.Evidence.Host.Overloaded && c.finding.Basis != evidence.OnMeasurement {
 		return NewHold(Overloaded, "the node's processors are overloaded, so the "+c.action.noun+" may be only slow. Find what takes them")
 	}
 	return nil
 }
 
 // retried reports whether the present kubelet has failed twice at one pod.
-func retried(f diagnose.Finding) bool {
-	return !f.Standing && slices.ContainsFunc(f.Victims, func(v diagnose.Victim) bool { return v.Tries >= 2 })
+func retried(f engine.Finding) bool {
+	return !f.Standing && slices.ContainsFunc(f.Victims, func(v engine.Victim) bool { return v.Tries >= 2 })
 }
 
 // attemptsLeft is the node's own budget.
@@ -200,7 +200,7 @@ func slotAvailable(c *candidate) *Hold {
 		return NewHold(APIRefused, cluster.Err.Error())
 	case !c.Offline:
 		return NewHold(APIUnreachable, "with no API server there is no slot to take, and --repair-offline is not set")
-	case !slices.ContainsFunc(c.finding.Victims, func(v diagnose.Victim) bool { return v.Static }):
+	case !slices.ContainsFunc(c.finding.Victims, func(v engine.Victim) bool { return v.Static }):
 		return NewHold(APIUnreachable, "with no API server only a stuck static pod is reason enough")
 	case c.offlineWait > 0:
 		return NewHold(OfflineDelay, "with no API server each node waits a random time first")

@@ -7,17 +7,16 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 func noon() time.Time { return time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC) }
 
-func delegation() diagnose.Finding {
-	return diagnose.Finding{
+func delegation() engine.Finding {
+	return engine.Finding{
 		Reason: catalog.DelegationMismatch, Condition: catalog.PodCgroupProblem, Repair: catalog.RestartKubelet,
-		Basis: detect.OnMeasurement, Since: noon().Add(-15 * time.Second), Victims: []diagnose.Victim{{UID: "stuck", Name: "shop/stuck", Tries: 2}},
+		Basis: evidence.OnMeasurement, Since: noon().Add(-15 * time.Second), Victims: []engine.Victim{{UID: "stuck", Name: "shop/stuck", Tries: 2}},
 	}
 }
 
@@ -30,7 +29,7 @@ func brokenNode() Situation {
 		Cgroups: evidence.Cgroups{Present: map[string]bool{"old": true}, Missing: map[string]evidence.Streak{"stuck": {Looks: 1}}},
 		Pods:    evidence.Pods{Known: true, All: []evidence.Pod{old}, ReadySince: noon().Add(-time.Hour)},
 	}
-	return Situation{Look: Look{Evidence: e, Findings: []diagnose.Finding{delegation()}, Policy: DefaultPolicy()}, Mode: On, Now: Moment{noon(), "this boot", 2 * time.Hour}}
+	return Situation{Look: Look{Evidence: e, Findings: []engine.Finding{delegation()}, Policy: DefaultPolicy()}, Mode: On, Now: Moment{noon(), "this boot", 2 * time.Hour}}
 }
 
 // tried adds attempts that all ended alike, oldest first.
@@ -92,7 +91,7 @@ func TestHolds(t *testing.T) {
 		"an older measured fault":            {"", func(c *candidate) { tries(c, 0, 30*time.Second) }},
 		"one line each for two pods": {AwaitingRetry, func(c *candidate) {
 			tries(c, 1, 5*time.Second)
-			c.finding.Victims = append(c.finding.Victims, diagnose.Victim{UID: "other", Tries: 1})
+			c.finding.Victims = append(c.finding.Victims, engine.Victim{UID: "other", Tries: 1})
 		}},
 		"a damaged state":               {StateUnusable, func(c *candidate) { c.StateErr = errors.New("damaged") }},
 		"a recent cure":                 {CoolingDown, func(c *candidate) { c.tried(Cured, 9*minute) }},
@@ -167,20 +166,20 @@ func TestARiskThatCannotBeCheckedIsNamedWithItsFix(t *testing.T) {
 func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 	added := []catalog.Reason{catalog.APIConnectionStuck, catalog.SystemPodCrashLooping, catalog.MountsStuck, catalog.PodsNotStopping}
 	for name, test := range map[string]struct {
-		finding diagnose.Finding
+		finding engine.Finding
 		want    bool
 	}{
 		"a known cure":             {delegation(), true},
-		"an added reason":          {diagnose.Finding{Reason: catalog.APIConnectionStuck}, true},
-		"a reason that is not":     {diagnose.Finding{Reason: catalog.DBusUnresponsive}, false},
-		"a symptom":                {diagnose.Finding{Reason: catalog.APIConnectionStuck, Cause: catalog.DBusUnresponsive}, false},
-		"a system pod's problem":   {diagnose.Finding{Reason: catalog.SystemPodCrashLooping}, false},
-		"a volume's problem":       {diagnose.Finding{Reason: catalog.MountsStuck}, false},
-		"a pod that does not stop": {diagnose.Finding{Reason: catalog.PodsNotStopping}, false},
+		"an added reason":          {engine.Finding{Reason: catalog.APIConnectionStuck}, true},
+		"a reason that is not":     {engine.Finding{Reason: catalog.DBusUnresponsive}, false},
+		"a symptom":                {engine.Finding{Reason: catalog.APIConnectionStuck, Cause: catalog.DBusUnresponsive}, false},
+		"a system pod's problem":   {engine.Finding{Reason: catalog.SystemPodCrashLooping}, false},
+		"a volume's problem":       {engine.Finding{Reason: catalog.MountsStuck}, false},
+		"a pod that does not stop": {engine.Finding{Reason: catalog.PodsNotStopping}, false},
 	} {
 		s := brokenNode()
-		test.finding.Basis = detect.OnCanary
-		s.Findings, s.Policy.AlsoRepair = []diagnose.Finding{test.finding}, added
+		test.finding.Basis = evidence.OnCanary
+		s.Findings, s.Policy.AlsoRepair = []engine.Finding{test.finding}, added
 		if result, _ := Preview(s); (result != nil) != test.want {
 			t.Errorf("%s: got %+v", name, result)
 		}
@@ -192,7 +191,7 @@ func TestARuleCannotSpoilACure(t *testing.T) {
 	s.tried(Started, time.Minute)
 	s.State.Attempts[0].Proof = &Moment{noon().Add(-45 * time.Second), s.Now.Boot, s.Now.Uptime - 45*time.Second}
 	s.Evidence.Kubelet.Started = noon().Add(-55 * time.Second)
-	s.Findings = []diagnose.Finding{{Reason: "Marker", Condition: "Marked", FromRule: true}}
+	s.Findings = []engine.Finding{{Reason: "Marker", Condition: "Marked", FromRule: true}}
 	if got := Next(s).State.Attempts[0].Outcome; got != Cured {
 		t.Errorf("got %s", got)
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 // A Task is a kind of intent. A repair is Ask, Prepare and Restart, with a new
@@ -30,7 +30,7 @@ type Intent struct {
 	Task Task
 	// Unit is the one to restart. Kubelet is the same, unless that is the runtime.
 	Unit, Kubelet Unit
-	Finding       diagnose.Finding
+	Finding       engine.Finding
 	// WithSlot is false with no API server.
 	WithSlot     bool
 	ControlPlane bool

@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -27,9 +26,9 @@ const (
 // A Look is the node at one moment, what was made of it, and the limits then in force.
 type Look struct {
 	Evidence evidence.Evidence
-	Findings []diagnose.Finding
+	Findings []engine.Finding
 	// Waiters and Passed are those of the diagnosis.
-	Waiters []detect.Waiter
+	Waiters []engine.Waiter
 	Passed  map[evidence.Stage]time.Time
 	Policy  Policy
 }

@@ -13,8 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -102,10 +101,10 @@ func (m *model) situation() Situation {
 		s.Findings[0].Victims[0].Tries = m.tries()
 	}
 	if m.onLog {
-		s.Findings[0].Basis = detect.OnLog
+		s.Findings[0].Basis = evidence.OnLog
 	}
 	if !m.broken {
-		s.Findings, s.Evidence.Pods.All = []diagnose.Finding{}, s.Evidence.Pods.All[:1]
+		s.Findings, s.Evidence.Pods.All = []engine.Finding{}, s.Evidence.Pods.All[:1]
 		starts(&s)
 		if !m.noPodRuns {
 			s.Passed = map[evidence.Stage]time.Time{evidence.StageSandbox: m.started, evidence.StageContainer: m.started}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -150,20 +150,20 @@ func canaryFailedSince(e evidence.Evidence, then time.Time) bool {
 
 // lostAgain reports whether the new kubelet plainly has a fault that a restart
 // is known to cure. Those come of a race, which it can lose at every start.
-func (s *Situation) lostAgain(fault diagnose.Finding) bool {
+func (s *Situation) lostAgain(fault engine.Finding) bool {
 	const startAndRetries = 15*time.Second + twoRetries
 	race := fault.Repair == catalog.RestartKubelet && fault.Condition == catalog.PodCgroupProblem
 	return race && (s.kubeletAge() >= startAndRetries || s.kubeletAge() >= YoungKubelet && retried(fault))
 }
 
 // recurrence returns the attempt's fault, if it is seen now.
-func (a *Attempt) recurrence(s *Situation) (_ diagnose.Finding, recurs bool) {
+func (a *Attempt) recurrence(s *Situation) (_ engine.Finding, recurs bool) {
 	for _, finding := range s.Findings {
 		if finding.Reason == a.Reason && !finding.Standing {
 			return finding, true
 		}
 	}
-	return diagnose.Finding{}, false
+	return engine.Finding{}, false
 }
 
 // visible reports whether harm would show. Pods that were seen through the API are cleared only through it.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -20,7 +20,7 @@ func starts(s *Situation) {
 
 func failsAgain(tries int) func(*Situation) {
 	return func(s *Situation) {
-		s.Findings = []diagnose.Finding{delegation()}
+		s.Findings = []engine.Finding{delegation()}
 		s.Findings[0].Victims[0].Tries = tries
 	}
 }
@@ -51,7 +51,7 @@ func TestProof(t *testing.T) {
 	oldKubelet := func(s *Situation) { s.Evidence.Kubelet.Started = noon().Add(-time.Hour) }
 	newKubelet := func(s *Situation) { s.Evidence.Kubelet.Started = s.Evidence.Now.Add(-time.Second) }
 	noAPI := func(s *Situation) { s.Evidence.Pods = evidence.Pods{} }
-	otherFault := func(s *Situation) { s.Findings = []diagnose.Finding{{Reason: catalog.APIConnectionStuck}} }
+	otherFault := func(s *Situation) { s.Findings = []engine.Finding{{Reason: catalog.APIConnectionStuck}} }
 	for name, test := range map[string]struct {
 		timeline timeline
 		want     Outcome

@@ -6,15 +6,14 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-func frozenRuntime() diagnose.Finding {
-	return diagnose.Finding{
+func frozenRuntime() engine.Finding {
+	return engine.Finding{
 		Reason: catalog.RuntimeUnavailable, Condition: catalog.KubeletSyncProblem, Repair: catalog.RestartRuntime,
-		Basis: detect.OnMeasurement, Since: noon().Add(-40 * time.Second),
+		Basis: evidence.OnMeasurement, Since: noon().Add(-40 * time.Second),
 	}
 }
 
@@ -22,19 +21,19 @@ func frozenRuntime() diagnose.Finding {
 func frozenNode() Situation {
 	s := brokenNode()
 	s.Evidence.Runtime = evidence.Runtime{Unit: "containerd.service", State: "active", Started: noon().Add(-time.Hour)}
-	s.Evidence.Cgroups.Missing, s.Findings, s.Policy.Actions = nil, []diagnose.Finding{frozenRuntime()}, Actions()
+	s.Evidence.Cgroups.Missing, s.Findings, s.Policy.Actions = nil, []engine.Finding{frozenRuntime()}, Actions()
 	return s
 }
 
 func TestWhichUnitIsRestarted(t *testing.T) {
 	const kubelet, containerd = "kubelet.service", "containerd.service"
 	onlyKubelet, onlyRuntime := DefaultPolicy().Actions, []catalog.Repair{catalog.RestartRuntime}
-	onLog := func(f diagnose.Finding) diagnose.Finding {
-		f.Basis, f.Repair = detect.OnLog, catalog.NoRepair
+	onLog := func(f engine.Finding) engine.Finding {
+		f.Basis, f.Repair = evidence.OnLog, catalog.NoRepair
 		return f
 	}
 	for name, test := range map[string]struct {
-		finding diagnose.Finding
+		finding engine.Finding
 		actions []catalog.Repair
 		added   bool
 		want    string
@@ -49,7 +48,7 @@ func TestWhichUnitIsRestarted(t *testing.T) {
 		"a runtime in the log, though added": {onLog(frozenRuntime()), Actions(), true, ""},
 	} {
 		s := frozenNode()
-		s.Findings, s.Policy.Actions = []diagnose.Finding{test.finding}, test.actions
+		s.Findings, s.Policy.Actions = []engine.Finding{test.finding}, test.actions
 		if test.added {
 			s.Policy.AlsoRepair = []catalog.Reason{test.finding.Reason}
 		}
@@ -129,7 +128,7 @@ func TestProofOfTheRuntime(t *testing.T) {
 	}{
 		"a container starts":       {timeline{10: containerStarts}, Cured, "restart of the runtime"},
 		"a pod gets only a cgroup": {timeline{10: starts}, Unproven, "no pod"},
-		"it freezes again":         {timeline{50: func(s *Situation) { s.Findings = []diagnose.Finding{frozenRuntime()} }}, Failed, "still"},
+		"it freezes again":         {timeline{50: func(s *Situation) { s.Findings = []engine.Finding{frozenRuntime()} }}, Failed, "still"},
 		"it dies":                  {timeline{10: podRuns, 20: func(s *Situation) { s.Evidence.Runtime.State = "failed" }}, Failed, "new runtime"},
 		"the kubelet stays down":   {timeline{10: podRuns, 20: kubeletIs("failed")}, Failed, "kubelet does not run"},
 		"a container is lost":      {timeline{10: podRuns, 20: func(s *Situation) { s.Evidence.Pods.All[0].Restarts++ }}, Harmed, "shop/old"},

@@ -5,8 +5,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -15,7 +14,7 @@ func (c *candidate) wantsStacks() bool { return c.finding.Reason == catalog.Kube
 
 // awaitedPlugin returns the resource of the device plugin that a stalled kubelet
 // waits for, if any. Deleting the pod that asked for the device does not end that wait.
-func (s *Situation) awaitedPlugin(f diagnose.Finding) string {
+func (s *Situation) awaitedPlugin(f engine.Finding) string {
 	var first evidence.Pod
 	for _, pod := range s.Evidence.Pods.All {
 		waits := pod.Devices != "" && pod.Phase == "Pending" && pod.Admitted.IsZero()
@@ -44,7 +43,7 @@ func pluginHangsAgain(c *candidate) *Hold {
 // mayBeStallingAgain reports whether a pod waits for admission, though not yet for long enough to be a finding.
 func (a *Attempt) mayBeStallingAgain(s *Situation) bool {
 	const usualWait = 5 * time.Second
-	return a.Reason == catalog.KubeletStalled && slices.ContainsFunc(s.Waiters, func(w detect.Waiter) bool {
+	return a.Reason == catalog.KubeletStalled && slices.ContainsFunc(s.Waiters, func(w engine.Waiter) bool {
 		return w.Stage == evidence.StageAdmission && s.Evidence.Now.Sub(w.Since) >= usualWait
 	})
 }

@@ -6,17 +6,16 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 const gpu = "a.io/gpu"
 
-func stall() diagnose.Finding {
-	return diagnose.Finding{
+func stall() engine.Finding {
+	return engine.Finding{
 		Reason: catalog.KubeletStalled, Condition: catalog.KubeletSyncProblem, Repair: catalog.RestartKubelet,
-		Basis: detect.OnCanary, Since: noon().Add(-45 * time.Second), Victims: []diagnose.Victim{{UID: "train", Name: "shop/train"}},
+		Basis: evidence.OnCanary, Since: noon().Add(-45 * time.Second), Victims: []engine.Victim{{UID: "train", Name: "shop/train"}},
 	}
 }
 
@@ -28,7 +27,7 @@ func asksForGPU(name string) evidence.Pod {
 func stalledNode() Situation {
 	s := brokenNode()
 	s.Evidence.Pods.All = append(s.Evidence.Pods.All, asksForGPU("train"))
-	s.Evidence.Cgroups.Missing, s.Findings = nil, []diagnose.Finding{stall()}
+	s.Evidence.Cgroups.Missing, s.Findings = nil, []engine.Finding{stall()}
 	return s
 }
 
@@ -70,7 +69,7 @@ func TestHoldsOfAStall(t *testing.T) {
 
 func TestAnOverloadedNodeIsRestartedOnlyForWhatLoadCannotExplain(t *testing.T) {
 	measured := stalledNode()
-	measured.Findings[0].Basis = detect.OnMeasurement
+	measured.Findings[0].Basis = evidence.OnMeasurement
 	for name, test := range map[string]struct {
 		Situation
 		held bool
@@ -89,9 +88,9 @@ func TestProofOfAStall(t *testing.T) {
 	}
 	replaced := func(s *Situation) {
 		s.Evidence.Pods.All = append(s.Evidence.Pods.All, asksForGPU("next"))
-		s.Waiters = []detect.Waiter{{Stage: evidence.StageAdmission, Since: s.Evidence.Now}}
+		s.Waiters = []engine.Waiter{{Stage: evidence.StageAdmission, Since: s.Evidence.Now}}
 	}
-	stalls := func(s *Situation) { s.Findings = []diagnose.Finding{stall()} }
+	stalls := func(s *Situation) { s.Findings = []engine.Finding{stall()} }
 	for name, test := range map[string]struct {
 		timeline timeline
 		want     Outcome

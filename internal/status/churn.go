@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -63,7 +63,7 @@ func (j *judge) replacements(controller string) (count int, nodes []string) {
 			nodes = append(nodes, change.Node)
 		}
 	}
-	return max(remade, min(detect.Rounds(times), len(times)-unnamedDeletes)), sortedSet(nodes)
+	return max(remade, min(engine.Rounds(times), len(times)-unnamedDeletes)), sortedSet(nodes)
 }
 
 func (j *judge) recent(at time.Time) bool { return j.now.Sub(at) <= j.settings.ChurnWindow }

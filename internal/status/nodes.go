@@ -12,7 +12,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -152,13 +152,13 @@ func (j *judge) newNode(object *cluster.Node) *Node {
 // reported gives the finding that an agent's condition shows. If that reason is
 // disabled, it gives another that the agent has recorded under the condition.
 func (j *judge) reported(object *cluster.Node, c corev1.NodeCondition) []Finding {
-	records := slices.DeleteFunc(cluster.Records(&object.Node), func(r diagnose.Record) bool {
+	records := slices.DeleteFunc(cluster.Records(&object.Node), func(r engine.Record) bool {
 		return r.Condition != catalog.Condition(c.Type) || j.disabled(r.Reason)
 	})
 	if len(records) == 0 {
 		return nil
 	}
-	shown := slices.IndexFunc(records, func(r diagnose.Record) bool { return string(r.Reason) == c.Reason })
+	shown := slices.IndexFunc(records, func(r engine.Record) bool { return string(r.Reason) == c.Reason })
 	record, message := records[max(0, shown)], c.Message
 	if shown < 0 {
 		problem, _ := catalog.Describe(record.Reason)
@@ -186,7 +186,7 @@ func (j *judge) judgePods(n *Node, pods []*cluster.Pod) {
 		return
 	}
 	e := j.snapshot.Evidence(n.Name, pods, j.now)
-	_, diagnosis := diagnose.Step(diagnose.State{}, e, j.settings)
+	_, diagnosis := engine.Step(engine.State{}, e, j.settings)
 	agentExplains := slices.ContainsFunc(n.Findings, stopsNewPods)
 	for _, found := range diagnosis.Findings {
 		f := Finding{Finding: found, Since: found.Since.UTC()}

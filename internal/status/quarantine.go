@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -68,7 +68,7 @@ func (j *judge) addQuarantine(n *Node, object *cluster.Node) {
 	}
 	if q.Tainted && n.Agent != Reporting && !j.disabled(catalog.QuarantineAbandoned) {
 		const format = "It has the agent's taint for %s, and its agent is %s. Nothing will remove the taint."
-		f := findingBy(detect.OnMeasurement, catalog.QuarantineAbandoned, fmt.Sprintf(format, cmp.Or(q.Reason, "no reason"), n.Agent))
+		f := findingBy(evidence.OnMeasurement, catalog.QuarantineAbandoned, fmt.Sprintf(format, cmp.Or(q.Reason, "no reason"), n.Agent))
 		f.Since, f.Place = n.Heartbeat, object.Place
 		f.Command = "kubectl taint node " + text.Quote(n.Name) + " " + quarantine.TaintKey + ":NoSchedule-"
 		n.Findings = append(n.Findings, f)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -18,7 +18,7 @@ import (
 
 // A Finding is about a node, a workload or an operator.
 type Finding struct {
-	diagnose.Finding
+	engine.Finding
 	Node string `json:"node,omitempty"`
 	// Object is "KIND NAMESPACE/NAME", for a workload or an operator.
 	Object string    `json:"object,omitempty"`
@@ -73,14 +73,14 @@ func (r Report) Doubtful() bool {
 // A judge holds a report while it is made.
 type judge struct {
 	snapshot *cluster.Snapshot
-	settings diagnose.Settings
+	settings engine.Settings
 	now      time.Time
 	nodes    map[string]*Node
 	report   Report
 }
 
 // Judge says what is wrong in a snapshot, at the snapshot's own time.
-func Judge(snapshot *cluster.Snapshot, settings diagnose.Settings) Report {
+func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
 	j := &judge{snapshot: snapshot, settings: settings, now: snapshot.Time(), nodes: map[string]*Node{}}
 	j.report = Report{
 		Findings: []Finding{}, Matches: []struct{}{}, Notices: []Finding{}, Nodes: []*Node{}, Slots: []Slot{},
@@ -120,13 +120,13 @@ func (j *judge) disabled(reason catalog.Reason) bool {
 
 // newFinding is for what the statuses of pods and their owners show.
 func newFinding(reason catalog.Reason, message string, pods ...string) Finding {
-	return findingBy(detect.OnStuckPods, reason, message+detect.OnStuckPods.Caveat(), pods...)
+	return findingBy(evidence.OnStuckPods, reason, message+evidence.OnStuckPods.Caveat(), pods...)
 }
 
-func findingBy(basis detect.Basis, reason catalog.Reason, message string, pods ...string) Finding {
+func findingBy(basis evidence.Basis, reason catalog.Reason, message string, pods ...string) Finding {
 	problem, _ := catalog.Describe(reason)
 	slices.Sort(pods)
-	return Finding{Finding: diagnose.Finding{
+	return Finding{Finding: engine.Finding{
 		Reason: reason, Condition: problem.Condition, Message: text.Clip(text.Escape(message), 1024),
 		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: catalog.NoRepair, Basis: basis,
 	}}

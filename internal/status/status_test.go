@@ -15,7 +15,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -105,7 +105,7 @@ func snapshotOf(objects ...object) *cluster.Snapshot {
 }
 
 func found(s *cluster.Snapshot, disabled ...catalog.Reason) (lines []string) {
-	settings := diagnose.DefaultSettings()
+	settings := engine.DefaultSettings()
 	settings.Disabled = disabled
 	for _, f := range Judge(s, settings).Findings {
 		lines = append(lines, cmp.Or(f.Object, f.Node)+" "+string(f.Reason))
@@ -152,7 +152,7 @@ func TestOrderAndRepeatsChangeNothing(t *testing.T) {
 		t.Fatal(diff)
 	}
 	whole := func(objects []object) string {
-		encoded, err := yaml.Marshal(Judge(snapshotOf(objects...), diagnose.DefaultSettings()))
+		encoded, err := yaml.Marshal(Judge(snapshotOf(objects...), engine.DefaultSettings()))
 		return fmt.Sprint(string(encoded), err)
 	}
 	twice := slices.Concat(objects, objects)
@@ -168,7 +168,7 @@ func TestEachReasonCanBeDisabled(t *testing.T) {
 	objects, all := everyProblem()
 	for _, line := range all {
 		reason := line[strings.LastIndexByte(line, ' ')+1:]
-		settings := diagnose.DefaultSettings()
+		settings := engine.DefaultSettings()
 		settings.Disabled = []catalog.Reason{catalog.Reason(reason)}
 		encoded, err := yaml.Marshal(Judge(snapshotOf(objects...), settings))
 		if err != nil || strings.Contains(string(encoded), reason) {
@@ -216,7 +216,7 @@ func TestWhatSickNodesShare(t *testing.T) {
 			}
 		}))
 	}
-	groups := Judge(snapshotOf(objects...), diagnose.DefaultSettings()).Groups
+	groups := Judge(snapshotOf(objects...), engine.DefaultSettings()).Groups
 	if len(groups) != 1 || len(groups[0].Nodes) != 10 || !slices.Equal(groups[0].Shared, []Trait{{"kubelet", "v2", 10, 10, 1, 30}}) {
 		t.Errorf("got %+v", groups)
 	}
@@ -224,17 +224,17 @@ func TestWhatSickNodesShare(t *testing.T) {
 
 func TestWindowsIsNotCoveredAndNotUnknown(t *testing.T) {
 	windows := node("win", noAgent, func(n *corev1.Node) { n.Labels[corev1.LabelOSStable] = "windows" })
-	report := Judge(snapshotOf(node("linux"), windows, pod("a-1", "win", waiting), pod("b-1", "win", waiting)), diagnose.DefaultSettings())
+	report := Judge(snapshotOf(node("linux"), windows, pod("a-1", "win", waiting), pod("b-1", "win", waiting)), engine.DefaultSettings())
 	if report.Doubtful() || len(report.Findings) > 0 || report.Nodes[1].Health != NotCovered {
 		t.Errorf("got %+v, and %+v", report, report.Nodes[1])
 	}
-	if !Judge(snapshotOf(windows), diagnose.DefaultSettings()).Doubtful() {
+	if !Judge(snapshotOf(windows), engine.DefaultSettings()).Doubtful() {
 		t.Error("a cluster with no node that is covered passed for healthy")
 	}
 }
 
 func TestANameThatAShellWouldRunGetsNoCommand(t *testing.T) {
-	findings := Judge(snapshotOf(node("n1"), pod("a-b;c", "n1", refused)), diagnose.DefaultSettings()).Findings
+	findings := Judge(snapshotOf(node("n1"), pod("a-b;c", "n1", refused)), engine.DefaultSettings()).Findings
 	if len(findings) != 1 || findings[0].Command != "" {
 		t.Errorf("got %+v", findings)
 	}

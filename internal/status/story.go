@@ -7,17 +7,17 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
 // A Story is what only a report about one node tells of it.
 type Story struct {
 	// Traits are such as "kubelet v1.34.1".
-	Traits     []string           `json:"traits"`
-	Conditions []diagnose.Verdict `json:"conditions"`
-	Cordoned   bool               `json:"cordoned,omitempty"`
-	Taints     []string           `json:"taints,omitempty"`
+	Traits     []string         `json:"traits"`
+	Conditions []engine.Verdict `json:"conditions"`
+	Cordoned   bool             `json:"cordoned,omitempty"`
+	Taints     []string         `json:"taints,omitempty"`
 	// Pause is set while repair is paused for this node.
 	Pause string `json:"pause,omitempty"`
 	// Events are the node's own, oldest first. They include the agent's holds and actions.
@@ -52,7 +52,7 @@ func (r Report) About(snapshot *cluster.Snapshot) (Report, bool) {
 }
 
 func storyOf(snapshot *cluster.Snapshot, name string) *Story {
-	story := &Story{Traits: []string{}, Conditions: []diagnose.Verdict{}, Events: []Event{}}
+	story := &Story{Traits: []string{}, Conditions: []engine.Verdict{}, Events: []Event{}}
 	for i := range snapshot.NodeEvents {
 		e := &snapshot.NodeEvents[i]
 		story.Events = append(story.Events, Event{cluster.LastSeen(e).UTC(), text.Quote(e.Reason), cluster.Count(e), text.Quote(e.Message)})
@@ -69,8 +69,8 @@ func storyOf(snapshot *cluster.Snapshot, name string) *Story {
 		story.Taints = append(story.Taints, taint.ToString())
 	}
 	for _, c := range object.Status.Conditions {
-		story.Conditions = append(story.Conditions, diagnose.Verdict{
-			Condition: catalog.Condition(c.Type), Status: diagnose.Status(c.Status),
+		story.Conditions = append(story.Conditions, engine.Verdict{
+			Condition: catalog.Condition(c.Type), Status: engine.Status(c.Status),
 			Reason: catalog.Reason(c.Reason), Message: text.Quote(c.Message),
 		})
 	}

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -174,12 +174,12 @@ func (p *Printer) Table(rows [][]Cell) {
 }
 
 // StyleOf colours a condition's status.
-func StyleOf(status diagnose.Status) Style {
-	return map[diagnose.Status]Style{diagnose.True: Bad, diagnose.False: Good, diagnose.Unknown: Unsure}[status]
+func StyleOf(status engine.Status) Style {
+	return map[engine.Status]Style{engine.True: Bad, engine.False: Good, engine.Unknown: Unsure}[status]
 }
 
 // Finding prints a finding under a heading, with when as its first field if given.
-func (p *Printer) Finding(f diagnose.Finding, when string) {
+func (p *Printer) Finding(f engine.Finding, when string) {
 	style, heading := Unsure, string(f.Reason)
 	if f.Condition != "" {
 		style, heading = Bad, heading+" ("+string(f.Condition)+")"

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 func printed(width int, colour bool, write func(*Printer)) string {
@@ -60,7 +60,7 @@ func TestAPipeHasNoColourAndHeedsColumns(t *testing.T) {
 }
 
 func TestASymptomHasNoAdviceOfItsOwn(t *testing.T) {
-	f := diagnose.Finding{Reason: "Slow", Condition: "Problem", Message: "It is slow.", Advice: "Wait."}
+	f := engine.Finding{Reason: "Slow", Condition: "Problem", Message: "It is slow.", Advice: "Wait."}
 	show := func(p *Printer) { p.Finding(f, "noon") }
 	const start = "Slow (Problem)\n  When      noon\n  What      It is slow.\n"
 	if got := printed(0, false, show); got != start+"  Advice    Wait.\n" {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
@@ -89,7 +89,7 @@ func (b *bench) fleet(ctx context.Context) error {
 		fleet.Go(func() { reporter.Run(running) })
 		fleet.Go(func() {
 			for ; running.Err() == nil; time.Sleep(time.Second) {
-				reporter.Publish([]diagnose.Verdict{{Condition: catalog.PodCgroupProblem, Status: diagnose.False, Reason: "Fine"}}, nil, time.Now())
+				reporter.Publish([]engine.Verdict{{Condition: catalog.PodCgroupProblem, Status: engine.False, Reason: "Fine"}}, nil, time.Now())
 				well[i].Store(view.Pods().Known && reporter.Err() == nil)
 			}
 		})

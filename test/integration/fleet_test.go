@@ -19,8 +19,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -44,10 +43,10 @@ func (s *site) agentToken() string {
 
 // sickLook shows a kubelet that has the founding bug.
 func sickLook(started time.Time, policy plan.Policy) plan.Look {
-	victims := []diagnose.Victim{{UID: "stuck", Tries: 2}}
+	victims := []engine.Victim{{UID: "stuck", Tries: 2}}
 	return plan.Look{
 		Policy:   policy,
-		Findings: []diagnose.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: detect.OnMeasurement, Victims: victims}},
+		Findings: []engine.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: evidence.OnMeasurement, Victims: victims}},
 		Evidence: evidence.Evidence{
 			Now: time.Now(), Systemd: evidence.Systemd{Answered: true}, Pods: evidence.Pods{Known: true},
 			Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: started},
@@ -289,7 +288,7 @@ func TestHeartbeatsCarryTheLatestMessage(t *testing.T) {
 	go view.Run(t.Context())
 	go reporter.Run(t.Context())
 	publish := func(message string) {
-		reporter.Publish([]diagnose.Verdict{{Condition: catalog.SystemdProblem, Status: diagnose.True, Reason: "Same", Message: message}}, nil, time.Now())
+		reporter.Publish([]engine.Verdict{{Condition: catalog.SystemdProblem, Status: engine.True, Reason: "Same", Message: message}}, nil, time.Now())
 	}
 	publish("old")
 	first := s.await(systemdProblem, "True", "Same")
@@ -314,8 +313,8 @@ func TestChangesInQuickSuccessionAreNotHeldBack(t *testing.T) {
 	go reporter.Run(t.Context())
 	began := time.Now()
 	for i := range 16 {
-		status := []diagnose.Status{diagnose.True, diagnose.False}[i%2]
-		reporter.Publish([]diagnose.Verdict{{Condition: catalog.SystemdProblem, Status: status, Reason: "Same"}}, nil, time.Now())
+		status := []engine.Status{engine.True, engine.False}[i%2]
+		reporter.Publish([]engine.Verdict{{Condition: catalog.SystemdProblem, Status: status, Reason: "Same"}}, nil, time.Now())
 		s.await(systemdProblem, corev1.ConditionStatus(status), "Same")
 	}
 	// Pauses that doubled up to 5 s would come to over 50 s.

@@ -29,8 +29,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/plan"
@@ -132,7 +131,7 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 	reporter := kube.NewReporter(view, zap.NewNop())
 	parts.Go(func() { view.Run(ctx) })
 	parts.Go(func() { reporter.Run(ctx) })
-	verdicts := []diagnose.Verdict{{Condition: catalog.SystemdProblem, Status: diagnose.False, Reason: "SystemdHealthy"}}
+	verdicts := []engine.Verdict{{Condition: catalog.SystemdProblem, Status: engine.False, Reason: "SystemdHealthy"}}
 	api := kube.NewQuarantine(view, n.client, lab.AgentNamespace)
 	runner := action.QuarantineRunner{Mode: plan.On, API: api, Now: now, Publish: func(p quarantine.Plan) {
 		reporter.Annotate(quarantine.Annotation, p.State.Encode())
@@ -142,7 +141,7 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 		look := plan.Look{Evidence: evidence.Evidence{Now: now()}}
 		well := n.tainted.Load() && mayMend()
 		if !well {
-			look.Findings = []diagnose.Finding{{Reason: catalog.FilesystemFull, Condition: catalog.KubeletSyncProblem, Basis: detect.OnMeasurement}}
+			look.Findings = []engine.Finding{{Reason: catalog.FilesystemFull, Condition: catalog.KubeletSyncProblem, Basis: evidence.OnMeasurement}}
 		}
 		step := runner.Step(ctx, look, policy)
 		n.held.CompareAndSwap(false, step.Hold == quarantine.CapReached)

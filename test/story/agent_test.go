@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/plan/canary"
@@ -35,18 +35,18 @@ type world struct {
 	stored    quarantine.Node
 	canaryOn  bool
 	lastRun   evidence.CanaryRun
-	diagnosis diagnose.Diagnosis
+	diagnosis engine.Diagnosis
 
 	taints, restarts int
 	moved            []string
 	// raised holds the first finding of each reason, notices included, and said all that the agent has told.
-	raised map[catalog.Reason]diagnose.Finding
+	raised map[catalog.Reason]engine.Finding
 	said   []string
 }
 
 // agent is what goes with the agent's process.
 type agent struct {
-	engine     diagnose.State
+	engine     engine.State
 	quarantine *action.QuarantineRunner
 	canary     canary.Plan
 	canaryDid  canary.Result
@@ -56,7 +56,7 @@ type agent struct {
 
 // newWorld returns a healthy node that runs one pod, and whose agent has settled.
 func newWorld(canaryOn bool) *world {
-	w := &world{kubelet: newKubelet(), canaryOn: canaryOn, repairPolicy: plan.DefaultPolicy(), raised: map[catalog.Reason]diagnose.Finding{}}
+	w := &world{kubelet: newKubelet(), canaryOn: canaryOn, repairPolicy: plan.DefaultPolicy(), raised: map[catalog.Reason]engine.Finding{}}
 	w.repairPolicy.Actions = plan.Actions()
 	w.restartAgent()
 	w.deploy("platform", "logs", nil)
@@ -65,10 +65,10 @@ func newWorld(canaryOn bool) *world {
 }
 
 func (w *world) restartAgent() {
-	var records []diagnose.Record
+	var records []engine.Record
 	saved, _ := json.Marshal(w.engine.Records())
 	_ = json.Unmarshal(saved, &records)
-	w.agent = agent{engine: diagnose.State{}.Restore(records, nil, w.now), repair: plan.Plan{State: w.repair.State}}
+	w.agent = agent{engine: engine.State{}.Restore(records, nil, w.now), repair: plan.Plan{State: w.repair.State}}
 	w.host.Full, w.cgroups = evidence.Streak{}, evidence.Cgroups{}
 	w.quarantine = &action.QuarantineRunner{
 		Mode: plan.On, MovePods: plan.On, API: w, Now: func() time.Time { return w.now },
@@ -103,7 +103,7 @@ func (w *world) runUntil(limit time.Duration, done func() bool) bool {
 func (w *world) look() (acted bool) {
 	e := w.evidence()
 	e.Canary = evidence.Canary{On: w.canaryOn, Last: w.lastRun}
-	w.engine, w.diagnosis = diagnose.Step(w.engine, e, diagnose.DefaultSettings())
+	w.engine, w.diagnosis = engine.Step(w.engine, e, engine.DefaultSettings())
 	for _, f := range w.diagnosis.Findings {
 		if _, known := w.raised[f.Reason]; !known {
 			w.raised[f.Reason] = f
@@ -157,8 +157,8 @@ func (w *world) tainted() bool { return w.stored.Tainted }
 func (w *world) actions() int { return w.taints + len(w.moved) + w.restarts }
 
 // condition returns the verdict of the last look.
-func (w *world) condition(c catalog.Condition) diagnose.Verdict {
-	return w.diagnosis.Verdicts[slices.IndexFunc(w.diagnosis.Verdicts, func(v diagnose.Verdict) bool { return v.Condition == c })]
+func (w *world) condition(c catalog.Condition) engine.Verdict {
+	return w.diagnosis.Verdicts[slices.IndexFunc(w.diagnosis.Verdicts, func(v engine.Verdict) bool { return v.Condition == c })]
 }
 
 // The world is its agent's action.QuarantineAPI, in a fleet that has a place free.

@@ -10,8 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -21,7 +20,7 @@ var (
 )
 
 // wantFinding waits for the reason, and checks that its first message says truly whether it was tested.
-func (w *world) wantFinding(t *testing.T, limit time.Duration, reason catalog.Reason, basis detect.Basis) {
+func (w *world) wantFinding(t *testing.T, limit time.Duration, reason catalog.Reason, basis evidence.Basis) {
 	t.Helper()
 	if !w.runUntil(limit, func() bool { return w.raised[reason].Reason != "" }) {
 		t.Fatalf("there was no %s in %s", reason, limit)
@@ -57,7 +56,7 @@ func TestWithNoTestThereIsAFindingAndNoAction(t *testing.T) {
 			w.run(time.Minute)
 			w.fault = c.fault
 			w.tenants(3, nil)
-			w.wantFinding(t, 5*time.Minute, c.reason, detect.OnStuckPods)
+			w.wantFinding(t, 5*time.Minute, c.reason, evidence.OnStuckPods)
 			if w.run(15 * time.Minute); w.actions() > 0 {
 				t.Errorf("there were %d actions", w.actions())
 			}
@@ -69,7 +68,7 @@ func TestWithNoTestThereIsAFindingAndNoAction(t *testing.T) {
 func TestAHookHidesNoHungPull(t *testing.T) {
 	play(t, "", false, func(t *testing.T, w *world) {
 		w.tenants(3, hangsAt(evidence.StageImage), withHook)
-		w.wantFinding(t, 5*time.Minute, catalog.ImagePullsStuck, detect.OnStuckPods)
+		w.wantFinding(t, 5*time.Minute, catalog.ImagePullsStuck, evidence.OnStuckPods)
 	})
 }
 
@@ -88,11 +87,11 @@ func TestAnExcuseThatNoSpecConfirmsIsNoAllClear(t *testing.T) {
 	} {
 		playWithAndWithoutCanary(t, name, func(t *testing.T, w *world) {
 			w.fault = failsAt(c.stage, c.err)
-			pods, basis := 60, detect.OnStuckPods
+			pods, basis := 60, evidence.OnStuckPods
 			if !c.stage.In(evidence.StageSandbox | evidence.StageContainer) {
 				w.fault = sparingCanary(w.fault)
 			} else if w.canaryOn {
-				pods, basis = 1, detect.OnCanary
+				pods, basis = 1, evidence.OnCanary
 			}
 			w.tenants(pods, nil, withMemory("512Mi"))
 			w.wantFinding(t, 3*time.Minute, c.reason, basis)
@@ -104,10 +103,10 @@ func TestTheFoundingBugIsCuredWithNoCanary(t *testing.T) {
 	play(t, "", false, func(t *testing.T, w *world) {
 		w.fault = foundingBug
 		w.tenants(1, nil, withMemory("512Mi"))
-		w.wantFinding(t, lookEvery, catalog.DelegationMismatch, detect.OnMeasurement)
+		w.wantFinding(t, lookEvery, catalog.DelegationMismatch, evidence.OnMeasurement)
 		w.wantTaint(t, 10*time.Second, true)
 		w.run(time.Minute)
-		if verdict := w.condition(catalog.PodCgroupProblem); w.restarts+len(w.moved) == 0 && verdict.Status == diagnose.True {
+		if verdict := w.condition(catalog.PodCgroupProblem); w.restarts+len(w.moved) == 0 && verdict.Status == engine.True {
 			t.Errorf("nothing was done for %s", verdict.Reason)
 		}
 	})
@@ -138,7 +137,7 @@ func TestASkewedClockChangesNothing(t *testing.T) {
 		play(t, fmt.Sprint("by ", skew), true, func(t *testing.T, w *world) {
 			w.skew, w.fault = skew, pluginIsGone
 			w.tenants(3, nil)
-			w.wantFinding(t, 3*time.Minute, catalog.SandboxFailing, detect.OnCanary)
+			w.wantFinding(t, 3*time.Minute, catalog.SandboxFailing, evidence.OnCanary)
 			w.wantTaint(t, 10*time.Second, true)
 			w.run(10 * time.Second)
 			w.deploy("shop", "late", nil)
@@ -216,8 +215,8 @@ func TestAShortBackOffHidesNoCrashLoop(t *testing.T) {
 				p := w.bind("kube-system", "kube-proxy-x7k2p", &owner, crashes(lookEvery, backOffCap))
 				w.run(lookEvery)
 				p.Status.StartTime.Time = w.now.Add(-age)
-				w.wantFinding(t, 2*time.Minute, catalog.SystemPodCrashLooping, detect.OnStuckPods)
-				if w.runUntil(30*time.Minute, func() bool { return w.condition(catalog.SystemPodProblem).Status != diagnose.True }) {
+				w.wantFinding(t, 2*time.Minute, catalog.SystemPodCrashLooping, evidence.OnStuckPods)
+				if w.runUntil(30*time.Minute, func() bool { return w.condition(catalog.SystemPodProblem).Status != engine.True }) {
 					t.Error("it cleared while the pod kept crashing")
 				}
 			})

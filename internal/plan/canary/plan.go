@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
@@ -24,7 +24,7 @@ type Situation struct {
 	plan.Look
 	Policy Policy
 	// Pod is what the engine makes of the canary.
-	Pod  detect.CanaryState
+	Pod  engine.CanaryState
 	Node Node
 	// FleetSize is zero if it is not known.
 	FleetSize int

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -45,7 +45,7 @@ func TestTriggers(t *testing.T) {
 		"a workload is stuck":  {func(w *world) { w.podSticks("shop/web") }, "suspicion"},
 		"a person asks":        {func(w *world) { w.Node.Asked = true }, "request"},
 		"a problem stands": {func(w *world) {
-			w.Findings = []diagnose.Finding{{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Since: w.Evidence.Now}}
+			w.Findings = []engine.Finding{{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Since: w.Evidence.Now}}
 		}, "recheck"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +73,7 @@ func TestWhatACanaryCannotAnswerStartsNone(t *testing.T) {
 	w := settled()
 	w.podSticks("shop/web")
 	w.Waiters[0].Stage, w.Waiters[0].LikeCanary = evidence.StageVolumes, false
-	w.Findings = []diagnose.Finding{
+	w.Findings = []engine.Finding{
 		{Reason: catalog.MountsStuck, Condition: catalog.PodVolumeProblem},
 		{Reason: "Mine", Condition: "MyProblem", FromRule: true},
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -126,7 +126,7 @@ func excuse(kubeletError string) string {
 // fault that the node itself shows accounts for it.
 func (p *planner) failure(late bool) (_ evidence.CanaryRun, failing bool) {
 	faults := p.faults()
-	at := slices.IndexFunc(faults, func(f diagnose.Finding) bool { return !f.Standing && (f.StopsCanary() || late) })
+	at := slices.IndexFunc(faults, func(f engine.Finding) bool { return !f.Standing && (f.StopsCanary() || late) })
 	if at < 0 {
 		return evidence.CanaryRun{}, false
 	}

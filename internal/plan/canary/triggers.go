@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -169,21 +168,21 @@ func (p *planner) unanswered(then time.Time) bool {
 }
 
 // faults returns the findings that keep new pods from starting.
-func (p *planner) faults() []diagnose.Finding {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f diagnose.Finding) bool { return !catalog.StopsNewPods(f.Condition) })
+func (p *planner) faults() []engine.Finding {
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f engine.Finding) bool { return !catalog.StopsNewPods(f.Condition) })
 }
 
 // suspects returns the waiting pods of which a run could say whether the fault is the node's.
-func (p *planner) suspects() []detect.Waiter {
-	return slices.DeleteFunc(slices.Concat(p.Waiters, p.Pod.Doubtful), func(w detect.Waiter) bool { return !w.LikeCanary })
+func (p *planner) suspects() []engine.Waiter {
+	return slices.DeleteFunc(slices.Concat(p.Waiters, p.Pod.Doubtful), func(w engine.Waiter) bool { return !w.LikeCanary })
 }
 
 // suspectedAt returns when a pod has waited long enough to be worth a run. A
 // workload that a pass has answered for gets no other, unless a second joins it, or a finding waits for one.
 func (p *planner) suspectedAt() (at time.Time, found bool) {
 	at, found = p.Pod.Awaited, !p.Pod.Awaited.IsZero()
-	open := slices.DeleteFunc(p.suspects(), func(w detect.Waiter) bool { return !p.unanswered(w.Since) })
-	several := slices.ContainsFunc(open, func(w detect.Waiter) bool { return w.Owner != open[0].Owner })
+	open := slices.DeleteFunc(p.suspects(), func(w engine.Waiter) bool { return !p.unanswered(w.Since) })
+	several := slices.ContainsFunc(open, func(w engine.Waiter) bool { return w.Owner != open[0].Owner })
 	for _, w := range open {
 		if _, acquitted := p.Memory.acquitted[w.Owner]; acquitted && !several {
 			continue

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -65,8 +64,8 @@ func (w *world) podRuns() {
 }
 
 func (w *world) podSticks(owner string) {
-	w.Waiters = append(w.Waiters, detect.Waiter{
-		Victim: detect.Victim{Name: owner + "-1", Owner: owner}, Stage: evidence.StageSandbox, Since: w.Evidence.Now, Failing: true, LikeCanary: true,
+	w.Waiters = append(w.Waiters, engine.Waiter{
+		Victim: engine.Victim{Name: owner + "-1", Owner: owner}, Stage: evidence.StageSandbox, Since: w.Evidence.Now, Failing: true, LikeCanary: true,
 	})
 }
 
@@ -100,8 +99,8 @@ func (w *world) runKubelet() {
 			since = w.Findings[0].Since
 		}
 		w.Pod.Stage = evidence.StageSandbox
-		w.Findings = []diagnose.Finding{{
-			Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Since: since, Victims: []detect.Victim{{Canary: true}},
+		w.Findings = []engine.Finding{{
+			Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Since: since, Victims: []engine.Victim{{Canary: true}},
 		}}
 	default:
 		w.Pod.Stage = evidence.StageSandbox

@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -21,8 +20,8 @@ const (
 )
 
 // faultsOf returns the findings that stop new pods, causes before symptoms.
-func faultsOf(findings []diagnose.Finding) []diagnose.Finding {
-	var causes, symptoms []diagnose.Finding
+func faultsOf(findings []engine.Finding) []engine.Finding {
+	var causes, symptoms []engine.Finding
 	for _, f := range findings {
 		switch {
 		case !catalog.StopsNewPods(f.Condition) || f.Brief():
@@ -36,12 +35,12 @@ func faultsOf(findings []diagnose.Finding) []diagnose.Finding {
 }
 
 // stageOf is zero for a fault that is at no one stage.
-func stageOf(f diagnose.Finding) evidence.Stage {
+func stageOf(f engine.Finding) evidence.Stage {
 	problem, _ := catalog.Lookup(f.Reason)
 	return cmp.Or(f.Stage, problem.Clear.Stage)
 }
 
-func (p *planner) canaryDecides(f diagnose.Finding) bool {
+func (p *planner) canaryDecides(f engine.Finding) bool {
 	problem, _ := catalog.Lookup(f.Reason)
 	return p.Evidence.Canary.CanTell() && problem.StopsCanary() && stageOf(f).In(canaryStages)
 }
@@ -51,11 +50,11 @@ func (p *planner) canaryFailedSince(then time.Time) bool {
 	return canary.On && canary.Last.Result == evidence.CanaryFailed && canary.Last.Time.After(then)
 }
 
-func measuredNow(f diagnose.Finding) bool { return f.Basis == detect.OnMeasurement && !f.Standing }
+func measuredNow(f engine.Finding) bool { return f.Basis == evidence.OnMeasurement && !f.Standing }
 
 // candidate returns the fault to taint an open node for, or else the first that
 // falls short, with why. It reports false if there is neither.
-func (p *planner) candidate() (fault diagnose.Finding, doubt *hold, found bool) {
+func (p *planner) candidate() (fault engine.Finding, doubt *hold, found bool) {
 	for _, f := range p.faults {
 		if p.State.Phase == OnProbation && !f.Since.After(p.State.Since) {
 			// What was known when the probation began cannot fail it.
@@ -72,7 +71,7 @@ func (p *planner) candidate() (fault diagnose.Finding, doubt *hold, found bool) 
 }
 
 // doubt says why a finding is not enough for a taint, if it is not.
-func (p *planner) doubt(f diagnose.Finding) *hold {
+func (p *planner) doubt(f engine.Finding) *hold {
 	switch {
 	case !f.AllowsAction() && p.canaryDecides(f):
 		return &hold{AwaitingCanary, "the canary has yet to show that the fault is the node's"}
@@ -86,10 +85,10 @@ func (p *planner) doubt(f diagnose.Finding) *hold {
 
 // stuckBy returns the workloads' pods that a fault holds up. A pod that its own
 // spec holds up is no waiter, and so is not among them.
-func (p *planner) stuckBy(f diagnose.Finding) (pods []evidence.Pod) {
+func (p *planner) stuckBy(f engine.Finding) (pods []evidence.Pod) {
 	stages := cmp.Or(stageOf(f), canaryStages)
 	for _, w := range p.Waiters {
-		victim := slices.ContainsFunc(f.Victims, func(v diagnose.Victim) bool { return v.UID == w.UID })
+		victim := slices.ContainsFunc(f.Victims, func(v engine.Victim) bool { return v.UID == w.UID })
 		waited := p.now.Sub(w.Since)
 		overdue := waited >= silentWait || w.Failing && waited >= failingWait
 		// If another pod got past it while it waited, it was stuck before the node was.
@@ -105,7 +104,7 @@ func (p *planner) stuckBy(f diagnose.Finding) (pods []evidence.Pod) {
 
 // upholding returns the faults that keep the quarantine going, and notes when
 // they were last seen and what would prove their end.
-func (p *planner) upholding() (faults []diagnose.Finding) {
+func (p *planner) upholding() (faults []engine.Finding) {
 	byStrength := []Proof{ByMeasurement, ByContainer, ByPod}
 	strongest := 0
 	for _, f := range p.faults {
@@ -119,10 +118,10 @@ func (p *planner) upholding() (faults []diagnose.Finding) {
 	return faults
 }
 
-func proofOf(f diagnose.Finding) Proof {
+func proofOf(f engine.Finding) Proof {
 	switch {
 	// A pod's absent cgroup is a measurement too, but it goes with the pod, and then only another pod can show the end.
-	case f.Basis == detect.OnMeasurement && f.Stage == 0:
+	case f.Basis == evidence.OnMeasurement && f.Stage == 0:
 		return ByMeasurement
 	case stageOf(f) == evidence.StageContainer:
 		return ByContainer

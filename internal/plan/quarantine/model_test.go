@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
@@ -52,7 +51,7 @@ type node struct {
 	late       *latePatch
 
 	sick    bool
-	finding *diagnose.Finding
+	finding *engine.Finding
 	canary  evidence.Canary
 	unknown bool
 	passed  time.Time
@@ -122,10 +121,10 @@ func (n *node) place() int {
 	return -1
 }
 
-func (n *node) fallIll(reason catalog.Reason, basis detect.Basis) {
+func (n *node) fallIll(reason catalog.Reason, basis evidence.Basis) {
 	problem, _ := catalog.Lookup(reason)
 	n.sick = true
-	n.finding = &diagnose.Finding{Reason: reason, Condition: problem.Condition, Basis: basis, Since: n.now, Repair: problem.Repair}
+	n.finding = &engine.Finding{Reason: reason, Condition: problem.Condition, Basis: basis, Since: n.now, Repair: problem.Repair}
 	if reason == catalog.DelegationMismatch {
 		n.finding.Stage = evidence.StageCgroup
 	}
@@ -133,7 +132,7 @@ func (n *node) fallIll(reason catalog.Reason, basis detect.Basis) {
 
 // hostMeasured is false for an absent cgroup, which is measured only while a pod waits for one.
 func (n *node) hostMeasured() bool {
-	return n.finding != nil && n.finding.Basis == detect.OnMeasurement && n.finding.Stage == 0
+	return n.finding != nil && n.finding.Basis == evidence.OnMeasurement && n.finding.Stage == 0
 }
 
 // addPod binds a pod, which starts at once on a node that is well.
@@ -149,12 +148,12 @@ func (n *node) newAgent() { n.latest, n.result, n.dead = Plan{}, Result{}, false
 
 // look plays the kubelet, the canary and the engine.
 func (n *node) look() plan.Look {
-	var waiters []detect.Waiter
+	var waiters []engine.Waiter
 	for i := range n.pods {
 		switch pod := &n.pods[i]; {
 		case !pod.Started.IsZero() || slices.Contains(n.excused, pod.Name):
 		case n.sick:
-			waiter := detect.Waiter{Victim: detect.VictimOf(pod), Stage: stageOf(*n.finding), Since: pod.Created, Failing: true}
+			waiter := engine.Waiter{Victim: engine.VictimOf(pod), Stage: stageOf(*n.finding), Since: pod.Created, Failing: true}
 			waiters = append(waiters, waiter)
 		default:
 			pod.Started, pod.MovableAt, n.passed, n.finding = n.now, "", n.now, nil
@@ -175,7 +174,7 @@ func (n *node) look() plan.Look {
 		if f.Standing = len(waiters) == 0 && !n.hostMeasured() && f.Seen.After(f.Since); !f.Standing {
 			f.Seen = n.now
 		}
-		look.Findings = []diagnose.Finding{*f}
+		look.Findings = []engine.Finding{*f}
 	}
 	return look
 }
@@ -189,7 +188,7 @@ func (n *node) runCanary() {
 	covered := f != nil && f.Reason != catalog.ImageStoreDamaged && f.Reason != catalog.ImagePullsStuck
 	if n.sick && covered {
 		n.canary.Last = evidence.CanaryRun{Result: evidence.CanaryFailed, Time: n.now}
-		f.Basis, f.Seen = max(f.Basis, detect.OnCanary), n.now
+		f.Basis, f.Seen = max(f.Basis, evidence.OnCanary), n.now
 		return
 	}
 	if n.canary.Last, n.passed = (evidence.CanaryRun{Result: evidence.CanaryPassed, Time: n.now}), n.now; covered {
@@ -250,12 +249,12 @@ func (n *node) check(s Situation) {
 	switch intent.Task {
 	case Taint:
 		f := s.Findings[0]
-		if n.mode != plan.On || n.pause != "" || f.Basis < detect.OnCanary || intent.Reason != f.Reason {
+		if n.mode != plan.On || n.pause != "" || f.Basis < evidence.OnCanary || intent.Reason != f.Reason {
 			n.t.Fatalf("%s is tainted in mode %s, with the pause %q, for %+v", n.name, n.mode, n.pause, f)
 		}
 	case Move:
-		waits := slices.ContainsFunc(s.Waiters, func(w detect.Waiter) bool { return w.UID == intent.Pod.UID })
-		allowed := n.mode == plan.On && n.moves == plan.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= detect.OnCanary
+		waits := slices.ContainsFunc(s.Waiters, func(w engine.Waiter) bool { return w.UID == intent.Pod.UID })
+		allowed := n.mode == plan.On && n.moves == plan.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= evidence.OnCanary
 		tooSoon := n.now.Sub(n.taintedAt) < schedulerLag || n.now.Sub(n.movedAt) < schedulerLag
 		if !allowed || !waits || !intent.Pod.Movable() || tooSoon {
 			n.t.Fatalf("%s moves %+v: allowed %t, waiting %t, too soon %t", n.name, intent.Pod, allowed, waits, tooSoon)

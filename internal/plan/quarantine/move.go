@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -33,14 +33,14 @@ func (p *planner) noteArrivals() {
 }
 
 // move takes the next step toward deleting one stuck pod.
-func (p *planner) move(faults []diagnose.Finding) {
+func (p *planner) move(faults []engine.Finding) {
 	memory := &p.Memory
 	pod, found := p.nextToMove(faults)
 	if !found {
 		p.forgetMoveHold()
 		return
 	}
-	repairable := func(f diagnose.Finding) bool { return f.Repair != catalog.NoRepair && f.Repair != "" }
+	repairable := func(f engine.Finding) bool { return f.Repair != catalog.NoRepair && f.Repair != "" }
 	if p.Repair == plan.On && slices.ContainsFunc(faults, repairable) && p.now.Sub(p.State.Since) < repairFirst {
 		return
 	}
@@ -60,7 +60,7 @@ func (p *planner) move(faults []diagnose.Finding) {
 }
 
 // nextToMove takes the pods in turn, so that one which may not be deleted holds up no other.
-func (p *planner) nextToMove(faults []diagnose.Finding) (next evidence.Pod, found bool) {
+func (p *planner) nextToMove(faults []engine.Finding) (next evidence.Pod, found bool) {
 	if p.MovePods != plan.On {
 		return next, false
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
 
@@ -94,7 +94,7 @@ type Plan struct {
 type planner struct {
 	Situation
 	now    time.Time
-	faults []diagnose.Finding
+	faults []engine.Finding
 	out    Plan
 }
 
@@ -248,7 +248,7 @@ func (p *planner) whileUntainted() {
 }
 
 // pursue takes the next step toward a taint, unless something holds it.
-func (p *planner) pursue(fault diagnose.Finding) {
+func (p *planner) pursue(fault engine.Finding) {
 	memory := &p.Memory
 	if slices.Contains([]HoldCode{LogOnly, AwaitingCanary, NotSeenNow}, memory.hold) {
 		memory.hold = ""

@@ -9,13 +9,12 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
 
 // sickNode is one of three. Its sandboxes fail, and one pod that may not be moved is stuck.
-func sickNode(t *testing.T, basis detect.Basis) *node {
+func sickNode(t *testing.T, basis evidence.Basis) *node {
 	n := newFleet(t, 3).nodes[0]
 	n.fallIll(catalog.SandboxFailing, basis)
 	n.addPod("db", false)
@@ -38,27 +37,27 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		story  string
 	}{
 		"a measurement":                   {func(*node) {}, "Quarantined"},
-		"a pod's absent cgroup":           {func(n *node) { n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement) }, "Quarantined"},
-		"stuck pods":                      {func(n *node) { n.finding.Basis = detect.OnStuckPods }, "LogOnly"},
-		"a line of the log":               {func(n *node) { n.finding.Basis = detect.OnLog }, "LogOnly"},
-		"a basis of a later release":      {func(n *node) { n.finding.Basis = detect.OnMeasurement + 1 }, "LogOnly"},
-		"volumes":                         {func(n *node) { n.fallIll(catalog.MountsStuck, detect.OnMeasurement) }, ""},
-		"pulls":                           {func(n *node) { n.fallIll(catalog.ImagePullsStuck, detect.OnMeasurement) }, "LogOnly"},
+		"a pod's absent cgroup":           {func(n *node) { n.fallIll(catalog.DelegationMismatch, evidence.OnMeasurement) }, "Quarantined"},
+		"stuck pods":                      {func(n *node) { n.finding.Basis = evidence.OnStuckPods }, "LogOnly"},
+		"a line of the log":               {func(n *node) { n.finding.Basis = evidence.OnLog }, "LogOnly"},
+		"a basis of a later release":      {func(n *node) { n.finding.Basis = evidence.OnMeasurement + 1 }, "LogOnly"},
+		"volumes":                         {func(n *node) { n.fallIll(catalog.MountsStuck, evidence.OnMeasurement) }, ""},
+		"pulls":                           {func(n *node) { n.fallIll(catalog.ImagePullsStuck, evidence.OnMeasurement) }, "LogOnly"},
 		"a problem that declares nothing": {func(n *node) { n.finding.Reason = "NewProblem" }, "LogOnly"},
 		"a finding that only stands": {func(n *node) {
-			n.pods, n.finding.Basis, n.finding.Seen = nil, detect.OnCanary, n.now.Add(time.Second)
+			n.pods, n.finding.Basis, n.finding.Seen = nil, evidence.OnCanary, n.now.Add(time.Second)
 		}, "NotSeenNow"},
-		"a canary that fails": {func(n *node) { n.finding.Basis, n.canary.On = detect.OnStuckPods, true }, "AwaitingCanary Quarantined"},
+		"a canary that fails": {func(n *node) { n.finding.Basis, n.canary.On = evidence.OnStuckPods, true }, "AwaitingCanary Quarantined"},
 		"a canary that cannot tell": {func(n *node) {
-			n.finding.Basis, n.canary = detect.OnStuckPods, evidence.Canary{On: true, Last: evidence.CanaryRun{Result: evidence.CanaryUnknown}}
+			n.finding.Basis, n.canary = evidence.OnStuckPods, evidence.Canary{On: true, Last: evidence.CanaryRun{Result: evidence.CanaryUnknown}}
 		}, "LogOnly"},
 		"a canary that does not test it": {func(n *node) {
 			n.canary.On = true
-			n.fallIll(catalog.ImageStoreDamaged, detect.OnStuckPods)
+			n.fallIll(catalog.ImageStoreDamaged, evidence.OnStuckPods)
 		}, "LogOnly"},
 		"a stall, once the canary is stuck too": {func(n *node) {
 			n.canary.On = true
-			n.fallIll(catalog.KubeletStalled, detect.OnStuckPods)
+			n.fallIll(catalog.KubeletStalled, evidence.OnStuckPods)
 		}, "AwaitingCanary Quarantined"},
 		"a pause":                     {func(n *node) { n.pause = "paused" }, "Paused"},
 		"an outage":                   {func(n *node) { n.down = true }, "RequestFailed"},
@@ -71,7 +70,7 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		"quarantine off":              {func(n *node) { n.mode = plan.Off }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := sickNode(t, detect.OnMeasurement)
+			n := sickNode(t, evidence.OnMeasurement)
 			c.change(n)
 			tainted := strings.HasSuffix(c.story, "Quarantined")
 			n.after(t, 2*time.Minute, tainted, c.story)
@@ -92,7 +91,7 @@ func TestAHealthyNodeAsksAndStoresNothing(t *testing.T) {
 }
 
 func TestTheCanaryKeepsTheTaintAndThenLiftsIt(t *testing.T) {
-	n := sickNode(t, detect.OnLog)
+	n := sickNode(t, evidence.OnLog)
 	n.canary.On = true
 	n.after(t, time.Minute, true, "AwaitingCanary Quarantined")
 	n.pods = nil
@@ -107,7 +106,7 @@ func TestTheCanaryKeepsTheTaintAndThenLiftsIt(t *testing.T) {
 // emptiedNode is tainted for a pod's absent cgroup. It has no canary, and the pod has been moved, so nothing can show a recovery.
 func emptiedNode(t *testing.T) *node {
 	n := newFleet(t, 3).nodes[0]
-	n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement)
+	n.fallIll(catalog.DelegationMismatch, evidence.OnMeasurement)
 	n.addPod("web", true)
 	n.after(t, 40*time.Second, true, "Quarantined PodMoved")
 	return n
@@ -128,7 +127,7 @@ func TestAFaultThatReturnsIsTaintedAgainAndForLonger(t *testing.T) {
 	n.after(t, 2*time.Second, false, "QuarantineLifted")
 
 	n.run(3 * time.Hour)
-	n.fallIll(catalog.DelegationMismatch, detect.OnMeasurement)
+	n.fallIll(catalog.DelegationMismatch, evidence.OnMeasurement)
 	n.addPod("much later", true)
 	n.after(t, 6*time.Minute, false, "Quarantined PodMoved QuarantineProbation")
 }
@@ -136,7 +135,7 @@ func TestAFaultThatReturnsIsTaintedAgainAndForLonger(t *testing.T) {
 func TestOnlyATestFailsAProbation(t *testing.T) {
 	n := emptiedNode(t)
 	n.after(t, 6*time.Minute, false, "QuarantineProbation")
-	n.finding.Basis = detect.OnStuckPods
+	n.finding.Basis = evidence.OnStuckPods
 	n.addPod("broken", true)
 	n.after(t, time.Hour, false, "")
 }
@@ -144,7 +143,7 @@ func TestOnlyATestFailsAProbation(t *testing.T) {
 // Such a taint can only be from an agent that acted on pods alone.
 func TestATaintThatNoTestUpholdsGoesAndMovesNothing(t *testing.T) {
 	n := newFleet(t, 3).nodes[0]
-	n.fallIll(catalog.ImagePullsStuck, detect.OnStuckPods)
+	n.fallIll(catalog.ImagePullsStuck, evidence.OnStuckPods)
 	n.addPod("web", true)
 	n.taint, n.places[0] = catalog.ImagePullsStuck, n
 	n.annotation = `{"phase":"tainted","since":"2026-01-02T11:59:00Z","reason":"ImagePullsStuck","proof":"workload","strikes":1,"claim":1}`
@@ -153,7 +152,7 @@ func TestATaintThatNoTestUpholdsGoesAndMovesNothing(t *testing.T) {
 
 func TestWhatIsNoRecovery(t *testing.T) {
 	t.Run("a measurement that cannot be made", func(t *testing.T) {
-		n := sickNode(t, detect.OnMeasurement)
+		n := sickNode(t, evidence.OnMeasurement)
 		n.after(t, time.Hour, true, "Quarantined")
 		n.sick, n.unknown = false, true
 		n.after(t, 4*time.Minute, true, "")
@@ -168,7 +167,7 @@ func TestWhatIsNoRecovery(t *testing.T) {
 }
 
 func TestANewAgentWaitsToSeeTheFaultAgain(t *testing.T) {
-	n := sickNode(t, detect.OnMeasurement)
+	n := sickNode(t, evidence.OnMeasurement)
 	n.after(t, time.Hour, true, "Quarantined")
 	found := n.finding
 	n.sick, n.finding, n.pods, n.unknown = false, nil, nil, true
@@ -179,10 +178,10 @@ func TestANewAgentWaitsToSeeTheFaultAgain(t *testing.T) {
 }
 
 func TestAHeldNodeTakesThePlaceThatIsFreed(t *testing.T) {
-	first := sickNode(t, detect.OnMeasurement)
+	first := sickNode(t, evidence.OnMeasurement)
 	first.after(t, 10*time.Second, true, "Quarantined")
 	second := first.nodes[1]
-	second.fallIll(catalog.SandboxFailing, detect.OnStuckPods)
+	second.fallIll(catalog.SandboxFailing, evidence.OnStuckPods)
 	second.canary.On = true
 	second.after(t, time.Hour, false, "AwaitingCanary CapReached")
 	first.sick = false
@@ -191,7 +190,7 @@ func TestAHeldNodeTakesThePlaceThatIsFreed(t *testing.T) {
 
 func TestFiveThousandHeldNodesAskLittle(t *testing.T) {
 	const size = 5000
-	n := sickNode(t, detect.OnMeasurement)
+	n := sickNode(t, evidence.OnMeasurement)
 	n.size = size
 	for number := range DefaultCeiling {
 		n.places[number] = n.nodes[1]
@@ -213,13 +212,13 @@ func TestFiveThousandHeldNodesAskLittle(t *testing.T) {
 
 func TestATaintThatTheCapDoesNotCoverGoes(t *testing.T) {
 	t.Run("its place was given away", func(t *testing.T) {
-		n := sickNode(t, detect.OnMeasurement)
+		n := sickNode(t, evidence.OnMeasurement)
 		n.after(t, 10*time.Second, true, "Quarantined")
 		n.places[0] = n.nodes[1]
 		n.after(t, 6*time.Minute, false, "QuarantineLifted CapReached")
 	})
 	t.Run("the other nodes have gone", func(t *testing.T) {
-		n := sickNode(t, detect.OnMeasurement)
+		n := sickNode(t, evidence.OnMeasurement)
 		n.after(t, 10*time.Second, true, "Quarantined")
 		n.size = 1
 		n.after(t, 6*time.Minute, false, "QuarantineLifted OnlyNode")
@@ -227,16 +226,16 @@ func TestATaintThatTheCapDoesNotCoverGoes(t *testing.T) {
 }
 
 func TestTheTaintFollowsTheReason(t *testing.T) {
-	n := sickNode(t, detect.OnMeasurement)
+	n := sickNode(t, evidence.OnMeasurement)
 	n.after(t, 10*time.Second, true, "Quarantined")
-	n.fallIll(catalog.FilesystemFull, detect.OnMeasurement)
+	n.fallIll(catalog.FilesystemFull, evidence.OnMeasurement)
 	if n.after(t, 10*time.Second, true, ""); n.taint != catalog.FilesystemFull {
 		t.Errorf("the taint is for %s", n.taint)
 	}
 }
 
 func TestAChangeThatIsUndoneIsNotRepeatedAtOnce(t *testing.T) {
-	n := sickNode(t, detect.OnMeasurement)
+	n := sickNode(t, evidence.OnMeasurement)
 	undone := func(tainted bool, story string) {
 		t.Helper()
 		n.frozen, n.requests = true, 0
@@ -247,7 +246,7 @@ func TestAChangeThatIsUndoneIsNotRepeatedAtOnce(t *testing.T) {
 	}
 	undone(false, "RequestFailed")
 	n.after(t, time.Minute, true, "Quarantined")
-	n.fallIll(catalog.FilesystemFull, detect.OnMeasurement)
+	n.fallIll(catalog.FilesystemFull, evidence.OnMeasurement)
 	undone(true, "")
 	n.sick = false
 	undone(true, "RequestFailed")
@@ -255,7 +254,7 @@ func TestAChangeThatIsUndoneIsNotRepeatedAtOnce(t *testing.T) {
 }
 
 func TestSwitchingOffLeavesNothing(t *testing.T) {
-	n := sickNode(t, detect.OnMeasurement)
+	n := sickNode(t, evidence.OnMeasurement)
 	n.after(t, 10*time.Second, true, "Quarantined")
 	n.mode, n.down = plan.Off, true
 	n.newAgent()
@@ -271,7 +270,7 @@ func TestSwitchingOffLeavesNothing(t *testing.T) {
 
 func TestMoves(t *testing.T) {
 	stuck := func(t *testing.T, names ...string) *node {
-		n := sickNode(t, detect.OnMeasurement)
+		n := sickNode(t, evidence.OnMeasurement)
 		for _, name := range names {
 			n.addPod(name, true)
 		}
@@ -369,7 +368,7 @@ func TestAStoredStateOpensWhole(t *testing.T) {
 
 func TestADamagedStateStillEndsInARelease(t *testing.T) {
 	for _, annotation := range []string{"", "{", `{"claim":-4,"strikes":-1}`, `{"phase":"new","claim":9999999,"since":"2999-01-01T00:00:00Z"}`} {
-		n := sickNode(t, detect.OnMeasurement)
+		n := sickNode(t, evidence.OnMeasurement)
 		n.after(t, 10*time.Second, true, "Quarantined")
 		n.annotation, n.sick = annotation, false
 		n.newAgent()

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/plan"
 )
 
@@ -24,7 +24,7 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 	reasons := rapid.SampledFrom([]catalog.Reason{
 		catalog.SandboxFailing, catalog.ContainerStartFailing, catalog.ImageStoreDamaged, catalog.KubeletStalled, catalog.DelegationMismatch,
 	})
-	bases := rapid.SampledFrom([]detect.Basis{detect.OnLog, detect.OnStuckPods, detect.OnMeasurement, detect.OnMeasurement})
+	bases := rapid.SampledFrom([]evidence.Basis{evidence.OnLog, evidence.OnStuckPods, evidence.OnMeasurement, evidence.OnMeasurement})
 	mishaps := rapid.SampledFrom([]mishap{"", killedWithPlace, killedWithTaint, killedUntainted, patchLate, killedAsPatchLate})
 	everTainted := 0
 	rapid.Check(t, func(t *rapid.T) {
@@ -94,7 +94,7 @@ func TestAFaultThatComesAndGoesDoesNotTakeTheTaintWithIt(t *testing.T) {
 		for _, good := range []time.Duration{6 * time.Second, 30 * time.Second, 2 * time.Minute, 10 * time.Minute} {
 			n := newFleet(t, 2).nodes[0]
 			for n.now.Sub(noon()) < 3*time.Hour {
-				n.fallIll(catalog.FilesystemFull, detect.OnMeasurement)
+				n.fallIll(catalog.FilesystemFull, evidence.OnMeasurement)
 				n.run(bad)
 				n.sick = false
 				n.run(good)

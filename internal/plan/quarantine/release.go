@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/plan"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -57,15 +57,15 @@ func (p *planner) whileTainted() {
 
 // provedSick reports whether something other than a workload's pod shows the
 // fault, and so will show its end.
-func (p *planner) provedSick(faults []diagnose.Finding) bool {
+func (p *planner) provedSick(faults []engine.Finding) bool {
 	canaryFails := len(faults) > 0 && p.canaryFailedSince(time.Time{})
 	return canaryFails || slices.ContainsFunc(faults, measuredNow)
 }
 
 // keepOrMove does what is due on a node that stays tainted.
-func (p *planner) keepOrMove(faults []diagnose.Finding) {
+func (p *planner) keepOrMove(faults []engine.Finding) {
 	memory, reason := &p.Memory, p.State.Reason
-	if len(faults) > 0 && !slices.ContainsFunc(faults, func(f diagnose.Finding) bool { return f.Reason == reason }) {
+	if len(faults) > 0 && !slices.ContainsFunc(faults, func(f engine.Finding) bool { return f.Reason == reason }) {
 		reason = faults[0].Reason
 	}
 	if p.now.Before(memory.nextKeep) && reason == p.State.Reason {

@@ -1,4 +1,4 @@
-package diagnose_test
+package engine_test
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 )
 
 var update = flag.Bool("update", false, "rewrite what the scripts expect")
@@ -85,10 +85,10 @@ func play(t *testing.T, commands string) string {
 }
 
 // describe gives a line for each condition that is not False, and for each notice.
-func describe(d diagnose.Diagnosis) map[string]string {
+func describe(d engine.Diagnosis) map[string]string {
 	lines := map[string]string{}
 	for _, v := range d.Verdicts {
-		if v.Status == diagnose.Unknown {
+		if v.Status == engine.Unknown {
 			lines[string(v.Condition)] = fmt.Sprintf("%s is Unknown: %s", v.Condition, v.Reason)
 		}
 	}

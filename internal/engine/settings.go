@@ -1,4 +1,4 @@
-package diagnose
+package engine
 
 import (
 	"github.com/nodeagent/nodeagent/internal/catalog"

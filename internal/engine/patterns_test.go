@@ -1,4 +1,4 @@
-package diagnose_test
+package engine_test
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
@@ -28,12 +28,12 @@ func TestEveryPatternIsReadByADetector(t *testing.T) {
 			}
 			m := evidence.Match{Reason: problem.Reason, Scope: evidence.NodeScope, Stage: stage, Frequent: problem.Frequent}
 			live, saved := keepFailing(t, m)
-			read := map[string][]diagnose.Finding{"live": live, "saved": saved}
+			read := map[string][]engine.Finding{"live": live, "saved": saved}
 			if stage.In(problem.MeasuredAt) {
 				delete(read, "live") // There the measurement decides.
 			}
 			for how, findings := range read {
-				if !slices.ContainsFunc(findings, func(f diagnose.Finding) bool { return tellsOf(f, m) }) {
+				if !slices.ContainsFunc(findings, func(f engine.Finding) bool { return tellsOf(f, m) }) {
 					t.Errorf("%s, at the stage %q, %s: got only %v", problem.Reason, stage, how, reasonsOf(findings))
 				}
 			}
@@ -41,7 +41,7 @@ func TestEveryPatternIsReadByADetector(t *testing.T) {
 	}
 }
 
-func tellsOf(f diagnose.Finding, m evidence.Match) bool {
+func tellsOf(f engine.Finding, m evidence.Match) bool {
 	switch f.Reason {
 	case catalog.KubeletErrorsRecur:
 		return f.Reason == m.Reason || strings.Contains(f.Message, string(m.Reason))
@@ -51,7 +51,7 @@ func tellsOf(f diagnose.Finding, m evidence.Match) bool {
 	return f.Reason == m.Reason
 }
 
-func reasonsOf(findings []diagnose.Finding) (reasons []catalog.Reason) {
+func reasonsOf(findings []engine.Finding) (reasons []catalog.Reason) {
 	for _, f := range findings {
 		reasons = append(reasons, f.Reason)
 	}
@@ -61,9 +61,9 @@ func reasonsOf(findings []diagnose.Finding) (reasons []catalog.Reason) {
 
 // keepFailing repeats a match for three minutes: for three workloads that are
 // stuck at its stage, or else for the whole node.
-func keepFailing(t *testing.T, m evidence.Match) (live, saved []diagnose.Finding) {
+func keepFailing(t *testing.T, m evidence.Match) (live, saved []engine.Finding) {
 	n := newNode(t)
-	timeline := diagnose.NewTimeline(&n.settings)
+	timeline := engine.NewTimeline(&n.settings)
 	state, ofPods := map[evidence.Stage]string{
 		evidence.StageAdmission: "", evidence.StageCgroup: "admitted", evidence.StageVolumes: "cgroup", evidence.StageSandbox: "cgroup",
 		evidence.StageImage: "sandbox", evidence.StageContainer: "sandbox", evidence.StageStop: "running deleting=1s",

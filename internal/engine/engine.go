@@ -1,6 +1,6 @@
-// Package diagnose is the one engine: state, evidence and a time in, and state
+// Package engine is the one way to a verdict: state, evidence and a time in, and state
 // and findings out. It does no I/O and reads no clock.
-package diagnose
+package engine
 
 import (
 	"cmp"

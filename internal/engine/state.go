@@ -1,4 +1,4 @@
-package diagnose
+package engine
 
 import (
 	"cmp"
@@ -50,11 +50,11 @@ type Record struct {
 	Basis    StoredBasis `json:"basis,omitempty"`
 }
 
-// A StoredBasis is a detect.Basis as a number, which is how a Record has it.
+// A StoredBasis is a evidence.Basis as a number, which is how a Record has it.
 type StoredBasis int
 
 // Named gives the basis.
-func (b StoredBasis) Named() detect.Basis { return detect.Basis(b) }
+func (b StoredBasis) Named() evidence.Basis { return evidence.Basis(b) }
 
 // Records returns the findings that have a condition, in a fixed order.
 func (s State) Records() (records []Record) {

@@ -1,4 +1,4 @@
-package diagnose_test
+package engine_test
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/config"
-	"github.com/nodeagent/nodeagent/internal/diagnose"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
@@ -26,8 +26,8 @@ var start = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 type node struct {
 	t *testing.T
 	evidence.Evidence
-	settings diagnose.Settings
-	state    diagnose.State
+	settings engine.Settings
+	state    engine.State
 	history  logmatch.History
 	// skew is how far the clock that stamps the pods has been stepped.
 	skew time.Duration
@@ -47,7 +47,7 @@ type repeat struct {
 
 func newNode(t *testing.T) *node {
 	booted := start.Add(-time.Hour)
-	n := &node{t: t, settings: diagnose.DefaultSettings(), faults: map[string]string{}, Evidence: evidence.Evidence{
+	n := &node{t: t, settings: engine.DefaultSettings(), faults: map[string]string{}, Evidence: evidence.Evidence{
 		Now:     start,
 		Systemd: evidence.Systemd{Known: true, Answered: true, SliceDelegate: "unsupported"},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: booted},
@@ -82,7 +82,7 @@ func (n *node) streaks() map[string]*evidence.Streak {
 }
 
 // look does what the sources would, and runs the engine.
-func (n *node) look() diagnose.Diagnosis {
+func (n *node) look() engine.Diagnosis {
 	for i := range n.repeats {
 		if r := &n.repeats[i]; !n.Now.Before(r.next) && !n.Now.After(r.until) {
 			r.next = r.next.Add(r.every)
@@ -109,11 +109,11 @@ func (n *node) look() diagnose.Diagnosis {
 	if !e.Pods.Known {
 		e.Pods, e.Cgroups.Missing = evidence.Pods{Unreadable: e.Pods.Unreadable}, nil
 	}
-	var d diagnose.Diagnosis
-	n.state, d = diagnose.Step(n.state, e, n.settings)
+	var d engine.Diagnosis
+	n.state, d = engine.Step(n.state, e, n.settings)
 	healthy := map[catalog.Condition]time.Time{}
 	for _, verdict := range d.Verdicts {
-		if verdict.Status == diagnose.False {
+		if verdict.Status == engine.False {
 			healthy[verdict.Condition] = cmp.Or(n.healthy[verdict.Condition], n.Now)
 		}
 	}
@@ -297,12 +297,12 @@ func (n *node) changeKubelet(change string) {
 
 // restartAgent keeps only what the node would, and unless it rereads the log loses that, as in a flood.
 func (n *node) restartAgent(rereads bool) {
-	var records []diagnose.Record
+	var records []engine.Record
 	saved, err := json.Marshal(n.state.Records())
 	if err = cmp.Or(err, json.Unmarshal(saved, &records)); err != nil {
 		n.t.Fatal(err)
 	}
-	n.state = diagnose.State{}.Restore(records, n.healthy, n.Now)
+	n.state = engine.State{}.Restore(records, n.healthy, n.Now)
 	if !rereads {
 		n.history = logmatch.History{}
 	}

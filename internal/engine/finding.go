@@ -1,4 +1,4 @@
-package diagnose
+package engine
 
 import (
 	"cmp"
@@ -27,7 +27,7 @@ type Finding struct {
 	Pods      []string          `json:"pods"`
 	Advice    string            `json:"advice"`
 	Repair    catalog.Repair    `json:"repair"`
-	Basis     detect.Basis      `json:"basis"`
+	Basis     evidence.Basis    `json:"basis"`
 	// Cause is the finding of which this one is a symptom.
 	Cause catalog.Reason `json:"cause,omitempty"`
 
