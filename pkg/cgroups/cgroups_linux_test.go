@@ -13,7 +13,8 @@ import (
 
 const uid, escaped = "0a1b2c3d-1111-2222-3333-444455556666", "0a1b2c3d_1111_2222_3333_444455556666"
 
-// host makes a host's files. A name that ends in a slash is a folder.
+// host writes files under a new host root, and returns the root. A relative name is under /sys/fs/cgroup, and a
+// name that ends in a slash is a folder.
 func host(t *testing.T, files map[string]string) string {
 	t.Helper()
 	root := t.TempDir()
@@ -98,7 +99,7 @@ func TestDetectNamesAMissingMount(t *testing.T) {
 	}
 }
 
-func TestVerifyWantsWhatTheKubeletWants(t *testing.T) {
+func TestVerifyRequiresTheKubeletsControllers(t *testing.T) {
 	v2 := detect(t, Options{}, map[string]string{
 		"cgroup.controllers": "cpuset cpu io memory pids rdma\n", "whole/cgroup.controllers": "cpuset cpu memory pids", "part/cgroup.controllers": "io memory pids cpuset",
 	})
@@ -121,7 +122,7 @@ func TestVerifyWantsWhatTheKubeletWants(t *testing.T) {
 	}
 }
 
-func TestPodsUndoesPodPath(t *testing.T) {
+func TestPodsListsTheCgroupsThatPodPathNames(t *testing.T) {
 	for _, tree := range []Tree{{Systemd, "/"}, {Systemd, "/kubelet"}, {Cgroupfs, "/"}} {
 		files := map[string]string{"cgroup.controllers": ""}
 		var want []PodCgroup
@@ -135,19 +136,19 @@ func TestPodsUndoesPodPath(t *testing.T) {
 	}
 }
 
-func TestWhenAbsenceIsNormal(t *testing.T) {
+func TestNeedsCgroup(t *testing.T) {
 	for name, c := range map[string]struct {
 		pod                Pod
 		networkReady, want bool
 	}{
-		"pending":                   {Pod{Phase: "Pending", Admitted: true}, true, true},
-		"running":                   {Pod{Phase: "Running", Admitted: true}, true, true},
-		"not yet seen":              {Pod{Phase: "Pending"}, true, false},
-		"finished":                  {Pod{Phase: "Succeeded", Admitted: true}, true, false},
-		"failed":                    {Pod{Phase: "Failed", Admitted: true}, true, false},
-		"terminating":               {Pod{Phase: "Running", Admitted: true, Terminating: true}, true, false},
-		"no network":                {Pod{Phase: "Pending", Admitted: true}, false, false},
-		"no network, on the host's": {Pod{Phase: "Pending", Admitted: true, HostNetwork: true}, false, true},
+		"pending":                 {Pod{Phase: "Pending", Admitted: true}, true, true},
+		"running":                 {Pod{Phase: "Running", Admitted: true}, true, true},
+		"not yet seen":            {Pod{Phase: "Pending"}, true, false},
+		"finished":                {Pod{Phase: "Succeeded", Admitted: true}, true, false},
+		"failed":                  {Pod{Phase: "Failed", Admitted: true}, true, false},
+		"terminating":             {Pod{Phase: "Running", Admitted: true, Terminating: true}, true, false},
+		"no network":              {Pod{Phase: "Pending", Admitted: true}, false, false},
+		"no network, hostNetwork": {Pod{Phase: "Pending", Admitted: true, HostNetwork: true}, false, true},
 	} {
 		if got := c.pod.NeedsCgroup(c.networkReady); got != c.want {
 			t.Errorf("%s: got %v", name, got)
@@ -191,7 +192,7 @@ func TestReadRuntime(t *testing.T) {
 	}
 }
 
-func TestReadRuntimeBelievesTheNewestContainer(t *testing.T) {
+func TestReadRuntimeUsesTheNewestContainer(t *testing.T) {
 	root := host(t, map[string]string{
 		"/run/runc/a/state.json": `{"config":{"cgroups":{"path":"/kubepods/pod1/a"}}}`,
 		"/run/runc/b/state.json": `{"config":{"cgroups":{"parent":"kubepods.slice","Systemd":true}}}`,

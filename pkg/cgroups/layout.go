@@ -19,17 +19,17 @@ import (
 // A Version is the way that a host mounts its cgroups.
 type Version string
 
-// Under Hybrid the controllers are on v1, and the kubelet treats it as V1.
+// The cgroup versions. Under Hybrid the controllers are on v1, so the kubelet treats it as V1.
 const (
 	V1     Version = "v1"
 	Hybrid Version = "hybrid"
 	V2     Version = "v2"
 )
 
-// A Driver is who makes cgroups: systemd, or the program itself.
+// A Driver is a cgroup driver: it says whether systemd creates the cgroups, or the program writes them itself.
 type Driver string
 
-// The kubelet's and the runtimes' two drivers.
+// The drivers that the kubelet and the runtimes support.
 const (
 	Systemd  Driver = "systemd"
 	Cgroupfs Driver = "cgroupfs"
@@ -38,7 +38,7 @@ const (
 // ErrNotMounted means that the host's cgroups cannot be seen.
 var ErrNotMounted = errors.New("the host's cgroups are not mounted")
 
-// Options override what Detect would find. The zero value suits the host.
+// Options override what Detect would find. The zero value is right for a program that runs on the host.
 type Options struct {
 	// HostRoot is where the host's files are mounted. The default is "/".
 	HostRoot string
@@ -57,7 +57,7 @@ type Layout struct {
 	Trees []Tree
 
 	mount string
-	// required are the controllers that the kubelet would insist on here.
+	// required are the controllers that the kubelet requires of a pod's cgroup on this node.
 	required []string
 }
 
@@ -73,21 +73,21 @@ func Detect(options Options) (Layout, error) {
 		root := path.Clean("/" + options.Root)
 		candidates = []Tree{{Systemd, root}, {Cgroupfs, root}}
 	} else {
-		folders, err := listFolders(l.top())
+		folders, err := listFolders(l.topDir())
 		if err != nil {
 			return Layout{}, err
 		}
 		candidates = candidateTrees(folders)
 	}
 	for _, tree := range candidates {
-		if (options.Driver == "" || options.Driver == tree.Driver) && exists(filepath.Join(l.top(), tree.Kubepods())) {
+		if (options.Driver == "" || options.Driver == tree.Driver) && exists(filepath.Join(l.topDir(), tree.Kubepods())) {
 			l.Trees = append(l.Trees, tree)
 		}
 	}
 	return l, nil
 }
 
-// detectVersion goes by files and not by statfs, so that it also reads a copy.
+// detectVersion checks for files instead of calling statfs, so that it also works on a copy of the cgroup tree.
 func detectVersion(mount string) Version {
 	switch {
 	case exists(mount + "/cgroup.controllers"):
@@ -118,24 +118,27 @@ func (l *Layout) findControllers() error {
 	return nil
 }
 
-// top is the hierarchy in which to look for trees and pods.
-func (l Layout) top() string {
+// topDir returns the hierarchy that is searched for kubepods trees and pods.
+func (l Layout) topDir() string {
 	if l.Version == V2 {
 		return l.mount
 	}
 	return filepath.Join(l.mount, l.required[0])
 }
 
-// SystemdDir is the top of the hierarchy in which systemd keeps its units.
-func (l Layout) SystemdDir() string {
+// hierarchyDir returns the folder of a v1 hierarchy, or of the only hierarchy on v2.
+func (l Layout) hierarchyDir(name string) string {
 	if l.Version == V2 {
 		return l.mount
 	}
-	return filepath.Join(l.mount, "systemd")
+	return filepath.Join(l.mount, name)
 }
 
-// candidateTrees guesses at roots from the folders near the top. It does not
-// search deeper, where the trees of nested clusters are.
+// SystemdDir is the top of the hierarchy in which systemd keeps its units.
+func (l Layout) SystemdDir() string { return l.hierarchyDir("systemd") }
+
+// candidateTrees returns the possible cgroup roots: "/" and each top-level folder. It does not search deeper,
+// because a kubepods tree there belongs to a nested cluster.
 func candidateTrees(folders []string) []Tree {
 	trees := []Tree{{Systemd, "/"}, {Cgroupfs, "/"}}
 	for _, name := range folders {
@@ -151,16 +154,16 @@ func candidateTrees(folders []string) []Tree {
 	return trees
 }
 
-// subfolders is for a caller that has another way to learn of an error.
+// subfolders is listFolders without the error, for callers that treat an unreadable folder as empty.
 func subfolders(dir string) []string {
 	names, _ := listFolders(dir)
 	return names
 }
 
-// listFolders gives none for a folder that has just gone.
+// listFolders returns the names of the folders in dir. It is not an error if dir has been removed.
 func listFolders(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
-	if gone(err) {
+	if isRemoved(err) {
 		return nil, nil
 	}
 	var names []string
@@ -177,8 +180,8 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// readWords reads a small file with three system calls. os.ReadFile takes
-// eleven, as it hands each cgroup file to the poller.
+// readWords returns the words of a small file, using three system calls. os.ReadFile takes eleven, because it
+// registers each cgroup file with Go's poller.
 func readWords(dir, file string) ([]string, error) {
 	path := dir + "/" + file
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)

@@ -20,21 +20,20 @@ type Limit struct {
 	Used, Max    int
 }
 
-// Limits returns the caps on cgroups and on processes that are set on the
-// tree's classes, on the tree and above it. For cgroup.max.depth, Used counts
-// the levels above a container's cgroup. It passes over what it cannot read, where
-// ReadLimits tells of that.
+// Limits returns the limits on the number of cgroups and processes that are set on the tree's QoS cgroups, on
+// kubepods and on its ancestors. For cgroup.max.depth, Used counts the levels above a container's cgroup.
+// Limits skips a file that it cannot read. Use ReadLimits to get the error.
 func (l Layout) Limits(tree Tree) []Limit {
 	limits, _ := l.ReadLimits(tree)
 	return limits
 }
 
-// ReadLimits is Limits, with the first error in reading a file that exists.
-func (l Layout) ReadLimits(tree Tree) (limits []Limit, problem error) {
+// ReadLimits is like Limits, but also returns the first error from reading a file that exists.
+func (l Layout) ReadLimits(tree Tree) (limits []Limit, firstErr error) {
 	read := func(dir, file, key string) (int, bool) {
 		words, err := readWords(dir, file)
-		if !gone(err) {
-			problem = cmp.Or(problem, err)
+		if !isRemoved(err) {
+			firstErr = cmp.Or(firstErr, err)
 		}
 		return numberAfter(words, key)
 	}
@@ -42,24 +41,21 @@ func (l Layout) ReadLimits(tree Tree) (limits []Limit, problem error) {
 	for cgroup := tree.Kubepods(); !slices.Contains(cgroups, "/"); cgroup = path.Dir(cgroup) {
 		cgroups = append(cgroups, cgroup)
 	}
-	unified, pids := l.mount, l.mount
-	if l.Version != V2 {
-		unified, pids = filepath.Join(l.mount, "unified"), filepath.Join(l.mount, "pids")
-	}
+	unified, pids := l.hierarchyDir("unified"), l.hierarchyDir("pids")
 	for _, cgroup := range cgroups {
-		if most, ok := read(unified+cgroup, "cgroup.max.descendants", ""); ok {
+		if limit, ok := read(unified+cgroup, "cgroup.max.descendants", ""); ok {
 			used, _ := read(unified+cgroup, "cgroup.stat", "nr_descendants")
-			limits = append(limits, Limit{cgroup, "cgroup.max.descendants", used, most})
+			limits = append(limits, Limit{cgroup, "cgroup.max.descendants", used, limit})
 		}
-		if most, ok := read(unified+cgroup, "cgroup.max.depth", ""); ok {
-			limits = append(limits, Limit{cgroup, "cgroup.max.depth", depth(tree.PodPath("x", Burstable)) - depth(cgroup), most})
+		if limit, ok := read(unified+cgroup, "cgroup.max.depth", ""); ok {
+			limits = append(limits, Limit{cgroup, "cgroup.max.depth", depth(tree.PodPath("x", Burstable)) - depth(cgroup), limit})
 		}
-		if most, ok := read(pids+cgroup, "pids.max", ""); ok {
+		if limit, ok := read(pids+cgroup, "pids.max", ""); ok {
 			used, _ := read(pids+cgroup, "pids.current", "")
-			limits = append(limits, Limit{cgroup, "pids.max", used, most})
+			limits = append(limits, Limit{cgroup, "pids.max", used, limit})
 		}
 	}
-	return limits, problem
+	return limits, firstErr
 }
 
 // CPU returns the CPU time that a cgroup has used. It reports false where the
@@ -69,17 +65,14 @@ func (l Layout) CPU(cgroup string) (time.Duration, bool) {
 		nanoseconds, ok := readNumber(filepath.Join(l.mount, "cpuacct", cgroup), "cpuacct.usage", "")
 		return time.Duration(nanoseconds), ok
 	}
-	unified := l.mount
-	if l.Version == Hybrid {
-		unified = filepath.Join(l.mount, "unified")
-	}
-	microseconds, ok := readNumber(filepath.Join(unified, cgroup), "cpu.stat", "usage_usec")
+	microseconds, ok := readNumber(filepath.Join(l.hierarchyDir("unified"), cgroup), "cpu.stat", "usage_usec")
 	return time.Duration(microseconds) * time.Microsecond, ok
 }
 
 func depth(cgroup string) int { return strings.Count(strings.TrimSuffix(cgroup, "/"), "/") }
 
-// readNumber reads the number after key, or the first one. "max" is none.
+// readNumber reads the number that follows key in a file, or the first word if key is empty. It reports false
+// if that is not a number, such as "max".
 func readNumber(dir, file, key string) (int, bool) {
 	words, _ := readWords(dir, file)
 	return numberAfter(words, key)

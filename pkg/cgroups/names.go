@@ -35,7 +35,7 @@ func (t Tree) path(below ...string) string {
 	levels := strings.FieldsFunc(t.Root, func(r rune) bool { return r == '/' })
 	levels = append(append(levels, "kubepods"), below...)
 	for i, level := range levels {
-		// A mirror pod's UID is an annotation, and must not lead out of the tree.
+		// A static pod's UID comes from an annotation that could hold anything, so a slash must not escape the tree.
 		levels[i] = strings.ReplaceAll(level, "/", "_")
 		if t.Driver == Systemd {
 			levels[i] = strings.ReplaceAll(levels[i], "-", "_")
@@ -48,7 +48,7 @@ func (t Tree) path(below ...string) string {
 	return expanded
 }
 
-// podUID undoes PodPath for the last element of a path.
+// podUID extracts the UID from the last element of a path that PodPath made.
 func (t Tree) podUID(folder string) (string, bool) {
 	if t.Driver != Systemd {
 		return strings.CutPrefix(folder, "pod")

@@ -10,7 +10,7 @@ const (
 	BestEffort QoS = "BestEffort"
 )
 
-// A Pod holds what decides whether a pod has a cgroup, and what it is called.
+// A Pod holds the fields that decide whether a pod should have a cgroup, and the cgroup's name.
 type Pod struct {
 	UID string
 	// MirrorOf is the kubernetes.io/config.mirror annotation, if there is one.
@@ -23,8 +23,8 @@ type Pod struct {
 	HostNetwork bool
 }
 
-// CgroupUID is the UID in the pod's cgroup and in the kubelet's log. A static
-// pod's is not its mirror's.
+// CgroupUID returns the UID that names the pod in its cgroup and in the kubelet's log. For a static pod that
+// differs from the UID of its mirror pod.
 func (p Pod) CgroupUID() string {
 	if p.MirrorOf != "" {
 		return p.MirrorOf
@@ -32,8 +32,8 @@ func (p Pod) CgroupUID() string {
 	return p.UID
 }
 
-// NeedsCgroup reports whether the kubelet should have made the pod's cgroup.
-// It does so before volumes, sandbox and images, so a Pending pod needs one.
+// NeedsCgroup reports whether the kubelet should have created the pod's cgroup. The kubelet creates it before
+// it mounts volumes, starts the sandbox or pulls images, so a Pending pod needs one too.
 func (p Pod) NeedsCgroup(networkReady bool) bool {
 	active := p.Phase == "Pending" || p.Phase == "Running"
 	return active && p.Admitted && !p.Terminating && (networkReady || p.HostNetwork)

@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/configs"
 )
 
-// A Runtime is what a container's own state says of the program that made it.
+// A Runtime describes the OCI runtime, as recorded in the state file of a container that it created.
 type Runtime struct {
 	// Name is "runc" or "crun".
 	Name   string
@@ -50,15 +50,16 @@ func ReadRuntime(hostRoot string) (Runtime, error) {
 	return newest, nil
 }
 
-// readState tries both formats: containerd keeps crun's state in runc's folder.
+// readState tries both runc's and crun's format, because containerd keeps crun's state under a folder named
+// runc.
 func readState(dir string) (Runtime, bool) {
 	var runc struct {
 		Config configs.Config `json:"config"`
 	}
 	if readJSON(dir+"/state.json", &runc) && runc.Config.Cgroups != nil {
 		cgroup := runc.Config.Cgroups
-		// Before runc 1.1 only the prefix tells.
-		return describe("runc", cgroup.Systemd || cgroup.ScopePrefix != "", cgroup.Parent+"/"+cgroup.Path+cgroup.ScopePrefix)
+		// Before runc 1.1 the state has no Systemd field, and only ScopePrefix shows the driver.
+		return newRuntime("runc", cgroup.Systemd || cgroup.ScopePrefix != "", cgroup.Parent+"/"+cgroup.Path+cgroup.ScopePrefix)
 	}
 	var crun struct {
 		Path    string `json:"cgroup-path"`
@@ -66,17 +67,18 @@ func readState(dir string) (Runtime, bool) {
 		Systemd bool   `json:"systemd-cgroup"`
 	}
 	if readJSON(dir+"/status", &crun) && crun.Path != "" {
-		return describe("crun", crun.Systemd || crun.Scope != "", crun.Path)
+		return newRuntime("crun", crun.Systemd || crun.Scope != "", crun.Path)
 	}
 	return Runtime{}, false
 }
 
-func describe(name string, systemd bool, cgroup string) (Runtime, bool) {
+// newRuntime reports false for a container that is not Kubernetes'.
+func newRuntime(name string, systemd bool, cgroup string) (Runtime, bool) {
 	runtime := Runtime{Name: name, Driver: Cgroupfs, UnderKubepods: strings.Contains(cgroup, "kubepods")}
 	if systemd {
 		runtime.Driver = Systemd
 	}
-	// Podman shares these folders with CRI-O.
+	// Podman keeps its state in the same folders as CRI-O, so its containers are skipped.
 	return runtime, !strings.Contains(cgroup, "libpod")
 }
 

@@ -19,16 +19,15 @@ import (
 // ErrAbsent means that a cgroup does not exist.
 var ErrAbsent = errors.New("the cgroup does not exist")
 
-// An IncompleteError means that a cgroup lacks controllers. The kubelet takes
-// such a cgroup for absent.
+// An IncompleteError means that a cgroup lacks controllers. The kubelet treats such a cgroup as missing.
 type IncompleteError struct{ Missing []string }
 
 func (e *IncompleteError) Error() string {
 	return "the cgroup lacks the controllers " + strings.Join(e.Missing, ", ")
 }
 
-// Verify checks a cgroup as the kubelet does. An error other than ErrAbsent or
-// an *IncompleteError means that it could not tell.
+// Verify checks a cgroup as the kubelet does. An error other than ErrAbsent or an *IncompleteError means that
+// the cgroup could not be checked.
 func (l Layout) Verify(cgroup string) error {
 	present, err := l.controllers(cgroup)
 	if err != nil {
@@ -44,7 +43,7 @@ func (l Layout) Verify(cgroup string) error {
 func (l Layout) controllers(cgroup string) ([]string, error) {
 	if l.Version == V2 {
 		present, err := readWords(filepath.Join(l.mount, cgroup), "cgroup.controllers")
-		if gone(err) {
+		if isRemoved(err) {
 			return nil, ErrAbsent
 		}
 		return present, err
@@ -53,7 +52,7 @@ func (l Layout) controllers(cgroup string) ([]string, error) {
 	for _, name := range l.required {
 		if _, err := os.Stat(filepath.Join(l.mount, name, cgroup)); err == nil {
 			present = append(present, name)
-		} else if !gone(err) {
+		} else if !isRemoved(err) {
 			return nil, err
 		}
 	}
@@ -63,33 +62,33 @@ func (l Layout) controllers(cgroup string) ([]string, error) {
 	return present, nil
 }
 
-// gone also knows the error for a cgroup that is removed in mid-read.
-func gone(err error) bool {
+// isRemoved reports whether err means that a cgroup does not exist. The kernel returns ENODEV if the cgroup is
+// removed during the read.
+func isRemoved(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV)
 }
 
-// A PodCgroup is a pod's cgroup that is on the node.
+// A PodCgroup is a pod's cgroup that exists on the node.
 type PodCgroup struct {
 	UID  string
 	Tree Tree
 	Path string
 }
 
-// Pods lists the pod cgroups in every tree, whole or not. It passes over what it
-// cannot read, where ListPods tells of that.
+// Pods is like ListPods, but ignores errors.
 func (l Layout) Pods() []PodCgroup {
 	pods, _ := l.ListPods()
 	return pods
 }
 
-// ListPods lists the pod cgroups in every tree, whole or not. With an error it
-// still returns those that it could list.
-func (l Layout) ListPods() (pods []PodCgroup, problem error) {
+// ListPods lists the pod cgroups in every tree, including those that lack controllers. With an error it still
+// returns the cgroups that it could list.
+func (l Layout) ListPods() (pods []PodCgroup, firstErr error) {
 	for _, tree := range l.Trees {
 		for _, qos := range []QoS{Guaranteed, Burstable, BestEffort} {
 			parent := tree.path(qosLevel(qos)...)
 			folders, err := l.Children(parent)
-			problem = cmp.Or(problem, err)
+			firstErr = cmp.Or(firstErr, err)
 			for _, folder := range folders {
 				if uid, ok := tree.podUID(folder); ok {
 					pods = append(pods, PodCgroup{uid, tree, parent + "/" + folder})
@@ -97,17 +96,18 @@ func (l Layout) ListPods() (pods []PodCgroup, problem error) {
 			}
 		}
 	}
-	return pods, problem
+	return pods, firstErr
 }
 
-// Census returns a number that rises by one with each pod cgroup, and so misses one that takes the place of another.
-// It lists nothing, since the kernel keeps a count of each cgroup's children as its links (kernfs_refresh_inode).
+// Census returns a number that goes up or down by one when a pod cgroup is added or removed. It does not change
+// when one cgroup replaces another. It is cheaper than ListPods, because it reads only the link counts of the
+// parent folders, in which the kernel counts a cgroup's children (kernfs_refresh_inode).
 func (l Layout) Census() (links uint64, err error) {
 	for _, tree := range l.Trees {
 		for _, qos := range []QoS{Guaranteed, Burstable, BestEffort} {
-			parent := filepath.Join(l.top(), tree.path(qosLevel(qos)...))
+			parent := filepath.Join(l.topDir(), tree.path(qosLevel(qos)...))
 			var info unix.Stat_t
-			if err := unix.Stat(parent, &info); err != nil && !gone(err) {
+			if err := unix.Stat(parent, &info); err != nil && !isRemoved(err) {
 				return 0, &fs.PathError{Op: "stat", Path: parent, Err: err}
 			}
 			links += uint64(info.Nlink) //nolint:unconvert // It is narrower on arm64.
@@ -116,43 +116,42 @@ func (l Layout) Census() (links uint64, err error) {
 	return links, nil
 }
 
-// Children returns the names of the cgroups just below one. A cgroup that is gone has none.
+// Children returns the names of a cgroup's direct children, or none if the cgroup has been removed.
 func (l Layout) Children(cgroup string) ([]string, error) {
-	return listFolders(filepath.Join(l.top(), cgroup))
+	return listFolders(filepath.Join(l.topDir(), cgroup))
 }
 
-// VerifyPods gives Verify's answer for each pod that Pods listed, in fewer reads.
+// VerifyPods returns what Verify would for each of the pods, but reads fewer files.
 func (l Layout) VerifyPods(pods []PodCgroup) []error {
 	var mounted unix.Statfs_t
-	// The kernel gives all the children of one cgroup the same controllers.
+	// On cgroup v2 all the children of a cgroup have the same controllers, so verifying one verifies its siblings.
 	siblingsAgree := l.Version == V2 && unix.Statfs(l.mount, &mounted) == nil && mounted.Type == unix.CGROUP2_SUPER_MAGIC
-	whole := map[string]bool{}
+	// verified is true for a parent whose children are all complete. On v1 a key only marks the parent as listed.
+	verified := map[string]bool{}
+	// On v1, hierarchies counts the hierarchies in which each cgroup exists.
 	hierarchies := map[string]int{}
-	answers := make([]error, len(pods))
+	results := make([]error, len(pods))
 	for i, pod := range pods {
 		parent, folder := path.Split(pod.Path)
-		if _, listed := whole[parent]; !listed && l.Version != V2 {
-			whole[parent] = false
+		if _, listed := verified[parent]; !listed && l.Version != V2 {
+			verified[parent] = false
 			for _, name := range l.required {
 				for _, child := range subfolders(filepath.Join(l.mount, name, parent)) {
 					hierarchies[parent+child]++
 				}
 			}
 		}
-		if whole[parent] || l.Version != V2 && hierarchies[parent+folder] == len(l.required) {
+		if verified[parent] || l.Version != V2 && hierarchies[parent+folder] == len(l.required) {
 			continue
 		}
-		answers[i] = l.Verify(pod.Path)
-		whole[parent] = siblingsAgree && answers[i] == nil
+		results[i] = l.Verify(pod.Path)
+		verified[parent] = siblingsAgree && results[i] == nil
 	}
-	return answers
+	return results
 }
 
 // Tasks counts the threads in a cgroup and below it. It reports false where the
 // cgroup is gone or has no pids controller.
 func (l Layout) Tasks(cgroup string) (int, bool) {
-	if l.Version == V2 {
-		return readNumber(l.mount+cgroup, "pids.current", "")
-	}
-	return readNumber(filepath.Join(l.mount, "pids", cgroup), "pids.current", "")
+	return readNumber(filepath.Join(l.hierarchyDir("pids"), cgroup), "pids.current", "")
 }

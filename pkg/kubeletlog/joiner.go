@@ -5,13 +5,13 @@ import "strings"
 // MaxRecord is the most bytes that a Joiner keeps of one record.
 const MaxRecord = 256 << 10
 
-// maxDumpLines bounds how much of a log one unclosed dump can hide.
+// maxDumpLines limits how many lines are joined to a container dump whose end never arrives.
 const maxDumpLines = 500
 
-// A Joiner puts the lines of one record together. The zero value is ready.
+// A Joiner puts the lines of one record together. The zero value is ready to use.
 //
-// Structured klog writes a value with newlines between "=<" and " >". Old klog
-// dumps a container's spec as it is, so its command can hold whole false lines.
+// Two kinds of record span lines. Structured klog writes a multi-line value between "=<" and " >". Old klog
+// dumps a container's spec unquoted, so the container's command can contain lines that look like log records.
 type Joiner struct {
 	pending strings.Builder
 	inDump  bool
@@ -65,19 +65,21 @@ func (j *Joiner) append(line string) {
 	}
 }
 
-// closesValue must not take an indented line: that is the value's own text.
+// closesValue reports whether line ends a multi-line value. An indented ">" does not, because it is part of the
+// value.
 func closesValue(line string) bool {
 	line = strings.TrimPrefix(line, " ")
 	return line == ">" || strings.HasPrefix(line, "> ")
 }
 
+// opensDump reports whether line starts a dump of a container's spec that continues on the next line.
 func opensDump(line string) bool {
 	at := strings.Index(line, "{Name:")
 	if at < 0 || !strings.HasSuffix(strings.TrimSuffix(line[:at], " "), "Container") {
 		return false
 	}
-	// A dump in a quoted or an indented value has no raw newlines, and one that
-	// reaches the container's last fields is whole.
+	// A dump inside JSON or a quoted value has no raw newlines. A dump that already includes the container's last
+	// fields is complete.
 	return line[0] != '{' && !strings.Contains(line[:at], `"`) && !closesDump(line[at:])
 }
 

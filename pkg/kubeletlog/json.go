@@ -10,10 +10,10 @@ import (
 )
 
 type jsonRecord struct {
-	Stamp   float64 `json:"ts"`
-	Caller  string  `json:"caller"`
-	Message string  `json:"msg"`
-	// Errors alone have no verbosity.
+	Timestamp float64 `json:"ts"`
+	Caller    string  `json:"caller"`
+	Message   string  `json:"msg"`
+	// Verbosity is missing only from errors.
 	Verbosity *int    `json:"v"`
 	Err       string  `json:"err"`
 	Pod       jsonPod `json:"pod"`
@@ -23,7 +23,8 @@ type jsonRecord struct {
 	Event     string  `json:"message"`
 }
 
-// A jsonPod is an object with a name and a namespace, or a string.
+// A jsonPod is a pod reference, which the kubelet logs either as a string or as an object with a name and a
+// namespace.
 type jsonPod Pod
 
 func (p *jsonPod) UnmarshalJSON(data []byte) error {
@@ -31,7 +32,7 @@ func (p *jsonPod) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &text) == nil {
 		*p = jsonPod(parsePod(text))
 	} else {
-		_ = json.Unmarshal(data, (*Pod)(p)) // Any other value names no pod.
+		_ = json.Unmarshal(data, (*Pod)(p)) // A value of any other type leaves the pod empty.
 	}
 	return nil
 }
@@ -39,8 +40,8 @@ func (p *jsonPod) UnmarshalJSON(data []byte) error {
 func parseJSON(text string) (Record, bool) {
 	var j jsonRecord
 	err := json.Unmarshal([]byte(text), &j)
-	// A field of another type is left out, and the rest is good.
-	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped || j.Message == "" || j.Stamp == 0 {
+	// Unmarshal skips a field of an unexpected type and still fills the others, so that error is ignored.
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped || j.Message == "" || j.Timestamp == 0 {
 		return Record{}, false
 	}
 	source, _, _ := strings.Cut(j.Caller, ":")
@@ -51,10 +52,10 @@ func parseJSON(text string) (Record, bool) {
 	if j.Verbosity == nil {
 		r.Severity = 'E'
 	}
-	if j.Stamp < 1e11 { // Seconds, where the kubelet writes milliseconds.
-		j.Stamp *= 1000
+	if j.Timestamp < 1e11 { // The kubelet writes milliseconds, but a value this small must be in seconds.
+		j.Timestamp *= 1000
 	}
-	r.Time = time.UnixMicro(int64(j.Stamp * 1000)).UTC()
+	r.Time = time.UnixMicro(int64(j.Timestamp * 1000)).UTC()
 	r.Pod.UID = cmp.Or(j.UID, r.Pod.UID)
 	switch {
 	case r.Message == eventMessage:

@@ -7,17 +7,19 @@ import (
 	"time"
 )
 
-const shape = "L0000 00:00:00.000000 "
+// headerShape is the fixed-width start of a klog header.
+const headerShape = "L0000 00:00:00.000000 "
 
-// HasHeader reports whether text starts with klog's severity and stamp. It is
+// HasHeader reports whether text starts with klog's severity and timestamp. It is
 // much cheaper than Parse.
 func HasHeader(text string) bool {
-	if len(text) < len(shape) || strings.IndexByte("IWEF", text[0]) < 0 {
+	if len(text) < len(headerShape) || strings.IndexByte("IWEF", text[0]) < 0 {
 		return false
 	}
-	two := func(at int) bool { return text[at]-'0' <= 9 && text[at+1]-'0' <= 9 }
-	return two(1) && two(3) && text[5] == ' ' && two(6) && text[8] == ':' && two(9) && text[11] == ':' && two(12) &&
-		text[14] == '.' && two(15) && two(17) && two(19) && text[21] == ' '
+	twoDigits := func(at int) bool { return text[at]-'0' <= 9 && text[at+1]-'0' <= 9 }
+	return twoDigits(1) && twoDigits(3) && text[5] == ' ' &&
+		twoDigits(6) && text[8] == ':' && twoDigits(9) && text[11] == ':' && twoDigits(12) &&
+		text[14] == '.' && twoDigits(15) && twoDigits(17) && twoDigits(19) && text[21] == ' '
 }
 
 // parseHeader reads "Lmmdd hh:mm:ss.uuuuuu THREAD FILE:LINE] ".
@@ -25,10 +27,10 @@ func parseHeader(text string) (record Record, body string, ok bool) {
 	if !HasHeader(text) {
 		return record, "", false
 	}
-	place, body, closed := strings.Cut(text[len(shape):], "]")
-	pid, place, spaced := strings.Cut(strings.TrimLeft(place, " "), " ")
-	source, _, numbered := strings.Cut(place, ":")
-	if !closed || !spaced || !numbered || strings.Contains(place, " ") {
+	location, body, closed := strings.Cut(text[len(headerShape):], "]")
+	pid, location, spaced := strings.Cut(strings.TrimLeft(location, " "), " ")
+	source, _, numbered := strings.Cut(location, ":")
+	if !closed || !spaced || !numbered || strings.Contains(location, " ") {
 		return record, "", false
 	}
 	number := func(from, to int) (n int) {
@@ -56,7 +58,7 @@ func (r *Record) parseStructured(body string) bool {
 		var key, value string
 		key, rest, _ = strings.Cut(rest[1:], "=")
 		value, rest = nextValue(rest)
-		// The first of each wins: a later one may come from an unquoted value.
+		// If a key repeats, the first value is kept, because a later one may be text from inside an unquoted value.
 		switch key {
 		case "err", "error":
 			r.Err = cmp.Or(r.Err, value)
@@ -123,8 +125,8 @@ func nextValue(text string) (value, rest string) {
 	return text, ""
 }
 
-// quotedValue undoes Go's quoting, and also takes a string whose end was cut
-// off. strconv.Unquote does not, and goes rune by rune.
+// quotedValue unquotes the Go string at the start of text, and returns what follows it. Unlike strconv.Unquote,
+// it accepts a string that was truncated, and copies runs of plain text at once.
 func quotedValue(text string) (value, rest string) {
 	value, rest, _ = strings.Cut(text[1:], `"`)
 	if strings.IndexByte(value, '\\') < 0 {
@@ -132,7 +134,8 @@ func quotedValue(text string) (value, rest string) {
 	}
 	var plain strings.Builder
 	plain.Grow(min(len(text), 1024))
-	// quote is the first quotation mark in rest, which a backslash before it may yet take.
+	// quote is the index of the first quotation mark in rest. It ends the string unless it turns out to be
+	// escaped.
 	for rest, quote := text[1:], len(value); ; {
 		escape := strings.IndexByte(rest[:quote], '\\')
 		if escape < 0 {
@@ -166,6 +169,7 @@ func unescape(plain *strings.Builder, text string) int {
 	return len(text) - len(after)
 }
 
+// quotedLength returns the length of the quoted string at the start of text, including its quotes.
 func quotedLength(text string) int {
 	for i := 1; i < len(text); i++ {
 		switch text[i] {

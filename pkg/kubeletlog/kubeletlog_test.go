@@ -14,7 +14,7 @@ const header = "E0102 03:04:05.678901     415 pod_workers.go:190] "
 
 var stamp = time.Date(0, 1, 2, 3, 4, 5, 678901000, time.UTC)
 
-func TestSyncErrorsReadAlikeInEveryFormat(t *testing.T) {
+func TestSyncErrorsParseTheSameInEveryFormat(t *testing.T) {
 	web := Pod{"shop", "web-1", "u-1"}
 	klog := func(format Format, err string, pod Pod) Record {
 		return Record{format, 'E', stamp, "415", "pod_workers.go", SyncMessage, err, pod}
@@ -41,7 +41,7 @@ func TestSyncErrorsReadAlikeInEveryFormat(t *testing.T) {
 	}
 }
 
-func TestOtherRecordsAreNoSyncErrors(t *testing.T) {
+func TestOtherRecordsAreNotSyncErrors(t *testing.T) {
 	for _, body := range []string{
 		`"Probe failed" output="Error syncing pod u, skipping: no"`,
 		`exec failed: Error syncing pod u, skipping: no`,
@@ -60,7 +60,7 @@ func TestLoggedEvents(t *testing.T) {
 	}
 }
 
-func TestParseRefusesWhatIsNoRecord(t *testing.T) {
+func TestParseRejectsOtherText(t *testing.T) {
 	for _, text := range []string{"", "E0102", "\t" + header + "x", "X" + header[1:], "E0102 03:04:05.678901 and so on [1]", `{"a":1}`, `{"ts":1,"msg":"cut`} {
 		if got, ok := Parse(text); ok {
 			t.Errorf("%q: got %+v", text, got)
@@ -68,12 +68,12 @@ func TestParseRefusesWhatIsNoRecord(t *testing.T) {
 	}
 }
 
-func TestEachByteOfAHeaderCounts(t *testing.T) {
+func TestHasHeaderChecksEveryByte(t *testing.T) {
 	if !HasHeader(header) {
 		t.Fatal("a header is refused")
 	}
-	for i := range shape {
-		for _, wrong := range []string{"/", ";"} { // The bytes on each side of the digits and the colon.
+	for i := range headerShape {
+		for _, wrong := range []string{"/", ";"} { // In ASCII these come just before "0" and just after ":".
 			if text := header[:i] + wrong + header[i+1:]; HasHeader(text) {
 				t.Errorf("%q passes", text)
 			}
@@ -81,7 +81,7 @@ func TestEachByteOfAHeaderCounts(t *testing.T) {
 	}
 }
 
-func TestAQuotedValueComesBackWholeOrCutOff(t *testing.T) {
+func TestQuotedValueReadsCompleteAndTruncatedStrings(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{`"`, `\`, "\n", "\xff", "\u2028", "é", "a b"})).Draw(t, "parts"), "")
 		quoted := strconv.Quote(value)

@@ -1,7 +1,7 @@
 // Package kubeletlog turns the kubelet's log, in old klog, structured klog or
 // JSON, into typed records.
 //
-// A record is only as true as its source: pods can put text in that log.
+// Do not trust the text of a record: pods can get their own text into the kubelet's log.
 package kubeletlog
 
 import (
@@ -12,37 +12,37 @@ import (
 // A Format is one of the ways that a kubelet writes its log.
 type Format string
 
-// A structured kubelet still writes some lines as Klog.
+// The formats. A kubelet that logs in the Structured format still writes some lines as Klog.
 const (
 	Klog       Format = "klog"
 	Structured Format = "structured"
 	JSON       Format = "json"
 )
 
-// A Pod is named as fully as the record allows.
+// A Pod identifies the pod that a record is about. Fields that the record does not give are empty.
 type Pod struct{ Namespace, Name, UID string }
 
-// A Record is one thing that the kubelet said.
+// A Record is one entry in the kubelet's log.
 type Record struct {
 	Format Format
 	// Severity is 'I', 'W', 'E' or 'F', or zero if the header was cut off.
 	Severity byte
-	// Time is the kubelet's own stamp. klog gives neither year nor zone, so
-	// its stamps are in the year 0, in UTC.
+	// Time is the kubelet's own timestamp. klog gives neither the year nor the zone, so its times are in the year
+	// 0, in UTC.
 	Time time.Time
-	// PID is the kubelet's, where a klog header gives it.
+	// PID is the kubelet's process ID, if the record has a klog header.
 	PID string
 	// Source is the file that logged, such as "pod_workers.go".
 	Source string
-	// Message is the whole text of a Klog record, but for a sync error, which
-	// is split in every format: see SyncMessage.
+	// Message is the log message. For a Klog record that is the whole text, except that a sync error is split into
+	// SyncMessage, Err and Pod in every format.
 	Message string
-	// Err is the error, unquoted once. For a logged event it is the message.
+	// Err is the error, with one level of quoting removed. For a logged event it is the event's message.
 	Err string
 	Pod Pod
 }
 
-// SyncMessage is the Message of a failure to bring a pod to its wanted state.
+// SyncMessage is the Message that the kubelet logs when it fails to sync a pod.
 const SyncMessage = "Error syncing pod, skipping"
 
 // IsSyncError reports whether the record says that a pod's sync failed. Crash
@@ -50,7 +50,7 @@ const SyncMessage = "Error syncing pod, skipping"
 func (r Record) IsSyncError() bool { return r.Message == SyncMessage }
 
 // Parse reads one record, which a Joiner may have made of several lines. It
-// reports false if the text does not start as a record does.
+// reports false if the text is neither a JSON record nor starts with a klog header.
 func Parse(text string) (Record, bool) {
 	if strings.HasPrefix(text, "{") {
 		return parseJSON(text)
@@ -63,7 +63,7 @@ func Parse(text string) (Record, bool) {
 	return record, true
 }
 
-// ParseFragment reads a record that has lost its header, as pasted ones do.
+// ParseFragment reads a record without its header, such as one that was pasted into a bug report.
 func ParseFragment(text string) Record {
 	var record Record
 	record.parseBody(text)

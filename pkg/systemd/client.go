@@ -1,6 +1,6 @@
 // Package systemd asks a host's systemd what it can do, over D-Bus.
 //
-// It needs uid 0, but no capability and no share in the host's PID namespace.
+// The caller needs uid 0. It needs no capabilities, and does not have to be in the host's PID namespace.
 package systemd
 
 import (
@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/godbus/dbus/v5"
 )
 
 // A Socket is a way to reach systemd, by its path on the host.
@@ -22,23 +24,22 @@ const (
 	PrivateSocket Socket = "/run/systemd/private"
 )
 
-// Errors from a Client wrap one of these where it applies.
+// A Client's error wraps one of these if systemd could not be reached or did not answer.
 var (
 	ErrNoSocket = errors.New("nothing listens")
 	ErrDenied   = errors.New("access denied")
 	ErrTimeout  = errors.New("no answer in time")
 )
 
-// Options configure a Client. The zero value suits a program on the host.
+// Options configure a Client. The zero value is right for a program that runs on the host.
 type Options struct {
 	// HostRoot is where the host's files are mounted. The default is "/".
 	HostRoot string
-	// Socket, if set, is the only one used. The default is the system bus, and
-	// the private socket where the bus is absent or refuses the caller. A bus
-	// that hangs is reported, not avoided: the kubelet depends on it.
+	// Socket, if set, is the only one used. By default the Client uses the system bus, and falls back to the
+	// private socket if the bus is absent or denies access. It does not fall back if the bus hangs: the kubelet
+	// depends on the bus, so the caller needs to see that error.
 	Socket Socket
-	// Timeout bounds each request, with its connecting and its job. The
-	// default is 5 seconds.
+	// Timeout limits each request, including the time to connect and to wait for a job. The default is 5 seconds.
 	Timeout time.Duration
 }
 
@@ -49,8 +50,8 @@ type Client struct {
 
 	mu   sync.Mutex
 	idle *connection
-	// denied is when the bus last refused, while the private socket did not.
-	denied time.Time
+	// busDeniedAt is the last time that the bus denied access while the private socket worked.
+	busDeniedAt time.Time
 }
 
 // New returns a Client that is not yet connected.
@@ -60,7 +61,7 @@ func New(options Options) *Client {
 	return &Client{options: options}
 }
 
-// Close hangs up. The Client connects again if it is used again.
+// Close closes the connection. The Client connects again if it is used again.
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -73,47 +74,77 @@ func (c *Client) Close() {
 // A request is one exchange with systemd.
 type request func(context.Context, *connection) error
 
-// do runs a request under the deadline. It is sent a second time only where
-// the first try is known not to have reached systemd.
+// do runs a request within the timeout. It tries the other socket only if the first one was unreachable or
+// denied access.
 func (c *Client) do(ctx context.Context, r request) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()
 	if c.options.Socket != "" {
-		return c.over(ctx, c.options.Socket, r)
+		return c.doOver(ctx, c.options.Socket, r)
 	}
-	// SELinux and AppArmor log each refusal, so the bus is not asked every time.
-	if time.Since(c.denied) < 5*time.Minute {
-		if err := c.over(ctx, PrivateSocket, r); !unreachable(err) {
+	// SELinux and AppArmor log every denial, so after one the bus is left alone for a while.
+	if time.Since(c.busDeniedAt) < 5*time.Minute {
+		if err := c.doOver(ctx, PrivateSocket, r); !unreachable(err) {
 			return err
 		}
 	}
-	busErr := c.over(ctx, SystemBus, r)
+	busErr := c.doOver(ctx, SystemBus, r)
 	if !unreachable(busErr) {
 		return busErr
 	}
-	err := c.over(ctx, PrivateSocket, r)
+	err := c.doOver(ctx, PrivateSocket, r)
 	if unreachable(err) {
 		return fmt.Errorf("%w; %w", busErr, err)
 	}
-	// A bus that is restarting hangs up too, but gives no reason.
+	// A restarting bus also closes the connection, but sends no D-Bus error. Only an explicit denial is
+	// remembered.
 	if errors.Is(busErr, ErrDenied) && errorName(busErr) != "" {
-		c.denied = time.Now()
+		c.busDeniedAt = time.Now()
+	}
+	return err
+}
+
+// doUnit runs a request about a loaded unit.
+func (c *Client) doUnit(ctx context.Context, name string, r func(context.Context, dbus.BusObject) error) error {
+	return c.do(ctx, func(ctx context.Context, conn *connection) error {
+		unit, err := conn.unit(ctx, name)
+		if err != nil {
+			return err
+		}
+		return r(ctx, unit)
+	})
+}
+
+// doOnce runs a request that must not be repeated. r reports whether systemd may have acted on it. If systemd
+// cannot have, the error wraps ErrNotSent.
+func (c *Client) doOnce(ctx context.Context, r func(context.Context, *connection) (sent bool, err error)) error {
+	sent := false
+	err := c.do(ctx, func(ctx context.Context, conn *connection) (err error) {
+		if sent {
+			return errors.New("the connection was lost")
+		}
+		sent, err = r(ctx, conn)
+		return err
+	})
+	if err != nil && !sent {
+		return fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	return err
 }
 
 func unreachable(err error) bool { return errors.Is(err, ErrNoSocket) || errors.Is(err, ErrDenied) }
 
-func (c *Client) over(ctx context.Context, socket Socket, r request) error {
+// doOver runs a request over one socket.
+func (c *Client) doOver(ctx context.Context, socket Socket, r request) error {
 	path := filepath.Join(c.options.HostRoot, string(socket))
-	conn, err := c.take(ctx, socket, path)
+	conn, err := c.idleOrDial(ctx, socket, path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	err = conn.within(ctx, r)
-	// systemd sends every signal to each private connection, wanted or not.
+	err = conn.run(ctx, r)
+	// Only a bus connection is kept for reuse, because systemd sends every signal to every private connection.
 	if socket == SystemBus && conn.bus.Connected() && ctx.Err() == nil {
 		c.idle = conn
 	} else {
@@ -125,7 +156,8 @@ func (c *Client) over(ctx context.Context, socket Socket, r request) error {
 	return err
 }
 
-func (c *Client) take(ctx context.Context, socket Socket, path string) (*connection, error) {
+// idleOrDial returns the idle connection to the socket if it is still open, or else a new one.
+func (c *Client) idleOrDial(ctx context.Context, socket Socket, path string) (*connection, error) {
 	if conn := c.idle; conn != nil && conn.socket == socket {
 		c.idle = nil
 		if conn.bus.Connected() {

@@ -26,12 +26,13 @@ type connection struct {
 	socket Socket
 	raw    net.Conn
 	bus    *dbus.Conn
-	// version is systemd's, as it was at versionRead. The bus outlasts an upgrade.
+	// version caches systemd's version, which was read at versionRead. It expires, because a bus connection
+	// survives an upgrade of systemd.
 	version     string
 	versionRead time.Time
 }
 
-// A bufferedConn spares the thirty system calls in which godbus reads a reply.
+// A bufferedConn buffers reads. Without it godbus makes about thirty system calls to read one reply.
 type bufferedConn struct {
 	net.Conn
 	reader *bufio.Reader
@@ -55,12 +56,12 @@ func dialWith(ctx context.Context, socket Socket, path string, transport func(ne
 		return nil, errors.Join(err, raw.Close())
 	}
 	conn := &connection{socket: socket, raw: raw, bus: bus}
-	err = conn.within(ctx, func(ctx context.Context, conn *connection) error {
+	err = conn.run(ctx, func(ctx context.Context, conn *connection) error {
 		if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil {
 			return err
 		}
 		if socket == PrivateSocket {
-			return conn.wake(ctx)
+			return conn.pingUntilAnswered(ctx)
 		}
 		return bus.Hello()
 	})
@@ -69,17 +70,17 @@ func dialWith(ctx context.Context, socket Socket, path string, transport func(ne
 	}
 	conn.close()
 	if ctx.Err() == nil && !unreachable(err) {
-		// A server that does not want us hangs up without a word.
+		// A server that rejects the caller closes the connection without sending an error.
 		err = fmt.Errorf("%w: %w", ErrDenied, err)
 	}
 	return nil, err
 }
 
-// wake pings until systemd answers. A message that systemd reads together with
-// the end of the handshake lies in its buffer until another one arrives.
-func (c *connection) wake(ctx context.Context) error {
-	for patience := 5 * time.Millisecond; ; patience *= 4 {
-		attempt, cancel := context.WithTimeout(ctx, patience)
+// pingUntilAnswered works around a race on the private socket. If systemd reads the first message together with
+// the end of the handshake, it leaves that message in its buffer until another one arrives.
+func (c *connection) pingUntilAnswered(ctx context.Context) error {
+	for timeout := 5 * time.Millisecond; ; timeout *= 4 {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		err := c.manager().CallWithContext(attempt, "org.freedesktop.DBus.Peer.Ping", 0).Err
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
@@ -90,13 +91,13 @@ func (c *connection) wake(ctx context.Context) error {
 
 func dialError(err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		err = errno // The caller names the path.
+		err = errno // Drop the path, which the caller adds.
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w: %w", ErrDenied, err)
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, context.DeadlineExceeded):
-		// EAGAIN is a full backlog: the server has stopped accepting.
+		// EAGAIN means that the listen backlog is full, so the server has stopped accepting connections.
 		return fmt.Errorf("%w: %w", ErrTimeout, err)
 	case errors.Is(err, context.Canceled):
 		return err
@@ -106,13 +107,13 @@ func dialError(err error) error {
 }
 
 func (c *connection) close() {
-	_ = c.raw.Close() // First, to free a write that blocks.
+	_ = c.raw.Close() // Closing the socket first interrupts a blocked write.
 	_ = c.bus.Close()
 }
 
-// within runs r, and hangs up when ctx ends: neither the handshake nor a
-// blocked write heeds a context.
-func (c *connection) within(ctx context.Context, r request) error {
+// run runs r, and wraps its error in ErrDenied, ErrNoSocket or ErrTimeout where one applies. It closes the
+// connection when ctx ends, because godbus ignores the context during the handshake and in a blocked write.
+func (c *connection) run(ctx context.Context, r request) error {
 	defer context.AfterFunc(ctx, c.close)()
 	err := r(ctx, c)
 	switch {
@@ -136,23 +137,23 @@ func (c *connection) within(ctx context.Context, r request) error {
 
 func (c *connection) manager() dbus.BusObject { return c.bus.Object(busName, managerPath) }
 
-// get asks for one property, and returns a wait for it. GetAll would cost
-// systemd hundreds of them.
+// get requests one property, and returns a function that waits for the reply. GetAll is not used, because it
+// makes systemd compute hundreds of properties.
 func get[T any](ctx context.Context, object dbus.BusObject, iface, name string, into *T) (wait func() error) {
 	call := object.GoWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, nil, iface, name)
 	return func() error { return (<-call.Done).Store(into) }
 }
 
-// all waits for several properties, which so share one round trip.
-func all(waits ...func() error) (first error) {
+// waitAll waits for the replies to several calls of get, which share one round trip, and returns the first
+// error.
+func waitAll(waits ...func() error) (first error) {
 	for _, wait := range waits {
 		first = cmp.Or(first, wait())
 	}
 	return first
 }
 
-// awaitJob calls queue, whose reply says only that a job is queued, and waits
-// for the job's result, such as "done".
+// awaitJob calls queue to queue a job for the unit, and waits for the job's result, such as "done".
 func (c *connection) awaitJob(ctx context.Context, unit string, queue func() *dbus.Call) (string, error) {
 	signals := make(chan *dbus.Signal, 64)
 	c.bus.Signal(signals)

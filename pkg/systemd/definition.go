@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/godbus/dbus/v5"
 )
 
-// A Definition is what a service would be started from.
+// A Definition is the configuration that systemd would start a service with.
 type Definition struct {
-	// Stale means that its files have changed since systemd read them.
+	// Stale means that the unit's files have changed since systemd loaded them (NeedDaemonReload).
 	Stale bool
 	// Files are its unit file, drop-ins and environment files, as host paths.
 	Files       []string
@@ -16,24 +18,24 @@ type Definition struct {
 	Environment []string
 	MainPID     int
 
-	// UnitFiles and EnvironmentFiles are Files by kind.
+	// UnitFiles and EnvironmentFiles split Files by kind.
 	UnitFiles        []string
 	EnvironmentFiles []EnvironmentFile
 	// Preparations are the commands of ExecStartPre.
 	Preparations [][]string
-	// Started is what the wall clock read when the main process started, and
-	// StartedMonotonic what the monotonic clock did.
+	// Started and StartedMonotonic are when the main process started, on the wall clock and on the monotonic
+	// clock.
 	Started          time.Time
 	StartedMonotonic time.Duration
 }
 
-// An EnvironmentFile is the setting of that name. Its Path may be a shell pattern.
+// An EnvironmentFile is one EnvironmentFile= setting. Its Path may be a shell pattern.
 type EnvironmentFile struct {
 	Path     string
 	Optional bool
 }
 
-// An execCommand is one command of ExecStart or its like, as D-Bus gives it.
+// An execCommand is one command of an Exec setting, such as ExecStart, in its D-Bus form.
 type execCommand struct {
 	Path                                     string
 	Arguments                                []string
@@ -46,17 +48,13 @@ type execCommand struct {
 // Definition reads how a loaded service is defined.
 func (c *Client) Definition(ctx context.Context, name string) (Definition, error) {
 	var d Definition
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
+	err := c.doUnit(ctx, name, func(ctx context.Context, unit dbus.BusObject) error {
 		d = Definition{}
 		var fragment string
 		var pid uint32
 		var started, startedMonotonic uint64
 		var commands, preparations []execCommand
-		err = all(
+		err := waitAll(
 			get(ctx, unit, unitInterface, "NeedDaemonReload", &d.Stale),
 			get(ctx, unit, unitInterface, "FragmentPath", &fragment),
 			get(ctx, unit, unitInterface, "DropInPaths", &d.UnitFiles),
@@ -85,16 +83,17 @@ func (c *Client) Definition(ctx context.Context, name string) (Definition, error
 	return d, err
 }
 
-// A Process is one that runs in a unit's cgroup.
+// A Process is a process in a unit's cgroup.
 type Process struct {
 	Cgroup string
-	// PID is as the host sees it.
+	// PID is the process ID in the host's PID namespace.
 	PID uint32
-	// Command is for people: systemd joins its words with spaces.
+	// Command is the command line, for display. systemd joins the arguments with spaces, so they cannot be split
+	// reliably.
 	Command string
 }
 
-// Processes lists those of a loaded unit. It needs systemd 230.
+// Processes lists the processes of a loaded unit. It needs systemd 230 or later.
 func (c *Client) Processes(ctx context.Context, name string) (processes []Process, _ error) {
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
 		return conn.manager().CallWithContext(ctx, managerInterface+".GetUnitProcesses", 0, name).Store(&processes)

@@ -15,16 +15,17 @@ import (
 	"time"
 )
 
-// maxAnswer is the most that files.sh reads of a file.
-const maxAnswer = 4 << 20
+// maxReply is the most bytes that files.sh reads from a file.
+const maxReply = 4 << 20
 
-// Files are the host's files, as a service of the host's sees them. Paths are
-// absolute. No error holds any of a file's content.
+// Files reads the host's files through the service that Inspect starts. Paths must be absolute. Errors never
+// include a file's content.
 type Files struct {
-	questions io.Writer
-	answers   *bufio.Reader
-	mark      string
-	// broken is set once an answer was not read to its end.
+	requests io.Writer
+	replies  *bufio.Reader
+	// endMarker starts the line that ends each reply. It is random, so that no file contains it.
+	endMarker string
+	// broken is set once a reply could not be read to its end. Every later request then fails with it.
 	broken error
 }
 
@@ -34,18 +35,18 @@ type FileInfo struct {
 	Type  fs.FileMode
 	Links int
 	Size  int64
-	// Modified is the mtime, which a copy can keep. Changed is the ctime, which only the kernel sets.
+	// Modified is the mtime, which a copy can preserve. Changed is the ctime, which only the kernel sets.
 	Modified, Changed time.Time
 }
 
-// Lstat describes those of the paths that exist.
+// Lstat describes each path without following symbolic links. Paths that do not exist are left out.
 func (f *Files) Lstat(paths ...string) (map[string]FileInfo, error) {
-	answer, _, err := f.ask("stat", paths...)
+	reply, _, err := f.request("stat", paths...)
 	if err != nil {
 		return nil, err
 	}
-	found, answered := map[string]FileInfo{}, 0
-	for line := range strings.Lines(answer) {
+	found, described := map[string]FileInfo{}, 0
+	for line := range strings.Lines(reply) {
 		line = strings.TrimSuffix(line, "\n")
 		absent := strings.Contains(line, "No such file or directory") || strings.Contains(line, "Not a directory")
 		if path, info, ok := parseStat(line); ok {
@@ -53,10 +54,10 @@ func (f *Files) Lstat(paths ...string) (map[string]FileInfo, error) {
 		} else if !absent {
 			return nil, fmt.Errorf("stat on the host said %q", line)
 		}
-		answered++
+		described++
 	}
-	if answered != len(paths) {
-		return nil, fmt.Errorf("stat on the host described %d of %d files", answered, len(paths))
+	if described != len(paths) {
+		return nil, fmt.Errorf("stat on the host described %d of %d files", described, len(paths))
 	}
 	return found, nil
 }
@@ -82,42 +83,42 @@ func parseStat(line string) (path string, _ FileInfo, ok bool) {
 
 // ReadLink returns the target of a symbolic link.
 func (f *Files) ReadLink(path string) (string, error) {
-	target, err := f.askOne("link", path)
+	target, err := f.requestOne("link", path)
 	return strings.TrimSuffix(target, "\n"), err
 }
 
 // ReadDir returns the names in a folder.
 func (f *Files) ReadDir(path string) ([]string, error) {
-	names, err := f.askOne("list", path)
+	names, err := f.requestOne("list", path)
 	return strings.FieldsFunc(names, func(r rune) bool { return r == '\n' }), err
 }
 
 // ReadFile returns the content of a file of under 4 MiB.
-func (f *Files) ReadFile(path string) (string, error) { return f.askOne("read", path) }
+func (f *Files) ReadFile(path string) (string, error) { return f.requestOne("read", path) }
 
-func (f *Files) askOne(verb, path string) (string, error) {
-	answer, succeeded, err := f.ask(verb, path)
+func (f *Files) requestOne(verb, path string) (string, error) {
+	reply, succeeded, err := f.request(verb, path)
 	if err == nil && !succeeded {
 		return "", fmt.Errorf("cannot read %s", path)
 	}
-	return answer, err
+	return reply, err
 }
 
-func (f *Files) ask(verb string, paths ...string) (answer string, succeeded bool, _ error) {
-	unfit := func(path string) bool { return !strings.HasPrefix(path, "/") || strings.ContainsAny(path, "\n\x00") }
-	if at := slices.IndexFunc(paths, unfit); at >= 0 {
+func (f *Files) request(verb string, paths ...string) (reply string, succeeded bool, _ error) {
+	invalid := func(path string) bool { return !strings.HasPrefix(path, "/") || strings.ContainsAny(path, "\n\x00") }
+	if at := slices.IndexFunc(paths, invalid); at >= 0 {
 		return "", false, fmt.Errorf("%q is not an absolute path on one line", paths[at])
 	}
 	if f.broken == nil {
-		_, f.broken = fmt.Fprintf(f.questions, "%s\n%s\n\n", verb, strings.Join(paths, "\n"))
+		_, f.broken = fmt.Fprintf(f.requests, "%s\n%s\n\n", verb, strings.Join(paths, "\n"))
 	}
 	var read []byte
-	for end := []byte(f.mark + " "); f.broken == nil; {
-		line, err := f.answers.ReadSlice('\n')
+	for end := []byte(f.endMarker + " "); f.broken == nil; {
+		line, err := f.replies.ReadSlice('\n')
 		if status, last := bytes.CutPrefix(line, end); last && err == nil {
 			return strings.TrimSuffix(string(read), "\n"), string(status) == "0\n", nil
 		}
-		if read = append(read, line...); len(read) > maxAnswer {
+		if read = append(read, line...); len(read) > maxReply {
 			f.broken = fmt.Errorf("%s is too large", paths[0])
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			f.broken = err
@@ -127,7 +128,7 @@ func (f *Files) ask(verb string, paths ...string) (answer string, succeeded bool
 	case errors.Is(f.broken, os.ErrDeadlineExceeded):
 		return "", false, fmt.Errorf("the unit that reads the host's files gave %w", ErrTimeout)
 	case errors.Is(f.broken, io.EOF), errors.Is(f.broken, syscall.EPIPE):
-		return "", false, errors.New("the unit that reads the host's files ended early, as on a host with no /bin/sh")
+		return "", false, errors.New("the unit that reads the host's files ended early: the host may have no /bin/sh")
 	}
 	return "", false, f.broken
 }

@@ -1,5 +1,5 @@
-# Answers questions about files until its input ends. The first line is the mark
-# that ends each answer. A question is a verb, a path a line, and an empty line.
+# Serves requests about files until its input ends. The first line of input is the marker
+# that ends each reply. A request is a verb, then one path per line, then an empty line.
 read -r mark || exit 0
 while read -r verb; do
   set --

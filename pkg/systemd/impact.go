@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/godbus/dbus/v5"
+	sdbus "github.com/coreos/go-systemd/v22/dbus"
 )
 
-// An Impact is what a restart of a service would end, besides its main process.
+// An Impact describes what a restart of a service would stop besides its main process.
 type Impact struct {
-	// KillMode is the setting of that name. With "process" or "none" the service's other processes live on.
+	// KillMode is the KillMode= setting. With "process" or "none" the service's other processes keep running.
 	KillMode string
 	// Frozen means that someone has run 'systemctl freeze'.
 	Frozen bool
@@ -18,7 +18,8 @@ type Impact struct {
 	Dependents []string
 }
 
-// Impact reads that from a loaded service, and from the units that depend on it, however indirectly.
+// Impact reads the Impact of restarting a loaded service. It includes units that depend on the service
+// indirectly.
 func (c *Client) Impact(ctx context.Context, name string) (Impact, error) {
 	var impact Impact
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
@@ -27,7 +28,7 @@ func (c *Client) Impact(ctx context.Context, name string) (Impact, error) {
 			return err
 		}
 		var freezer string
-		err = all(
+		err = waitAll(
 			get(ctx, unit, serviceInterface, "KillMode", &impact.KillMode),
 			optional(get(ctx, unit, unitInterface, "FreezerState", &freezer)),
 		)
@@ -42,7 +43,7 @@ func (c *Client) Impact(ctx context.Context, name string) (Impact, error) {
 }
 
 // dependents follows the dependencies that have UNIT_ATOM_PROPAGATE_RESTART in systemd's
-// src/core/unit-dependency-atom.c. A restart passes only through units that are up.
+// src/core/unit-dependency-atom.c. A restart does not propagate through an inactive or failed unit.
 func (c *connection) dependents(ctx context.Context, name string) (running []string, _ error) {
 	queue := []string{name}
 	for i := 0; i < len(queue); i++ {
@@ -63,7 +64,7 @@ func (c *connection) dependents(ctx context.Context, name string) (running []str
 		if i > 0 && strings.HasSuffix(queue[i], ".service") {
 			waits = append(waits, get(ctx, unit, serviceInterface, "MainPID", &pid))
 		}
-		if err := all(waits...); err != nil {
+		if err := waitAll(waits...); err != nil {
 			return nil, err
 		}
 		if state == "inactive" || state == "failed" {
@@ -82,18 +83,18 @@ func (c *connection) dependents(ctx context.Context, name string) (running []str
 	return running, nil
 }
 
-// CountActive counts the active units whose names match a shell pattern. It needs systemd 230.
+// CountActive counts the active units whose names match a shell pattern. It needs systemd 230 or later.
 func (c *Client) CountActive(ctx context.Context, pattern string) (int, error) {
-	var units []struct {
-		Name, Description, Load, Active, Sub, Following string
-		Path                                            dbus.ObjectPath
-		Job                                             uint32
-		JobType                                         string
-		JobPath                                         dbus.ObjectPath
-	}
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		const method = managerInterface + ".ListUnitsByPatterns"
-		return conn.manager().CallWithContext(ctx, method, 0, []string{"active"}, []string{pattern}).Store(&units)
+	var units []sdbus.UnitStatus
+	err := c.do(ctx, func(ctx context.Context, conn *connection) (err error) {
+		units, err = conn.listActive(ctx, pattern)
+		return err
 	})
 	return len(units), err
+}
+
+func (c *connection) listActive(ctx context.Context, pattern string) (units []sdbus.UnitStatus, err error) {
+	const method = managerInterface + ".ListUnitsByPatterns"
+	err = c.manager().CallWithContext(ctx, method, 0, []string{"active"}, []string{pattern}).Store(&units)
+	return units, err
 }

@@ -21,40 +21,41 @@ import (
 //go:embed files.sh
 var filesScript string
 
-// Inspect lets look read the host's files, with no mount of them. systemd runs a
-// fixed script in a transient service that is not root, and the two talk through
-// pipes, so a path is never part of a command and nothing is logged or stored.
+// Inspect calls read with access to the host's files, which need not be mounted. systemd runs a fixed script in
+// a transient service that is not root. Requests and replies travel through pipes, so a path is never part of a
+// command, and nothing is logged or stored.
 //
-// The service goes when look returns, when the caller dies, or after the Client's
-// timeout. It needs systemd 236, and sh, stat, readlink, ls and head on the host.
-func (c *Client) Inspect(ctx context.Context, look func(*Files)) error {
+// The service stops when read returns, when the caller dies, or after the Client's timeout. It needs systemd
+// 236 or later, and sh, stat, readlink, ls and head on the host.
+func (c *Client) Inspect(ctx context.Context, read func(*Files)) error {
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()
-	stdin, questions, err := os.Pipe()
+	stdin, requests, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer questions.Close()
-	answers, stdout, err := os.Pipe()
+	defer requests.Close()
+	replies, stdout, err := os.Pipe()
 	if err != nil {
 		return errors.Join(err, stdin.Close())
 	}
-	defer answers.Close()
-	err = c.startWithPipes(ctx, inspector(stdin, stdout, c.options.Timeout))
+	defer replies.Close()
+	err = c.startWithPipes(ctx, inspectorProperties(stdin, stdout, c.options.Timeout))
 	if err = errors.Join(err, stdin.Close(), stdout.Close()); err != nil {
-		return fmt.Errorf("systemd did not start a unit to look at the host's files: %w", err)
+		return fmt.Errorf("systemd did not start a unit to read the host's files: %w", err)
 	}
-	defer context.AfterFunc(ctx, func() { _, _ = questions.SetDeadline(time.Now()), answers.SetDeadline(time.Now()) })()
+	defer context.AfterFunc(ctx, func() { _, _ = requests.SetDeadline(time.Now()), replies.SetDeadline(time.Now()) })()
 
-	files := &Files{questions: questions, answers: bufio.NewReader(answers), mark: rand.Text()}
-	_, _ = fmt.Fprintln(questions, files.mark) // If this fails, so does the first question.
-	look(files)
+	files := &Files{requests: requests, replies: bufio.NewReader(replies), endMarker: rand.Text()}
+	_, _ = fmt.Fprintln(requests, files.endMarker) // If this fails, so does the first request.
+	read(files)
 	return nil
 }
 
-// inspector has no mount namespace, which is slow to make on a node with many pods. Its user can
-// write none of the host's files. The two capabilities are for reading them, and /proc/PID/environ.
-func inspector(stdin, stdout *os.File, life time.Duration) []sdbus.Property {
+// inspectorProperties defines the service that runs files.sh. The service has no mount namespace, because
+// creating one is slow on a node with many pods. Instead it runs as nobody, who owns none of the host's files.
+// Its two capabilities let it read any file, and /proc/PID/environ.
+func inspectorProperties(stdin, stdout *os.File, lifetime time.Duration) []sdbus.Property {
 	const capabilities = uint64(1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_SYS_PTRACE)
 	type filter struct {
 		Allow bool
@@ -72,7 +73,7 @@ func inspector(stdin, stdout *os.File, life time.Duration) []sdbus.Property {
 		set("StandardError", "null"),
 		set("DefaultDependencies", false),
 		set("CollectMode", "inactive-or-failed"),
-		set("RuntimeMaxUSec", uint64(life.Microseconds())),
+		set("RuntimeMaxUSec", uint64(lifetime.Microseconds())),
 		set("TimeoutStopUSec", uint64(time.Second.Microseconds())),
 		set("User", "65534"),
 		set("CapabilityBoundingSet", capabilities),
@@ -83,7 +84,8 @@ func inspector(stdin, stdout *os.File, life time.Duration) []sdbus.Property {
 	}
 }
 
-// startWithPipes tries the private socket first, since SELinux may not let the bus carry a pipe.
+// startWithPipes starts a transient service whose properties include file descriptors. It tries the private
+// socket first, because SELinux may forbid the bus to pass a pipe.
 func (c *Client) startWithPipes(ctx context.Context, properties []sdbus.Property) (err error) {
 	sockets := []Socket{PrivateSocket, SystemBus}
 	if c.options.Socket != "" {
@@ -91,8 +93,8 @@ func (c *Client) startWithPipes(ctx context.Context, properties []sdbus.Property
 	}
 	for _, socket := range sockets {
 		var conn *connection
-		if conn, err = dialWith(ctx, socket, filepath.Join(c.options.HostRoot, string(socket)), passingFiles); err == nil {
-			err = conn.within(ctx, func(ctx context.Context, conn *connection) error {
+		if conn, err = dialWith(ctx, socket, filepath.Join(c.options.HostRoot, string(socket)), fdPassingTransport); err == nil {
+			err = conn.run(ctx, func(ctx context.Context, conn *connection) error {
 				return conn.startTransient(ctx, probeName("service", time.Now()), properties...).Err
 			})
 			conn.close()
@@ -104,4 +106,4 @@ func (c *Client) startWithPipes(ctx context.Context, properties []sdbus.Property
 	return err
 }
 
-func passingFiles(raw net.Conn) (*dbus.Conn, error) { return dbus.DialUnix(raw.(*net.UnixConn)) }
+func fdPassingTransport(raw net.Conn) (*dbus.Conn, error) { return dbus.DialUnix(raw.(*net.UnixConn)) }

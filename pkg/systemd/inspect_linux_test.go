@@ -16,7 +16,7 @@ import (
 
 const childInspects = "INSPECT_CHILD"
 
-// inspectAndDie prints a file of the host's, and exits with the inspection still open.
+// inspectAndDie prints one of the host's files, and exits before Inspect returns.
 func inspectAndDie(root string) {
 	err := New(Options{HostRoot: root, Socket: PrivateSocket, Timeout: time.Hour}).Inspect(context.Background(), func(files *Files) {
 		fmt.Println(files.ReadFile("/secret/file"))

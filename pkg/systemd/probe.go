@@ -13,7 +13,7 @@ import (
 // Support is what a probe learned about one feature.
 type Support string
 
-// Only a success or a known refusal is conclusive.
+// A result is Inconclusive unless systemd accepted the request or rejected it with a known error.
 const (
 	Supported    Support = "supported"
 	Unsupported  Support = "unsupported"
@@ -32,18 +32,17 @@ type Answer struct {
 
 // A Report is the result of a probe.
 type Report struct {
-	// Slice says whether a transient slice can be made, and gets its cgroup.
+	// Slice says whether systemd can start a transient slice and create its cgroup.
 	Slice Answer
-	// SliceDelegate says whether a slice takes Delegate=. Every systemd since
-	// 238 refuses: that is a fact, and no fault.
+	// SliceDelegate says whether a slice accepts Delegate=. Every systemd since 238 rejects it, so Unsupported is
+	// normal.
 	SliceDelegate Answer
-	// ScopeDelegate says whether a scope takes Delegate=, as runtimes require.
+	// ScopeDelegate says whether a scope accepts Delegate=, as runtimes require.
 	ScopeDelegate Answer
 }
 
-// Probe asks systemd what a kubelet and a runtime ask of it. cgroupDir is the
-// top of systemd's cgroup hierarchy as the caller sees it: /sys/fs/cgroup, or
-// /sys/fs/cgroup/systemd on cgroup v1.
+// Probe makes the requests that a kubelet and a runtime make of systemd. cgroupDir is the top of systemd's
+// cgroup hierarchy as the caller sees it: /sys/fs/cgroup, or /sys/fs/cgroup/systemd on cgroup v1.
 //
 // It moves no process, and leaves no unit behind even if the caller is killed.
 // It costs the host's journal two lines, for the slice's start and its stop.
@@ -54,15 +53,15 @@ func (c *Client) Probe(ctx context.Context, cgroupDir string) Report {
 		ScopeDelegate: c.ask(ctx, delegateSupport, askDelegate("scope")),
 	}
 	if report.SliceDelegate.Support != Inconclusive {
-		_ = c.do(ctx, sweep) // What this misses, the next probe gets.
+		_ = c.do(ctx, stopAbandonedSlices) // If this fails, the next probe tries again.
 	}
 	return report
 }
 
-func (c *Client) ask(ctx context.Context, judge func(error) Support, question request) Answer {
+func (c *Client) ask(ctx context.Context, classify func(error) Support, question request) Answer {
 	start := time.Now()
 	err := c.do(ctx, question)
-	answer := Answer{Support: judge(err), Latency: time.Since(start)}
+	answer := Answer{Support: classify(err), Latency: time.Since(start)}
 	if answer.Support != Supported {
 		answer.Err, answer.ErrName = err, errorName(err)
 	}
@@ -71,22 +70,20 @@ func (c *Client) ask(ctx context.Context, judge func(error) Support, question re
 
 const probePrefix = "nodeagent_probe_"
 
-// probeName is never the same twice: a name that is still loaded draws another
-// reply, which is what misleads the old kubelet. It has no dash, since a dash
-// makes a parent slice.
+// probeName returns a unique unit name. systemd answers UnitExists for a name that is still loaded, which is
+// the reply that misleads old kubelets. The name has no dash, because a dash would create a parent slice.
 func probeName(kind string, now time.Time) string {
 	return fmt.Sprintf("%s%d_%s.%s", probePrefix, now.Unix(), rand.Text()[:8], kind)
 }
 
-// stopHere is a property that no systemd knows. systemd checks properties in
-// order, so a complaint about this one shows that those before it passed. The
-// unit is then never made: a scope would need a process, and without one it
-// would put an error in the journal.
-const stopHere = "NodeagentProbeStopsHere"
+// sentinelProperty is a property that no systemd knows. systemd checks properties in order, so an error about
+// this one shows that it accepted those before it. The error also keeps the unit from being created: a scope
+// needs a process, and without one it would put an error in the journal.
+const sentinelProperty = "NodeagentProbeStopsHere"
 
 func askDelegate(kind string) request {
 	return func(ctx context.Context, conn *connection) error {
-		return conn.startTransient(ctx, probeName(kind, time.Now()), enable("Delegate"), enable(stopHere)).Err
+		return conn.startTransient(ctx, probeName(kind, time.Now()), enable("Delegate"), enable(sentinelProperty)).Err
 	}
 }
 

@@ -31,23 +31,23 @@ func errorName(err error) string {
 	return ""
 }
 
-// replied reports whether err is that D-Bus error, with that text in it.
-func replied(err error, name, text string) bool {
+// isReply reports whether err is the named D-Bus error and contains the text.
+func isReply(err error, name, text string) bool {
 	return errorName(err) == name && strings.Contains(err.Error(), text)
 }
 
 func unknownProperty(err error, property string) bool {
-	return replied(err, errPropertyReadOnly, "property "+property)
+	return isReply(err, errPropertyReadOnly, "property "+property)
 }
 
-// delegateSupport reads the reply to askDelegate. The text matters, since
-// InvalidArgs also covers bad names and modes. Anything unforeseen is
-// inconclusive: taking it for a yes is the old kubelet's mistake.
+// delegateSupport classifies the reply to askDelegate. It checks the text, because systemd also sends
+// InvalidArgs for a bad name or mode. An unexpected reply is Inconclusive: treating it as support is the bug in
+// old kubelets.
 func delegateSupport(err error) Support {
 	switch {
-	case err == nil, unknownProperty(err, stopHere):
+	case err == nil, unknownProperty(err, sentinelProperty):
 		return Supported
-	case replied(err, errInvalidArgs, "Delegation not available"), unknownProperty(err, "Delegate"), noTransientUnits(err):
+	case isReply(err, errInvalidArgs, "Delegation not available"), unknownProperty(err, "Delegate"), noTransientUnits(err):
 		return Unsupported
 	default:
 		return Inconclusive
@@ -66,11 +66,11 @@ func sliceSupport(err error) Support {
 }
 
 func noTransientUnits(err error) bool {
-	return replied(err, errInvalidArgs, "does not support transient units")
+	return isReply(err, errInvalidArgs, "does not support transient units")
 }
 
-// refusal reports whether err is a reply that shows a request was not carried out.
-func refusal(err error) bool {
+// rejected reports whether err is a reply that shows that the request was not carried out.
+func rejected(err error) bool {
 	name := errorName(err)
 	return strings.HasPrefix(name, busName+".") || name == errAccessDenied || name == errNeedsAuthorization ||
 		name == errServiceUnknown || name == errNameHasNoOwner || name == errInvalidArgs

@@ -18,7 +18,7 @@ func TestOnlyAKnownReplyIsConclusive(t *testing.T) {
 		err  error
 		want Support
 	}{
-		"the property passed":    {reply(errPropertyReadOnly, "Cannot set property "+stopHere+", or unknown property."), Supported},
+		"the property passed":    {reply(errPropertyReadOnly, "Cannot set property "+sentinelProperty+", or unknown property."), Supported},
 		"slice, 238 and later":   {reply(errInvalidArgs, "Delegation not available for unit type"), Unsupported},
 		"before 218":             {reply(errPropertyReadOnly, "Cannot set property Delegate, or unknown property."), Unsupported},
 		"no transient slices":    {reply(errInvalidArgs, "Unit type slice does not support transient units."), Unsupported},

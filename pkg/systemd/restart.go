@@ -8,41 +8,33 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// ErrNotSent means that a restart is known not to have been queued.
+// ErrNotSent means that systemd certainly did not act on a restart or a signal.
 var ErrNotSent = errors.New("systemd did not take the request")
 
-// TryRestart restarts a unit that is running, and awaits the job. It starts no
-// unit that is stopped, and displaces no job that would stop it.
+// TryRestart restarts a running unit, and waits for the job. It does not start a stopped unit, and does not
+// replace a queued job that would stop the unit.
 //
 // After an error other than ErrNotSent or ErrJobFailed the outcome is unknown,
 // and the restart may still happen. The request is never sent twice.
 func (c *Client) TryRestart(ctx context.Context, name string) error {
-	queued := false
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		if queued {
-			return errors.New("the connection was lost")
-		}
+	return c.doOnce(ctx, func(ctx context.Context, conn *connection) (queued bool, _ error) {
 		result, err := conn.awaitJob(ctx, name, func() *dbus.Call {
 			call := conn.manager().CallWithContext(ctx, managerInterface+".TryRestartUnit", 0, name, "fail")
-			queued = !refusal(call.Err)
+			queued = !rejected(call.Err)
 			return call
 		})
 		if err == nil && result != "done" {
-			return fmt.Errorf("restarting %s: %w: %s", name, ErrJobFailed, result)
+			err = fmt.Errorf("restarting %s: %w: %s", name, ErrJobFailed, result)
 		}
-		return err
+		return queued, err
 	})
-	if err != nil && !queued {
-		return fmt.Errorf("%w: %w", ErrNotSent, err)
-	}
-	return err
 }
 
 // Stopping reports whether the host is shutting down.
 func (c *Client) Stopping(ctx context.Context) (bool, error) {
 	var state string
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		return all(optional(get(ctx, conn.manager(), managerInterface, "SystemState", &state)))
+		return optional(get(ctx, conn.manager(), managerInterface, "SystemState", &state))()
 	})
 	return state == "stopping", err
 }

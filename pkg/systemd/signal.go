@@ -2,61 +2,48 @@ package systemd
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/godbus/dbus/v5"
 )
 
-// SignalMain sends a signal to a service's main process, and to no other. After
-// an error other than ErrNotSent it may have been sent. It is never sent twice.
+// SignalMain sends a signal to a service's main process only. After an error other than ErrNotSent the signal
+// may have been delivered. The request is never sent twice.
 func (c *Client) SignalMain(ctx context.Context, name string, signal syscall.Signal) error {
-	sent := false
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		if sent {
-			return errors.New("the connection was lost")
-		}
+	return c.doOnce(ctx, func(ctx context.Context, conn *connection) (sent bool, _ error) {
 		err := conn.manager().CallWithContext(ctx, managerInterface+".KillUnit", 0, name, "main", int32(signal)).Err
-		sent = !refusal(err)
-		return err
+		return !rejected(err), err
 	})
-	if err != nil && !sent {
-		return fmt.Errorf("%w: %w", ErrNotSent, err)
-	}
-	return err
 }
 
-// A Revival is what systemd does when a service's main process fails.
+// A Revival is a service's restart policy: what systemd does when the main process fails.
 type Revival struct {
-	// Restart is the setting of that name, such as "always", and Delay is RestartSec.
+	// Restart is the Restart= setting, such as "always", and Delay is RestartSec=.
 	Restart string
 	Delay   time.Duration
 	// Exceptions means that RestartPreventExitStatus is set.
 	Exceptions bool
-	// CrashIsSuccess means that exit status 2 is no failure, by SuccessExitStatus or
-	// by a "-" before ExecStart. A Go program ends with that status on SIGQUIT.
+	// CrashIsSuccess means that systemd treats exit status 2 as a success, because of SuccessExitStatus or a "-"
+	// before ExecStart. A Go program exits with that status on SIGQUIT.
 	CrashIsSuccess bool
-	// SideEffects means that a failure does more than a restart would: through
-	// OnFailure, FailureAction, or another unit's BindsTo.
+	// SideEffects means that a failure triggers more than a restart, through OnFailure, FailureAction or another
+	// unit's BindsTo.
 	SideEffects bool
 }
 
-// Revival reads that from a loaded service. It fails on a systemd too old to tell all of it.
+// Revival reads the restart policy of a loaded service. It fails if systemd is too old to report all of it.
 func (c *Client) Revival(ctx context.Context, name string) (Revival, error) {
 	var r Revival
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
+	err := c.doUnit(ctx, name, func(ctx context.Context, unit dbus.BusObject) error {
 		var micros, nextMicros uint64
 		var prevented, successes struct{ Codes, Signals []int32 }
 		var commands []execCommand
 		var onFailure, boundBy []string
 		var failureAction string
-		err = all(
+		err := waitAll(
 			get(ctx, unit, serviceInterface, "Restart", &r.Restart),
 			get(ctx, unit, serviceInterface, "RestartUSec", &micros),
 			optional(get(ctx, unit, serviceInterface, "RestartUSecNext", &nextMicros)),

@@ -16,42 +16,41 @@ import (
 )
 
 var (
-	// ErrNoCgroup means that systemd started a slice, but made no cgroup for
-	// it. systemd calls that a success.
+	// ErrNoCgroup means that systemd started a slice but did not create its cgroup. systemd itself reports that as
+	// a success.
 	ErrNoCgroup = errors.New("systemd started the slice, but its cgroup did not appear")
 	// ErrJobFailed means that a job ended with a result other than "done".
 	ErrJobFailed = errors.New("the job did not succeed")
 )
 
-// makeSlice starts a slice and checks its cgroup. An empty slice stays until it
-// is stopped, so it is told to stop itself at once, and inotify sees its cgroup
-// come and go. Without inotify it is held while it is checked, and only sweep
-// can remove it if the caller dies just then.
+// makeSlice starts a slice and checks that its cgroup appears. An empty slice would stay until it is stopped,
+// so the slice is told to stop itself at once, and inotify catches its cgroup. Where that is not possible, the
+// slice is started, checked and stopped. If the caller dies in between, stopAbandonedSlices removes it later.
 func makeSlice(cgroupDir string) request {
 	return func(ctx context.Context, conn *connection) error {
 		if _, err := os.Stat(filepath.Join(cgroupDir, "cgroup.procs")); err != nil {
 			return fmt.Errorf("cannot see systemd's cgroups: %w", err)
 		}
-		err := makeFleetingSlice(ctx, conn, cgroupDir)
-		if errors.Is(err, errNoWatch) || unknownProperty(err, stopWhenUnneeded) {
-			return makeHeldSlice(ctx, conn, cgroupDir)
+		err := makeSelfStoppingSlice(ctx, conn, cgroupDir)
+		if errors.Is(err, errNoInotify) || unknownProperty(err, stopWhenUnneeded) {
+			return makeAndStopSlice(ctx, conn, cgroupDir)
 		}
 		return err
 	}
 }
 
-const stopWhenUnneeded = "StopWhenUnneeded" // Old systemds do not take it over D-Bus.
+const stopWhenUnneeded = "StopWhenUnneeded" // Old versions of systemd do not accept it over D-Bus.
 
-var errNoWatch = errors.New("inotify is not to be had")
+var errNoInotify = errors.New("inotify is not available")
 
-func makeFleetingSlice(ctx context.Context, conn *connection, cgroupDir string) error {
+func makeSelfStoppingSlice(ctx context.Context, conn *connection, cgroupDir string) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return errNoWatch
+		return errNoInotify
 	}
 	defer watcher.Close()
 	if watcher.Add(cgroupDir) != nil {
-		return errNoWatch
+		return errNoInotify
 	}
 	name := probeName("slice", time.Now())
 	if err := conn.startSlice(ctx, name, enable(stopWhenUnneeded)); err != nil {
@@ -59,15 +58,15 @@ func makeFleetingSlice(ctx context.Context, conn *connection, cgroupDir string) 
 	}
 	// The kernel queued the event before the job ended; this waits only for
 	// the watcher's goroutine.
-	for patience := time.After(time.Second); ; {
+	for timeout := time.After(time.Second); ; {
 		select {
 		case event := <-watcher.Events:
 			if filepath.Base(event.Name) == name {
 				return nil
 			}
 		case <-watcher.Errors:
-			return errNoWatch
-		case <-patience:
+			return errNoInotify
+		case <-timeout:
 			return ErrNoCgroup
 		case <-ctx.Done():
 			return ctx.Err()
@@ -75,7 +74,7 @@ func makeFleetingSlice(ctx context.Context, conn *connection, cgroupDir string) 
 	}
 }
 
-func makeHeldSlice(ctx context.Context, conn *connection, cgroupDir string) error {
+func makeAndStopSlice(ctx context.Context, conn *connection, cgroupDir string) error {
 	name := probeName("slice", time.Now())
 	if err := conn.startSlice(ctx, name); err != nil {
 		return err
@@ -106,12 +105,11 @@ func (c *connection) stop(ctx context.Context, name string) error {
 	return err
 }
 
-// sweep stops the held slices of probes that died. It spares young ones, which
-// may belong to a probe that is running now.
-func sweep(ctx context.Context, conn *connection) error {
-	var units []sdbus.UnitStatus
-	err := conn.manager().CallWithContext(ctx, managerInterface+".ListUnitsByPatterns", 0, []string{"active"}, []string{probePrefix + "*.slice"}).Store(&units)
-	if errorName(err) == errUnknownMethod {
+// stopAbandonedSlices stops the slices left by probes that died in makeAndStopSlice. It skips recent ones,
+// which may belong to a probe that is still running.
+func stopAbandonedSlices(ctx context.Context, conn *connection) error {
+	units, err := conn.listActive(ctx, probePrefix+"*.slice")
+	if errorName(err) == errUnknownMethod { // systemd is older than 230.
 		err = conn.manager().CallWithContext(ctx, managerInterface+".ListUnits", 0).Store(&units)
 	}
 	for _, unit := range units {
@@ -125,6 +123,6 @@ func sweep(ctx context.Context, conn *connection) error {
 func abandoned(unit string, now time.Time) bool {
 	rest, ours := strings.CutPrefix(unit, probePrefix)
 	stamp, _, _ := strings.Cut(rest, "_")
-	born, err := strconv.ParseInt(stamp, 10, 64)
-	return ours && err == nil && strings.HasSuffix(unit, ".slice") && now.Sub(time.Unix(born, 0)).Abs() > time.Minute
+	created, err := strconv.ParseInt(stamp, 10, 64)
+	return ours && err == nil && strings.HasSuffix(unit, ".slice") && now.Sub(time.Unix(created, 0)).Abs() > time.Minute
 }

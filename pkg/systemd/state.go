@@ -14,8 +14,8 @@ import (
 type Manager struct {
 	Socket  Socket // the one that answered
 	Version string
-	Units   int // names of loaded units
-	Jobs    int // queued or running
+	Units   int // how many unit names are loaded
+	Jobs    int // how many jobs are queued or running
 }
 
 // Manager reads systemd's state. It changes nothing and logs nothing. The version may be a minute old.
@@ -31,7 +31,7 @@ func (c *Client) Manager(ctx context.Context) (Manager, error) {
 		if stale {
 			waits = append(waits, get(ctx, conn.manager(), managerInterface, "Version", &conn.version))
 		}
-		err := all(waits...)
+		err := waitAll(waits...)
 		if stale && err == nil {
 			conn.versionRead = time.Now()
 		}
@@ -49,8 +49,8 @@ type Service struct {
 	Name string
 	// State is systemd's ActiveState, such as "active" or "failed".
 	State string
-	// Invocation names this run, as the journal's _SYSTEMD_INVOCATION_ID does.
-	// It is empty before systemd 232.
+	// Invocation identifies this run of the service, and matches the journal's _SYSTEMD_INVOCATION_ID. It is empty
+	// before systemd 232.
 	Invocation string
 	// Started is when the main process last started, on the monotonic clock
 	// that the journal uses.
@@ -62,16 +62,12 @@ type Service struct {
 // Service reads a service's state, without making systemd load it.
 func (c *Client) Service(ctx context.Context, name string) (Service, error) {
 	s := Service{Name: name}
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
+	err := c.doUnit(ctx, name, func(ctx context.Context, unit dbus.BusObject) error {
 		var load string
 		var invocation []byte
 		var started uint64
 		var restarts uint32
-		err = all(
+		err := waitAll(
 			get(ctx, unit, unitInterface, "LoadState", &load),
 			get(ctx, unit, unitInterface, "ActiveState", &s.State),
 			optional(get(ctx, unit, unitInterface, "InvocationID", &invocation)),
@@ -82,7 +78,7 @@ func (c *Client) Service(ctx context.Context, name string) (Service, error) {
 			return err
 		}
 		if load == "not-found" && s.State == "inactive" {
-			return ErrNoUnit // Another unit merely mentions the name.
+			return ErrNoUnit // systemd knows the name only because another unit refers to it.
 		}
 		s.Invocation, s.Restarts = hex.EncodeToString(invocation), int(restarts)
 		s.Started = time.Duration(started) * time.Microsecond
@@ -91,29 +87,21 @@ func (c *Client) Service(ctx context.Context, name string) (Service, error) {
 	return s, err
 }
 
-// ServiceCgroup returns the path of a service's cgroup, which is empty while it does not run.
+// ServiceCgroup returns the path of a service's cgroup, or "" if the service is not running.
 func (c *Client) ServiceCgroup(ctx context.Context, name string) (string, error) {
 	var cgroup string
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
+	err := c.doUnit(ctx, name, func(ctx context.Context, unit dbus.BusObject) error {
 		return get(ctx, unit, serviceInterface, "ControlGroup", &cgroup)()
 	})
 	return cgroup, err
 }
 
-// MountOptions returns the options of a mount unit, such as "var-lib.mount", as
-// the host has it mounted. It returns none for one that is not mounted.
+// MountOptions returns the current options of a mount unit, such as "var-lib.mount", or none if it is not
+// mounted.
 func (c *Client) MountOptions(ctx context.Context, name string) ([]string, error) {
 	var state, options string
-	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
-		unit, err := conn.unit(ctx, name)
-		if err != nil {
-			return err
-		}
-		return all(get(ctx, unit, unitInterface, "ActiveState", &state), get(ctx, unit, busName+".Mount", "Options", &options))
+	err := c.doUnit(ctx, name, func(ctx context.Context, unit dbus.BusObject) error {
+		return waitAll(get(ctx, unit, unitInterface, "ActiveState", &state), get(ctx, unit, busName+".Mount", "Options", &options))
 	})
 	if err != nil || state != "active" {
 		return nil, err
@@ -135,6 +123,7 @@ func (c *connection) unit(ctx context.Context, name string) (dbus.BusObject, err
 	return c.bus.Object(busName, path), err
 }
 
+// optional ignores the error for a property that this version of systemd does not have.
 func optional(wait func() error) func() error {
 	return func() error {
 		if err := wait(); errorName(err) != errUnknownProperty {

@@ -19,8 +19,8 @@ import (
 
 const childRoot, childRounds = "PROBE_CHILD_ROOT", "PROBE_CHILD_ROUNDS"
 
-// TestMain also serves as a child that probes, for tests that must kill the
-// prober or run it where the private socket accepts it.
+// TestMain also runs as a child process that probes. Tests use the child to kill a probe midway, or to probe
+// from inside the host's namespaces, where the private socket accepts the connection.
 func TestMain(m *testing.M) {
 	root := os.Getenv(childRoot)
 	if root == "" {
@@ -104,7 +104,7 @@ func TestProbeOfAHealthySystemd(t *testing.T) {
 	}
 }
 
-func TestPrivateSocketStandsInForTheBus(t *testing.T) {
+func TestClientFallsBackToThePrivateSocket(t *testing.T) {
 	const denyAll = `<busconfig><policy context="mandatory"><deny send_destination="org.freedesktop.systemd1"/></policy></busconfig>`
 	for name, options := range map[string]lab.HostOptions{
 		"absent":      {NoDBus: true},
@@ -141,43 +141,43 @@ func TestAKilledProbeLeavesNoUnit(t *testing.T) {
 	awaitNoProbeUnits(t, host)
 }
 
-func TestProbeSweepsWhatAHeldSliceLeft(t *testing.T) {
+func TestProbeStopsAbandonedSlices(t *testing.T) {
 	host := labtest.Host(t, lab.HostOptions{})
 	client := connect(t, host, 0)
-	young := probeName("slice", time.Now())
-	for _, name := range []string{probeName("slice", time.Now().Add(-time.Hour)), young} {
+	recent := probeName("slice", time.Now())
+	for _, name := range []string{probeName("slice", time.Now().Add(-time.Hour)), recent} {
 		labtest.Check(t, client.do(t.Context(), func(ctx context.Context, conn *connection) error { return conn.startSlice(ctx, name) }))
 	}
 	probe(t, client, host)
-	labtest.Sh(t, host, "systemctl is-active "+young+"; systemctl stop "+young)
+	labtest.Sh(t, host, "systemctl is-active "+recent+"; systemctl stop "+recent)
 	awaitNoProbeUnits(t, host)
 }
 
-func TestASliceWithoutACgroupIsNoSuccess(t *testing.T) {
+func TestASliceWithoutACgroupIsInconclusive(t *testing.T) {
 	host := labtest.Host(t, lab.HostOptions{})
 	client := connect(t, host, 0)
-	held := func() error {
+	withoutInotify := func() error {
 		return client.do(t.Context(), func(ctx context.Context, conn *connection) error {
-			return makeHeldSlice(ctx, conn, host.Root+"/sys/fs/cgroup")
+			return makeAndStopSlice(ctx, conn, host.Root+"/sys/fs/cgroup")
 		})
 	}
-	labtest.Check(t, held())
+	labtest.Check(t, withoutInotify())
 	labtest.Check(t, os.WriteFile(host.Root+"/sys/fs/cgroup/cgroup.max.descendants", []byte("1"), 0))
 	if got := probe(t, client, host).Slice; got.Support != Inconclusive || !errors.Is(got.Err, ErrNoCgroup) {
 		t.Errorf("got %+v", got)
 	}
-	if err := held(); !errors.Is(err, ErrNoCgroup) {
+	if err := withoutInotify(); !errors.Is(err, ErrNoCgroup) {
 		t.Errorf("without inotify, got %v", err)
 	}
 	awaitNoProbeUnits(t, host)
 }
 
-func TestClientOutlivesTheBusAndSystemd(t *testing.T) {
+func TestClientSurvivesRestartsOfTheBusAndSystemd(t *testing.T) {
 	host := labtest.Host(t, lab.HostOptions{})
 	client := connect(t, host, 0)
-	for _, upset := range []string{"true", "systemctl restart dbus", "systemctl daemon-reexec", "systemctl daemon-reload"} {
-		labtest.Sh(t, host, upset)
-		labtest.Await(t, 15*time.Second, "a good probe after "+upset, func() error {
+	for _, command := range []string{"true", "systemctl restart dbus", "systemctl daemon-reexec", "systemctl daemon-reload"} {
+		labtest.Sh(t, host, command)
+		labtest.Await(t, 15*time.Second, "a good probe after "+command, func() error {
 			if got := summary(probe(t, client, host)); got != healthy {
 				return errors.New(got)
 			}
