@@ -28,13 +28,13 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// Config is a checked configuration.
+// Config is a validated configuration.
 type Config struct {
 	Diagnosis  engine.Settings
 	Repair     plan.Policy
 	Canary     canary.Policy
 	Quarantine quarantine.Policy
-	// Files are those that it was read from, and Digest changes when any of them does.
+	// Files are the files that it was read from. Digest changes when any of them does.
 	Files  []string
 	Digest [sha256.Size]byte
 }
@@ -47,6 +47,7 @@ func Default() Config {
 	}
 }
 
+// file is the YAML file's schema.
 type file struct {
 	Thresholds      engine.Thresholds `yaml:"thresholds"`
 	DisabledReasons []catalog.Reason  `yaml:"disabledReasons"`
@@ -59,16 +60,16 @@ type file struct {
 	Quarantine      quarantine.Policy `yaml:"quarantine"`
 }
 
-// Load reads the file at name, or gives the defaults if that is empty. Every
-// error starts with its place.
+// Load reads the named file, or returns the defaults if name is empty. An error in a file starts with
+// FILE:LINE.
 func Load(name string) (c Config, err error) {
 	c = Default()
 	if name == "" {
 		return c, nil
 	}
-	var read files
-	defer func() { c.Files, c.Digest = read.names, read.digest }()
-	content, err := read.text(name)
+	var reader fileReader
+	defer func() { c.Files, c.Digest = reader.names, reader.digest }()
+	content, err := reader.readText(name)
 	if err != nil {
 		return c, fmt.Errorf("%w: give --config a YAML file, or leave it out", err)
 	}
@@ -76,8 +77,8 @@ func Load(name string) (c Config, err error) {
 		Thresholds: c.Diagnosis.Thresholds, SystemPods: c.Diagnosis.System, ClearAfter: 10 * time.Minute,
 		Repair: c.Repair, Canary: c.Canary, Quarantine: c.Quarantine,
 	}
-	if isDetectorFile(content) {
-		c.Diagnosis.Rules, err = detectorRules(name, content, f.ClearAfter, &ruleBudget{})
+	if isNPDFile(content) {
+		c.Diagnosis.Rules, err = npdRules(name, content, f.ClearAfter, &ruleBudget{})
 		return c, err
 	}
 	d, err := decode(name, content, &f)
@@ -89,7 +90,7 @@ func Load(name string) (c Config, err error) {
 	}
 	c.Diagnosis = engine.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
 	c.Repair, c.Canary, c.Quarantine = f.Repair, f.Canary, f.Quarantine
-	if c.Diagnosis.Rules, err = read.loadRules(d, f); err != nil {
+	if c.Diagnosis.Rules, err = loadRules(&reader, d, f); err != nil {
 		return c, err
 	}
 	for i, reason := range f.DisabledReasons {
@@ -101,16 +102,17 @@ func Load(name string) (c Config, err error) {
 	return c, nil
 }
 
-func (read *files) loadRules(d document, f file) (rules []logmatch.Rule, err error) {
+// loadRules compiles the config's own rules, then those of its rule files.
+func loadRules(reader *fileReader, d document, f file) (rules []logmatch.Rule, err error) {
 	if len(f.Rules) > maxRules {
 		return nil, d.at("rules").errorf("%d rules are over the limit of %d", len(f.Rules), maxRules)
 	}
 	if len(f.RuleFiles) > maxRules {
 		return nil, d.at("ruleFiles").errorf("%d files are over the limit of %d", len(f.RuleFiles), maxRules)
 	}
-	spent := &ruleBudget{}
+	budget := &ruleBudget{}
 	for i, r := range f.Rules {
-		compiled, key, err := r.compile(f.ClearAfter, spent)
+		compiled, key, err := r.compile(f.ClearAfter, budget)
 		if err != nil {
 			return nil, d.at("rules", index(i), key).errorf("%w", err)
 		}
@@ -120,11 +122,11 @@ func (read *files) loadRules(d document, f file) (rules []logmatch.Rule, err err
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(filepath.Dir(d.name), name)
 		}
-		content, err := read.text(name)
+		content, err := reader.readText(name)
 		if err != nil {
-			return nil, d.at("ruleFiles", index(i)).errorf("%w: a relative path starts beside this file", err)
+			return nil, d.at("ruleFiles", index(i)).errorf("%w: a relative path is resolved from this file's folder", err)
 		}
-		more, err := detectorRules(name, content, f.ClearAfter, spent)
+		more, err := npdRules(name, content, f.ClearAfter, budget)
 		if err != nil {
 			return nil, err
 		}
@@ -136,12 +138,12 @@ func (read *files) loadRules(d document, f file) (rules []logmatch.Rule, err err
 }
 
 func (d document) check(f file) error {
-	if err := d.at().positive(reflect.ValueOf(f)); err != nil {
+	if err := d.at().checkRange(reflect.ValueOf(f)); err != nil {
 		return err
 	}
 	for i, pattern := range f.SystemPods.Namespaces {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return d.at("systemPods", "namespaces", index(i)).errorf("%q is no pattern: use a name, with * for any text", pattern)
+			return d.at("systemPods", "namespaces", index(i)).errorf("%q is not a valid pattern: use a name, with * for any text", pattern)
 		}
 	}
 	if i := slices.Index(f.SystemPods.PriorityClasses, ""); i >= 0 {
@@ -150,13 +152,13 @@ func (d document) check(f file) error {
 	return cmp.Or(d.checkRepair(f.Repair), d.checkCanary(f), d.checkQuarantine(f.Quarantine))
 }
 
-// decode fills f from a single document, and refuses a key that f lacks.
+// decode fills f from a single document, and rejects unknown keys.
 func decode(name string, content []byte, f *file) (document, error) {
 	d := document{name: name}
 	if err := yaml.Unmarshal(content, &d.root); err != nil {
 		return d, yamlError(name, err)
 	}
-	if err := checkShape(&d.root, new(maxValues)); err != nil {
+	if err := checkComplexity(&d.root, new(maxValues)); err != nil {
 		return d, yamlError(name, err)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
@@ -172,12 +174,12 @@ func decode(name string, content []byte, f *file) (document, error) {
 			return d, yamlError(name, err)
 		}
 		if len(next.Content) > 0 && next.Content[0].Tag != "!!null" {
-			return d, fmt.Errorf("%s:%d: a second document would be ignored: join it to the first", name, next.Content[0].Line)
+			return d, fmt.Errorf("%s:%d: a second document would be ignored: merge it into the first", name, next.Content[0].Line)
 		}
 	}
 }
 
-// yamlError rewords the library's first complaint, which speaks of Go's types.
+// yamlError rewrites the YAML library's first error for users, because the library's text names Go types.
 func yamlError(name string, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if typed, ok := errors.AsType[*yaml.TypeError](err); ok {
@@ -185,20 +187,20 @@ func yamlError(name string, err error) error {
 	}
 	for _, rewording := range [][2]string{
 		{`(?s)field (.*) not found in type .*`, `unknown key "$1": docs/configuration.md lists the keys`},
-		{`(?s)cannot unmarshal !!\w+ (.*)into time.Duration`, `${1}is no duration: write it as 45s, 10m or 2h`},
-		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is no whole number: write one, with no quotes`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into time.Duration`, `${1}is not a duration: write it as 45s, 10m or 2h`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is not a whole number: write one, with no quotes`},
 		{`found character that cannot start any token|mapping values are not allowed in this context|found a tab.*`,
-			`$0: look for a tab, a hard space, a stray backquote or a missing quotation mark`},
+			`$0: look for a tab, a non-breaking space, a stray backquote or a missing quotation mark`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into bool`, `${1}is neither true nor false`},
-		{`(?s)cannot unmarshal !!\w+ (.*)into \[\].*`, `${1}is no list: write it as [a, b]`},
-		{`(?s)cannot unmarshal !!(?:seq|map) into (?:string|evidence.(?:Reason|Condition)|plan.HoldCode)`,
-			`text is needed here: put it in quotes`},
-		{`(?s)cannot unmarshal !!\w+ (.*)into \w+\.\w+`, `${1}stands where keys and values are needed`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into \[\].*`, `${1}is not a list: write it as [a, b]`},
+		{`cannot unmarshal !!seq into .*`, `a list is not allowed here: if you meant text, put it in quotes`},
+		{`cannot unmarshal !!map into .*`, `a mapping is not allowed here: if you meant text, put it in quotes`},
+		{`(?s)cannot unmarshal !!\w+ (.*)into \w+\.\w+`, `${1}is not a mapping: write it as key: value`},
 	} {
 		message = regexp.MustCompile(rewording[0]).ReplaceAllString(message, rewording[1])
 	}
-	if place, ok := strings.CutPrefix(message, "line "); ok {
-		return fmt.Errorf("%s:%s", name, text.Quote(place))
+	if rest, ok := strings.CutPrefix(message, "line "); ok {
+		return fmt.Errorf("%s:%s", name, text.Quote(rest))
 	}
 	return fmt.Errorf("%s: %s", name, text.Quote(message))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
-const detector = `{
+const npdExample = `{
 	"plugin": "journald",
 	"pluginConfig": {"source": "dockerd"},
 	"logPath": "/var/log/journal", "lookback": "5m", "bufferSize": 3, "source": "a-monitor", "metricsReporting": true,
@@ -30,7 +30,7 @@ const detector = `{
 
 func load(t testing.TB, content string) (Config, error) {
 	dir := t.TempDir()
-	for name, content := range map[string]string{"c.yaml": content, "npd.json": detector} {
+	for name, content := range map[string]string{"c.yaml": content, "npd.json": npdExample} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +38,7 @@ func load(t testing.TB, content string) (Config, error) {
 	return Load(filepath.Join(dir, "c.yaml"))
 }
 
-func TestWhatIsNotSaidKeepsItsDefault(t *testing.T) {
+func TestOmittedKeysKeepTheirDefaults(t *testing.T) {
 	for _, content := range []string{"", "{}", "# nothing\n", "---\n", "thresholds:\nrepair:\n", "\ufeffthresholds: {}\r\n", "{}\n---\n"} {
 		if c, err := load(t, content); err != nil || c.Diagnosis.Thresholds != Default().Diagnosis.Thresholds || c.Repair.Slots != 1 {
 			t.Errorf("%q: got %+v, %v", content, c, err)
@@ -51,31 +51,32 @@ func TestWhatIsNotSaidKeepsItsDefault(t *testing.T) {
 	}
 }
 
-func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
+func TestMistakesAreRejectedWithFileAndLine(t *testing.T) {
 	for content, want := range map[string]string{
-		"thresholds:\n  logGrase: 1s":                                         `c.yaml:2: unknown key "logGrase"`,
-		"\nthresholds: {logGrace: 30}":                                        "c.yaml:2: `30` is no duration",
-		"thresholds:\n  owners: 0":                                            "c.yaml:2: thresholds.owners: 0 is too small",
-		"repair:\n\n  cooldown: -1m":                                          "c.yaml:3: repair.cooldown: -1m0s is out of range",
-		"repair: {slotHold: 1m}":                                              "c.yaml:1: repair.slotHold: a slot must outlast",
-		"repair:\n  alsoRepair: [SystemPodChurning]":                          "c.yaml:2: repair.alsoRepair[0]:",
-		"repair:\n  ignore:\n  - Paused":                                      `c.yaml:3: repair.ignore[0]: "Paused" cannot be ignored`,
-		"disabledReasons: TooManyUnits":                                       "is no list",
-		"disabledReasons: [Nothing]":                                          `disabledReasons[0]: there is no reason "Nothing"`,
-		"rules:\n- reason: A\n  pattern: x\n- reason: B\n  pattern: (":        "c.yaml:5: rules[1].pattern: error parsing regexp",
-		"rules:\n- {reason: A}":                                               "c.yaml:2: rules[0].pattern: give a regular expression",
-		"rules: [{reason: [A], pattern: x}]":                                  "text is needed here",
-		"rules: [{reason: A, condition: Ready, pattern: x}]":                  "Ready belongs to the kubelet",
-		"rules: [{reason: A, condition: 'B,Ready', pattern: x}]":              "is no condition",
-		"ruleFiles: [none.json]":                                              "c.yaml:1: ruleFiles[0]: open ",
-		"{}\n---\nrepair: {}":                                                 "c.yaml:3: a second document",
-		"repair: {}\nrepair: {}":                                              "c.yaml:2: mapping key",
-		"a: [":                                                                "c.yaml:1: did not find",
-		"just text":                                                           "stands where keys and values are needed",
-		strings.Repeat("#", 2<<20):                                            "over the limit of 1 MiB",
-		strings.Replace(detector, "journald", "custom", 1):                    `c.yaml:2: plugin: "custom" is not supported`,
-		strings.Replace(detector, "took ", "(", 1):                            "c.yaml:7: rules[0].pattern:",
-		strings.Replace(detector, `"type": "StoreProblem"`, `"type": "B"`, 1): "c.yaml:8: rules[1].condition:",
+		"thresholds:\n  logGrase: 1s":                                           `c.yaml:2: unknown key "logGrase"`,
+		"\nthresholds: {logGrace: 30}":                                          "c.yaml:2: `30` is not a duration",
+		"thresholds:\n  owners: 0":                                              "c.yaml:2: thresholds.owners: 0 is too small",
+		"repair:\n\n  cooldown: -1m":                                            "c.yaml:3: repair.cooldown: -1m0s is out of range",
+		"repair: {slotHold: 1m}":                                                "c.yaml:1: repair.slotHold: it must be at least verifyTimeout",
+		"repair:\n  alsoRepair: [SystemPodChurning]":                            "c.yaml:2: repair.alsoRepair[0]:",
+		"repair:\n  ignore:\n  - Paused":                                        `c.yaml:3: repair.ignore[0]: "Paused" cannot be ignored`,
+		"disabledReasons: TooManyUnits":                                         "is not a list",
+		"disabledReasons: [Nothing]":                                            `disabledReasons[0]: there is no reason "Nothing"`,
+		"rules:\n- reason: A\n  pattern: x\n- reason: B\n  pattern: (":          "c.yaml:5: rules[1].pattern: error parsing regexp",
+		"rules:\n- {reason: A}":                                                 "c.yaml:2: rules[0].pattern: give a regular expression",
+		"rules: [{reason: [A], pattern: x}]":                                    "a list is not allowed here",
+		"repair: {actions: [{a: b}]}":                                           "a mapping is not allowed here",
+		"rules: [{reason: A, condition: Ready, pattern: x}]":                    "Ready belongs to the kubelet",
+		"rules: [{reason: A, condition: 'B,Ready', pattern: x}]":                "is not a valid condition",
+		"ruleFiles: [none.json]":                                                "c.yaml:1: ruleFiles[0]: open ",
+		"{}\n---\nrepair: {}":                                                   "c.yaml:3: a second document",
+		"repair: {}\nrepair: {}":                                                "c.yaml:2: mapping key",
+		"a: [":                                                                  "c.yaml:1: did not find",
+		"just text":                                                             "is not a mapping",
+		strings.Repeat("#", 2<<20):                                              "over the limit of 1 MiB",
+		strings.Replace(npdExample, "journald", "custom", 1):                    `c.yaml:2: plugin: "custom" is not supported`,
+		strings.Replace(npdExample, "took ", "(", 1):                            "c.yaml:7: rules[0].pattern:",
+		strings.Replace(npdExample, `"type": "StoreProblem"`, `"type": "B"`, 1): "c.yaml:8: rules[1].condition:",
 	} {
 		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%.60q: got %v, want %s", content, err, want)
@@ -83,8 +84,8 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 	}
 }
 
-func TestDetectorRulesKeepTheirMeaning(t *testing.T) {
-	for _, content := range []string{"ruleFiles: [npd.json]", detector} {
+func TestNPDRulesKeepTheirMeaning(t *testing.T) {
+	for _, content := range []string{"ruleFiles: [npd.json]", npdExample} {
 		c, err := load(t, content)
 		if err != nil {
 			t.Fatal(err)
@@ -122,7 +123,7 @@ func TestTheManualsExampleIsTheDefaults(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	f.Add(detector)
+	f.Add(npdExample)
 	f.Add("thresholds: &a {owners: 1}\nrules: [{reason: A, condition: B, pattern: 'x+', lines: 2}]\nrepair: {ignore: [NoInotify], cooldown: 1s}")
 	f.Fuzz(func(t *testing.T, content string) {
 		if strings.Contains(content, "ruleFiles") {
@@ -131,7 +132,7 @@ func FuzzLoad(f *testing.F) {
 		c, err := load(t, content)
 		if err != nil {
 			if !strings.Contains(err.Error(), "c.yaml") {
-				t.Errorf("%v has no place", err)
+				t.Errorf("%v does not name the file", err)
 			}
 			return
 		}
@@ -148,7 +149,7 @@ func FuzzLoad(f *testing.F) {
 
 func TestKernelRulesReadOnlyTheKernel(t *testing.T) {
 	for _, content := range []string{
-		strings.Replace(detector, "journald", "kmsg", 1),
+		strings.Replace(npdExample, "journald", "kmsg", 1),
 		"rules: [{reason: Slow, kernel: true, pattern: 'took \\d+s'}]",
 	} {
 		c, err := load(t, content)
@@ -165,19 +166,19 @@ func TestKernelRulesReadOnlyTheKernel(t *testing.T) {
 	}
 }
 
-func TestARuleWithABuiltInNameIsRefusedWithItsRename(t *testing.T) {
+func TestABuiltInNameIsRejectedWithASuggestion(t *testing.T) {
 	for rule, want := range map[string]string{
-		"reason: KubeletStalled":                 "rules[0].reason: KubeletStalled is one of the agent's own reasons: rename the rule's, as to CustomKubeletStalled",
-		"reason: delegationMismatch":             "as to CustomdelegationMismatch",
-		"reason: A, condition: PodVolumeProblem": "rules[0].condition: PodVolumeProblem is one of the agent's own conditions: rename the rule's, as to CustomPodVolumeProblem",
-		"reason: A, condition: SystemdProblem":   "as to CustomSystemdProblem",
+		"reason: KubeletStalled":                 "rules[0].reason: KubeletStalled is one of the agent's own reasons: use another name, such as CustomKubeletStalled",
+		"reason: delegationMismatch":             "such as CustomdelegationMismatch",
+		"reason: A, condition: PodVolumeProblem": "rules[0].condition: PodVolumeProblem is one of the agent's own conditions: use another name, such as CustomPodVolumeProblem",
+		"reason: A, condition: SystemdProblem":   "such as CustomSystemdProblem",
 	} {
 		if _, err := load(t, "rules: [{pattern: x, "+rule+"}]"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", rule, err)
 		}
 	}
 	if _, err := load(t, "rules: [{pattern: x, reason: CustomKubeletStalled, condition: CustomPodVolumeProblem}]"); err != nil {
-		t.Errorf("the rename is refused: %v", err)
+		t.Errorf("the suggested names are rejected: %v", err)
 	}
 }
 
@@ -195,8 +196,8 @@ func TestACostlyConfigIsRefusedCheaply(t *testing.T) {
 		keys[i] = fmt.Sprint("k", i)
 	}
 	for _, c := range []struct{ content, want string }{
-		{rules(1, "pattern: '"+strings.Repeat("(?:a{1000})", 370)+"'"), "rules[0].pattern: it takes the patterns over the limit of 50000 steps"},
-		{rules(200, "pattern: 'start # "+strings.Repeat(".{1000}", 10)+"'"), "rules[4].pattern: it takes the patterns over"},
+		{rules(1, "pattern: '"+strings.Repeat("(?:a{1000})", 370)+"'"), "rules[0].pattern: the patterns together are over the limit of 50000 steps"},
+		{rules(200, "pattern: 'start # "+strings.Repeat(".{1000}", 10)+"'"), "rules[4].pattern: the patterns together are over"},
 		{rules(200, `pattern: '^name \pL{400}$'`), "over the limit of 50000 steps"},
 		{rules(200, `pattern: '[a-z]+\d{5}\s\w'`), "steps on every line, over the limit of 1000"},
 		{rules(1, `pattern: '\d{20}', lines: 100`), "steps on every line, over the limit of 1000"},
@@ -207,8 +208,8 @@ func TestACostlyConfigIsRefusedCheaply(t *testing.T) {
 		{"disabledReasons:\n" + strings.Repeat("-\n", 500_000), "over the limit of 30000 keys"},
 		{"{" + strings.Join(keys, ",") + "}", "10000 keys are more than any section has"},
 		{"rules: [" + strings.Repeat("{"+strings.Repeat("a,", 90)+"},", 150) + "]", `mapping key "a" already defined`},
-		{"rules: [&a {" + strings.Join(keys[:90], ",") + "}" + strings.Repeat(",*a", 10_000) + "]", "with its aliases spelled out"},
-		{"rules: &a [*a]", "with its aliases spelled out"},
+		{"rules: [&a {" + strings.Join(keys[:90], ",") + "}" + strings.Repeat(",*a", 10_000) + "]", "with its aliases expanded"},
+		{"rules: &a [*a]", "with its aliases expanded"},
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -242,7 +243,7 @@ func TestReloadParsesOnlyAfterAChange(t *testing.T) {
 	if same, err := first.Reload(name); err != nil || same.Diagnosis.Rules[0].Pattern != first.Diagnosis.Rules[0].Pattern {
 		t.Error("it compiled the rules again", err)
 	}
-	if err := os.WriteFile(ruleFile, []byte(strings.Replace(detector, "Slow", "Late", 1)), 0o600); err != nil {
+	if err := os.WriteFile(ruleFile, []byte(strings.Replace(npdExample, "Slow", "Late", 1)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if next, err := first.Reload(name); err != nil || next.Diagnosis.Rules[0].Reason != "Late" {
@@ -252,6 +253,6 @@ func TestReloadParsesOnlyAfterAChange(t *testing.T) {
 		t.Fatal(err)
 	}
 	if _, err := first.Reload(name); err == nil {
-		t.Error("a lost file is no error")
+		t.Error("a missing rule file gave no error")
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
-// The limits on a config. Each bounds the agent's memory, or its CPU for a line.
+// The limits on a config. Each one bounds the agent's memory, or the CPU that it spends on a log line.
 const (
 	// maxFileSize is a ConfigMap's own limit.
 	maxFileSize  = 1 << 20
@@ -21,27 +21,31 @@ const (
 	maxRules   = 200
 	maxPattern = 4096
 	maxLines   = 100
-	// maxSteps is for all the patterns together. node-problem-detector's stock ones have about 50 each.
+	// maxSteps limits the total size of the compiled patterns: see stepsOf. A stock node-problem-detector rule has
+	// about 50 steps.
 	maxSteps = 50_000
-	// maxStepsOnEveryLine is for the patterns of one program's lines that need no plain text.
+	// maxStepsOnEveryLine limits the patterns that have no literal text to search for first, and so run on every
+	// line. It applies to each program's log separately.
 	maxStepsOnEveryLine = 1000
 )
 
-// mostValuesIn bounds what a parser will allocate, which is far more than its input for a list of short things.
-func mostValuesIn(content []byte) (values int) {
+// estimateValues returns an upper bound on the number of YAML values in content, without parsing it. The parser
+// allocates far more than the size of its input for a list of short values.
+func estimateValues(content []byte) (values int) {
 	for _, separator := range []string{",", "[", "{", ": ", ":\n", ":\r", ":\t", "- ", "-\n", "-\r", "-\t", "? ", "?\n", "?\r", "?\t"} {
 		values += bytes.Count(content, []byte(separator))
 	}
 	return values
 }
 
-// checkShape refuses what the decoder would take long over: it follows each alias, and compares each key with every other.
-func checkShape(node *yaml.Node, left *int) error {
+// checkComplexity rejects a document that would be slow to decode. The decoder expands every alias, and
+// compares every key of a mapping with every other. left is how many more values are allowed.
+func checkComplexity(node *yaml.Node, left *int) error {
 	if *left--; *left < 0 {
-		return fmt.Errorf("line %d: with its aliases spelled out it is over the limit of %d keys and values", node.Line, maxValues)
+		return fmt.Errorf("line %d: with its aliases expanded the file is over the limit of %d keys and values", node.Line, maxValues)
 	}
 	if node.Alias != nil {
-		return checkShape(node.Alias, left)
+		return checkComplexity(node.Alias, left)
 	}
 	if node.Kind == yaml.MappingNode {
 		if len(node.Content) > 2*maxKeys {
@@ -57,21 +61,21 @@ func checkShape(node *yaml.Node, left *int) error {
 		}
 	}
 	for _, child := range node.Content {
-		if err := checkShape(child, left); err != nil {
+		if err := checkComplexity(child, left); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// A ruleBudget adds up what the rules cost, before each is compiled.
+// A ruleBudget adds up the cost of the rules, so that a costly one is rejected before it is compiled.
 type ruleBudget struct {
 	steps int
-	// wordless holds the rules that run on every line, each with its steps for one.
-	wordless []wordlessRule
+	// everyLine holds the rules that run on every line, each with the steps that it takes per line.
+	everyLine []everyLineRule
 }
 
-type wordlessRule struct {
+type everyLineRule struct {
 	logmatch.Rule
 	steps int
 }
@@ -82,38 +86,38 @@ func (b *ruleBudget) add(pattern string, rule logmatch.Rule) error {
 		return syntaxError(err)
 	}
 	if b.steps += stepsOf(parsed, true); b.steps > maxSteps {
-		return fmt.Errorf("it takes the patterns over the limit of %d steps in all, where x{1000} has 1000: write + or * for a long repeat",
+		return fmt.Errorf("the patterns together are over the limit of %d steps (x{1000} is 1000 steps): use + or * instead of a long repeat",
 			maxSteps)
 	}
 	if logmatch.HasWords(parsed) {
 		return nil
 	}
-	b.wordless = append(b.wordless, wordlessRule{rule, stepsOf(parsed, false) * rule.Lines})
+	b.everyLine = append(b.everyLine, everyLineRule{rule, stepsOf(parsed, false) * rule.Lines})
 	onEveryLine := 0
-	for _, other := range b.wordless {
+	for _, other := range b.everyLine {
 		if other.ReadsAs(rule) {
 			onEveryLine += other.steps
 		}
 	}
 	if onEveryLine > maxStepsOnEveryLine {
-		return fmt.Errorf("the patterns that need no plain text would take %d steps on every line, over the limit of %d: "+
-			"give this one %d characters in a row that each match has, or fewer lines", onEveryLine, maxStepsOnEveryLine, logmatch.ShortestWord)
+		return fmt.Errorf("the patterns without literal text would take %d steps on every line, over the limit of %d: "+
+			"add %d literal characters in a row to this one, or lower its lines", onEveryLine, maxStepsOnEveryLine, logmatch.ShortestWord)
 	}
 	return nil
 }
 
-// stepsOf is about the number of instructions that a pattern compiles to. With
-// tables, a class such as \pL also counts for the memory of its many ranges.
-func stepsOf(re *syntax.Regexp, tables bool) int {
+// stepsOf estimates the number of instructions that a pattern compiles to. With countRanges, a class such as
+// \pL also counts for the memory that its many ranges take.
+func stepsOf(re *syntax.Regexp, countRanges bool) int {
 	const runesInAStep = 16
 	steps := 0
 	for _, part := range re.Sub {
-		steps += stepsOf(part, tables)
+		steps += stepsOf(part, countRanges)
 	}
 	switch {
 	case re.Op == syntax.OpLiteral:
 		return len(re.Rune)
-	case re.Op == syntax.OpCharClass && tables:
+	case re.Op == syntax.OpCharClass && countRanges:
 		return 1 + len(re.Rune)/runesInAStep
 	case re.Op == syntax.OpConcat:
 		return steps

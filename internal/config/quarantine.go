@@ -7,7 +7,7 @@ import (
 )
 
 func (d document) checkQuarantine(p quarantine.Policy) error {
-	const mostMoves = 60
+	const maxMoves = 60
 	switch err := p.MaxNodes.Check(); {
 	case err != nil:
 		return d.at("quarantine", "maxNodes").errorf("%w", err)
@@ -15,8 +15,8 @@ func (d document) checkQuarantine(p quarantine.Policy) error {
 		return d.at("quarantine", "probation").errorf("the taint would flap: give 1m or more")
 	case p.MaxProbation < p.Probation:
 		return d.at("quarantine", "maxProbation").errorf("%s is less than probation: raise it", p.MaxProbation)
-	case p.MovesPerMinute > mostMoves:
-		return d.at("quarantine", "movesPerMinute").errorf("keep to %d or fewer", mostMoves)
+	case p.MovesPerMinute > maxMoves:
+		return d.at("quarantine", "movesPerMinute").errorf("give %d or fewer", maxMoves)
 	}
 	return nil
 }

@@ -1,20 +1,12 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
 
-func TestQuarantinesLimits(t *testing.T) {
-	load := func(limits string) (Config, error) {
-		name := filepath.Join(t.TempDir(), "config.yaml")
-		if err := os.WriteFile(name, []byte("\nquarantine: {"+limits+"}"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return Load(name)
-	}
+func TestQuarantineLimits(t *testing.T) {
+	load := func(limits string) (Config, error) { return load(t, "\nquarantine: {"+limits+"}") }
 	for limits, want := range map[string]int{"": 4, "maxNodes: 7": 7, `maxNodes: "7"`: 7, "maxNodes: 10%": 20} {
 		if c, err := load(limits); err != nil || c.Quarantine.MaxNodes.Cap(200) != want {
 			t.Errorf("%s gives %+v, %v", limits, c.Quarantine, err)
@@ -26,7 +18,7 @@ func TestQuarantinesLimits(t *testing.T) {
 		"probation: 10s":     "quarantine.probation: the taint would flap",
 		"probation: 3h":      "quarantine.maxProbation: 2h0m0s is less than probation",
 		"movesPerMinute: 0":  "quarantine.movesPerMinute: 0 is too small",
-		"movesPerMinute: 61": "keep to 60 or fewer",
+		"movesPerMinute: 61": "give 60 or fewer",
 	} {
 		if _, err := load(limits); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", limits, err, want)

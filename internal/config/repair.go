@@ -26,14 +26,14 @@ func (d document) checkRepair(p plan.Policy) error {
 			return d.at("repair", "ignore", index(i)).errorf("%q cannot be ignored: choose from %v", code, plan.Ignorable())
 		}
 	}
-	const mostSlots = 100
+	const maxSlots, maxAttempts = 100, 100
 	switch {
-	case p.Slots > mostSlots:
-		return d.at("repair", "slots").errorf("a held node reads every slot: keep to %d or fewer", mostSlots)
-	case p.MaxAttempts > mostSlots:
-		return d.at("repair", "maxAttempts").errorf("keep to %d or fewer", mostSlots)
+	case p.Slots > maxSlots:
+		return d.at("repair", "slots").errorf("a node that waits for a slot reads all of them: give %d or fewer", maxSlots)
+	case p.MaxAttempts > maxAttempts:
+		return d.at("repair", "maxAttempts").errorf("give %d or fewer", maxAttempts)
 	case p.SlotHold < p.VerifyTimeout+p.Settle:
-		return d.at("repair", "slotHold").errorf("a slot must outlast verifyTimeout and settle together: raise it")
+		return d.at("repair", "slotHold").errorf("it must be at least verifyTimeout plus settle")
 	}
 	return nil
 }

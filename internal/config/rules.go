@@ -27,28 +27,27 @@ type rule struct {
 	ClearAfter time.Duration     `yaml:"clearAfter"`
 }
 
-// isName goes by ^[A-Za-z][A-Za-z0-9_.-]{0,127}$.
-func isName(name string) bool {
-	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-	return name != "" && len(name) <= 128 && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789_.-") == ""
-}
+var namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
 
-// check also returns the key that an error is about.
+// isName reports whether name is valid for a reason or a condition.
+func isName(name string) bool { return len(name) <= 128 && namePattern.MatchString(name) }
+
+// check validates the rule. With an error it returns the key that is wrong.
 func (r rule) check() (key string, err error) {
 	_, builtIn := catalog.Describe(r.Reason)
 	switch {
 	case builtIn:
-		return "reason", fmt.Errorf("%s is one of the agent's own reasons: rename the rule's, as to Custom%[1]s", r.Reason)
+		return "reason", fmt.Errorf("%s is one of the agent's own reasons: use another name, such as Custom%[1]s", r.Reason)
 	case catalog.BuiltIn(r.Condition):
-		return "condition", fmt.Errorf("%s is one of the agent's own conditions: rename the rule's, as to Custom%[1]s", r.Condition)
+		return "condition", fmt.Errorf("%s is one of the agent's own conditions: use another name, such as Custom%[1]s", r.Condition)
 	case !isName(string(r.Reason)):
-		return "reason", fmt.Errorf("%q is no reason: write one word, such as DiskStalled", r.Reason)
+		return "reason", fmt.Errorf("%q is not a valid reason: write one word, such as DiskStalled", r.Reason)
 	case r.Condition != "" && !isName(string(r.Condition)):
-		return "condition", fmt.Errorf("%q is no condition: write one word, such as DiskProblem", r.Condition)
+		return "condition", fmt.Errorf("%q is not a valid condition: write one word, such as DiskProblem", r.Condition)
 	case catalog.OfKubernetes(r.Condition):
 		return "condition", fmt.Errorf("%s belongs to the kubelet or to a controller: choose another", r.Condition)
 	case r.Kernel && (r.Unit != "" || r.Identifier != ""):
-		return "kernel", errors.New("the kernel's lines have no unit and no identifier: remove those, or this")
+		return "kernel", errors.New("the kernel's lines have no unit and no identifier: remove unit and identifier, or remove kernel")
 	case r.Lines < 0 || r.Lines > maxLines:
 		return "lines", fmt.Errorf("give a number from 1 to %d", maxLines)
 	case r.ClearAfter < 0:
@@ -66,8 +65,8 @@ func syntaxError(err error) error {
 	return fmt.Errorf("%s: patterns are in RE2's syntax", text.Quote(err.Error()))
 }
 
-// compile also returns the key that an error is about.
-func (r rule) compile(clearAfter time.Duration, spent *ruleBudget) (_ logmatch.Rule, key string, err error) {
+// compile validates and compiles the rule. With an error it returns the key that is wrong.
+func (r rule) compile(clearAfter time.Duration, budget *ruleBudget) (_ logmatch.Rule, key string, err error) {
 	if key, err := r.check(); err != nil {
 		return logmatch.Rule{}, key, err
 	}
@@ -78,7 +77,7 @@ func (r rule) compile(clearAfter time.Duration, spent *ruleBudget) (_ logmatch.R
 		Reason: r.Reason, Condition: r.Condition, Unit: r.Unit, Identifier: r.Identifier, Kernel: r.Kernel, Lines: max(1, r.Lines),
 		Message: text.Quote(strings.TrimSpace(r.Message)), Advice: strings.TrimSpace(r.Advice), ClearAfter: cmp.Or(r.ClearAfter, clearAfter),
 	}
-	if err := spent.add(r.Pattern, compiled); err != nil {
+	if err := budget.add(r.Pattern, compiled); err != nil {
 		return logmatch.Rule{}, "pattern", err
 	}
 	if compiled.Pattern, err = regexp.Compile(r.Pattern); err != nil {

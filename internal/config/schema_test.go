@@ -17,8 +17,8 @@ var update = flag.Bool("update", false, "rewrite the config's part of the chart'
 // durationPattern is the grammar of time.ParseDuration.
 const durationPattern = `^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$`
 
-// schemaOf gives the JSON schema of what the YAML decoder takes for a type. That includes null for
-// any value, and any scalar for text. Ranges and names are left to Load.
+// schemaOf returns the JSON schema of what the YAML decoder accepts for a type. That includes null for any
+// value, and any scalar for a string. Only Load checks ranges and names.
 func schemaOf(t *testing.T, of reflect.Type, indent string) string {
 	switch {
 	case of == reflect.TypeFor[time.Duration]():
@@ -74,7 +74,7 @@ func TestChartSchemaFollowsTheConfig(t *testing.T) {
 	}
 }
 
-func TestTheSchemasDurationsAreGos(t *testing.T) {
+func TestDurationPatternMatchesParseDuration(t *testing.T) {
 	pattern := regexp.MustCompile(durationPattern)
 	for _, value := range []string{"45s", "2m30s", "1.5h", ".5s", "1.s", "0", "+1ms", "-1us", "5µs", "", "45", "1d", "5 m", "s", ".s", "1m30"} {
 		if _, err := time.ParseDuration(value); pattern.MatchString(value) != (err == nil) {
