@@ -8,60 +8,64 @@ import (
 	"strings"
 )
 
-// config checks the files that the daemon reads as it starts.
-func (s *search) config(daemon process) error {
+// checkConfig checks the config files that the daemon reads when it starts.
+func (s *search) checkConfig(daemon process) error {
 	if check := s.distribution(); check != nil {
 		return check()
 	}
 	switch s.service.Name {
 	case "containerd.service":
-		return s.containerd(flag(daemon.args, "/etc/containerd/config.toml", "config", "c"), optional, map[string]bool{})
+		return s.checkContainerd(flag(daemon.args, "/etc/containerd/config.toml", "config", "c"), optional, map[string]bool{})
 	case "crio.service":
 		// The flags and their variables are in CRI-O's internal/criocli/criocli.go.
 		file := flag(daemon.args, cmp.Or(daemon.environment["CONTAINER_CONFIG"], "/etc/crio/crio.conf"), "config", "c")
 		folder := flag(daemon.args, cmp.Or(daemon.environment["CONTAINER_CONFIG_DIR"], "/etc/crio/crio.conf.d"), "config-dir", "d")
-		return s.fileAndDropIns(file, folder, "", optional)
+		return s.checkFileAndDropIns(file, folder, "", optional)
 	}
 	// See mergeKubeletConfigurations in Kubernetes' cmd/kubelet/app/server.go.
-	return s.fileAndDropIns(flag(daemon.args, "", "config"), flag(daemon.args, "", "config-dir"), ".conf", required)
+	return s.checkFileAndDropIns(flag(daemon.args, "", "config"), flag(daemon.args, "", "config-dir"), ".conf", required)
 }
 
-// distribution returns the check for a unit whose program makes the kubelet's config from its own, or nil.
+// distribution returns the config check for k3s, RKE2 or MicroK8s, which build the kubelet's config from files
+// of their own. It returns nil for any other unit.
 func (s *search) distribution() func() error {
 	name := s.service.Name
 	for _, product := range []string{"k3s", "rke2"} {
 		if strings.HasPrefix(name, product) {
 			file := flag(s.service.Command, "/etc/rancher/"+product+"/config.yaml", "config", "c")
-			return func() error { return s.fileAndDropIns(file, file+".d", "", optional) }
+			return func() error { return s.checkFileAndDropIns(file, file+".d", "", optional) }
 		}
 	}
 	if strings.HasPrefix(name, "snap.microk8s.") {
 		const args = "/var/snap/microk8s/current/args/"
-		return func() error { return cmp.Or(s.file(args+"kubelet", required), s.file(args+"kubelite", ifPresent)) }
+		return func() error {
+			return cmp.Or(s.checkFile(args+"kubelet", required), s.checkFile(args+"kubelite", ifPresent))
+		}
 	}
 	return nil
 }
 
-// fileAndDropIns skips a path that is empty.
-func (s *search) fileAndDropIns(file, folder, suffix string, need need) error {
+// checkFileAndDropIns checks a config file and its folder of drop-ins. Either path may be empty.
+func (s *search) checkFileAndDropIns(file, folder, suffix string, need presence) error {
 	if file != "" {
-		if err := s.file(file, need); err != nil {
+		if err := s.checkFile(file, need); err != nil {
 			return err
 		}
 	}
 	if folder == "" {
 		return nil
 	}
-	return s.tree(folder, suffix, need)
+	return s.checkTree(folder, suffix, need)
 }
 
-// containerd follows imports as resolveImports does, in containerd's cmd/containerd/server/config/config.go.
-func (s *search) containerd(file string, need need, seen map[string]bool) error {
+// checkContainerd checks a containerd config and its imports. It follows them as resolveImports does, in
+// containerd's cmd/containerd/server/config/config.go.
+func (s *search) checkContainerd(file string, need presence, seen map[string]bool) error {
 	if seen[file] {
 		return nil
 	}
 	seen[file] = true
-	resolved, info, err := s.find(file, need)
+	resolved, info, err := s.checkAndResolve(file, need)
 	if err != nil || info == nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (s *search) containerd(file string, need need, seen map[string]bool) error 
 			}
 		}
 		for _, match := range matches {
-			if err := s.containerd(match, required, seen); err != nil {
+			if err := s.checkContainerd(match, required, seen); err != nil {
 				return err
 			}
 		}
@@ -97,7 +101,8 @@ var (
 	importsItem = regexp.MustCompile(`^(?:[\s,]+|#.*|"([^"\\\n]+)"|'([^'\n]+)')`)
 )
 
-// imports reads that one key of a TOML file.
+// imports returns the value of the "imports" key in a TOML file. understood is false unless that is a list of
+// plain strings.
 func imports(toml string) (patterns []string, understood bool) {
 	key := importsKey.FindStringIndex(toml)
 	if key == nil {

@@ -1,8 +1,9 @@
 // Package edits finds what a restart of the kubelet or the runtime would apply:
 // a change to its unit, programs, environment or config since it started.
 //
-// It keeps no state, so a new agent and 'nodeagent check' see what an old agent
-// does. It goes by each file's ctime, which a rename sets and no tool can set back.
+// The package keeps no state, so a restarted agent and 'nodeagent check' give the same answer as a long-running
+// agent. It compares each file's ctime with the service's start, because a rename also sets the ctime and no
+// tool can backdate it.
 package edits
 
 import (
@@ -22,16 +23,17 @@ type Service struct {
 	Run       Run
 }
 
-// An edit ends the search. Any other error means that the search could not tell.
-type edit struct{ what string }
+// An editError describes an edit that was found. It is an error so that it ends the search. Any other error
+// means that the search could not tell whether there is an edit.
+type editError struct{ what string }
 
-func (e *edit) Error() string { return e.what }
+func (e *editError) Error() string { return e.what }
 
-// Find describes the first edit that it finds, or returns "" if there is none.
-// Neither its result nor its error holds a file's content, other than paths.
+// Find describes the first edit that it finds, or returns "" if there is none. Its result and its error may
+// name paths, but never include other content of a file, which could be secret.
 func Find(files *systemd.Files, s Service) (string, error) {
-	err := (&search{files: files, service: s, known: map[string]*systemd.FileInfo{}}).all()
-	if found, ok := errors.AsType[*edit](err); ok {
+	err := (&search{files: files, service: s, known: map[string]*systemd.FileInfo{}}).checkAll()
+	if found, ok := errors.AsType[*editError](err); ok {
 		return found.what, nil
 	}
 	return "", err
@@ -40,25 +42,25 @@ func Find(files *systemd.Files, s Service) (string, error) {
 type search struct {
 	files   *systemd.Files
 	service Service
-	// known holds each path that was asked about, with nil for one that does not exist.
+	// known caches the result of Lstat for each path, with nil for a path that does not exist.
 	known map[string]*systemd.FileInfo
 }
 
-func (s *search) all() error {
+func (s *search) checkAll() error {
 	if s.service.Stale {
-		return &edit{s.service.Name + " has changed"}
+		return &editError{s.service.Name + " has changed"}
 	}
-	if err := s.load(slices.Concat(s.service.Files, s.dropInFolders())...); err != nil {
+	if err := s.lstat(slices.Concat(s.service.Files, s.dropInFolders())...); err != nil {
 		return err
 	}
-	if err := s.unit(); err != nil {
+	if err := s.checkUnitFiles(); err != nil {
 		return err
 	}
-	daemon, err := s.daemon()
+	daemon, err := s.findDaemon()
 	if err != nil {
 		return err
 	}
-	for _, check := range []func(process) error{s.config, s.programs, s.environment} {
+	for _, check := range []func(process) error{s.checkConfig, s.checkPrograms, s.checkEnvironment} {
 		if err := check(daemon); err != nil {
 			return err
 		}
@@ -73,33 +75,36 @@ func (s *search) dropInFolders() (folders []string) {
 	return folders
 }
 
-// unit covers what a daemon-reload hides: after one, systemd no longer calls the unit stale.
-func (s *search) unit() error {
+// checkUnitFiles finds edits that were followed by a daemon-reload, after which systemd no longer reports the
+// unit as stale.
+func (s *search) checkUnitFiles() error {
 	for _, file := range s.service.UnitFiles {
-		// 'systemctl set-property' takes effect at once, and each reload writes the generators' files again.
+		// These are not pending edits: 'systemctl set-property' takes effect at once, and every reload rewrites the
+		// generators' files.
 		if strings.Contains(file, "/systemd/system.control/") || strings.HasPrefix(file, "/run/systemd/generator") {
 			continue
 		}
-		if err := s.file(file, required); err != nil {
+		if err := s.checkFile(file, required); err != nil {
 			return err
 		}
 	}
 	for _, folder := range s.dropInFolders() {
-		if err := s.file(folder, ifPresent); err != nil {
+		if err := s.checkFile(folder, ifPresent); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// programs checks the daemon's binary, and what its unit runs to start it. The system's
-// own tools are left out, since packages upgrade them and they hold no settings.
-func (s *search) programs(daemon process) error {
+// checkPrograms checks the daemon's binary, and the programs that its unit runs to start it. It skips
+// ExecStartPre commands from the system's bin folders, because packages upgrade them and they hold no settings.
+func (s *search) checkPrograms(daemon process) error {
 	programs := []string{scriptOrProgram(s.service.Command)}
-	if s.distribution() == nil { // Such a program is its unit's command, and may rewrite its own command line.
+	// A distribution's daemon is the unit's command itself, and may have rewritten its own command line.
+	if s.distribution() == nil {
 		programs = append(programs, daemon.args[0])
 	}
-	needed := len(programs)
+	requiredCount := len(programs)
 	for _, command := range s.service.Preparations {
 		program := scriptOrProgram(command)
 		if !slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, path.Dir(program)) {
@@ -108,13 +113,13 @@ func (s *search) programs(daemon process) error {
 	}
 	for i, program := range programs {
 		need := required
-		if i >= needed {
-			need = ifPresent // A unit may allow these to fail.
+		if i >= requiredCount {
+			need = ifPresent // A unit may allow an ExecStartPre command to fail.
 		}
 		if !path.IsAbs(program) {
 			continue
 		}
-		if err := s.file(program, need); err != nil {
+		if err := s.checkFile(program, need); err != nil {
 			return err
 		}
 	}
@@ -125,7 +130,8 @@ func isShell(program string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "env"}, path.Base(program))
 }
 
-// scriptOrProgram returns the file that a command runs. It is empty for a script that is in the command.
+// scriptOrProgram returns the file that a command runs, skipping a shell or env in front of it. It returns ""
+// for an inline script, as in "sh -c".
 func scriptOrProgram(command []string) string {
 	for _, word := range command {
 		if word == "-c" {

@@ -10,36 +10,37 @@ import (
 
 // The rest of the package is tested on real systemds, in test/integration.
 
-func TestAFileIsDatedAcrossStepsOfTheClock(t *testing.T) {
-	const tried, edited, unknown = "tried", "edited", "unknown"
+func TestCheckTimeAllowsForClockSteps(t *testing.T) {
+	const unchanged, edited, unknown = "unchanged", "edited", "unknown"
 	const second, minute, hour = time.Second, time.Minute, time.Hour
 	started := time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC)
 	for name, test := range map[string]struct {
-		// The run is an hour old. The clock stepped by step, after the unit's line at logged. The file's date is from the start.
+		// The run is an hour old. The clock was stepped by step, after the unit logged a line at the age logged. date
+		// is the file's timestamp, relative to the start.
 		step, logged, date time.Duration
 		want               string
 	}{
-		"before the start":                      {0, 0, -second, tried},
-		"by a wrapper, at the start":            {0, 0, second, tried},
+		"before the start":                      {0, 0, -second, unchanged},
+		"by a wrapper, at the start":            {0, 0, second, unchanged},
 		"just after the start":                  {0, 0, 3 * second, edited},
 		"in the future":                         {0, 0, 2 * hour, unknown},
-		"before the start, then forward":        {8 * hour, 0, -second, tried},
+		"before the start, then forward":        {8 * hour, 0, -second, unchanged},
 		"before a step forward":                 {8 * hour, 0, minute, edited},
 		"after a step forward":                  {8 * hour, 0, 8*hour + minute, edited},
-		"before the start, then far back":       {-8 * hour, 0, -second, tried},
+		"before the start, then far back":       {-8 * hour, 0, -second, unchanged},
 		"before a step far back":                {-8 * hour, 0, minute, edited},
 		"after a step far back":                 {-8 * hour, 0, -8*hour + minute, unknown},
-		"long before the start, then back":      {-8 * hour, 0, -9 * hour, tried},
-		"before the start, then a little back":  {-10 * second, 20 * second, -second, tried},
+		"long before the start, then back":      {-8 * hour, 0, -9 * hour, unchanged},
+		"before the start, then a little back":  {-10 * second, 20 * second, -second, unchanged},
 		"the same, with no line to date a step": {-10 * second, 0, -second, unknown},
 		"after a little step back":              {-10 * second, 20 * second, 15 * second, edited},
 	} {
 		run := Run{Started: started, Now: started.Add(hour + test.step), Age: hour}
 		run.Saw(started.Add(test.logged), test.logged)
 		run.Saw(run.Now, hour)
-		err := run.judge("/file", started.Add(test.date), "has changed")
-		got := map[bool]string{true: tried, false: unknown}[err == nil]
-		if _, found := errors.AsType[*edit](err); found {
+		err := run.checkTime("/file", started.Add(test.date), "has changed")
+		got := map[bool]string{true: unchanged, false: unknown}[err == nil]
+		if _, found := errors.AsType[*editError](err); found {
 			got = edited
 		}
 		if got != test.want {

@@ -7,11 +7,13 @@ import (
 	"strings"
 )
 
-// environment checks the environment files, and looks for one that was removed, or a folder of drop-ins that was.
+// checkEnvironment checks the environment files. It also tries to detect that one of them, or a folder of
+// drop-ins, was removed.
 //
-// A removal leaves no date but its folder's, and folders such as /etc/default change for many reasons. So
-// where one has changed, the daemon's variables and command are compared with what its unit would give it now.
-func (s *search) environment(daemon process) error {
+// A removal changes only the ctime of the parent folder, and a folder such as /etc/default changes for many
+// reasons. So if a parent has changed, the daemon's variables and command are compared with what its unit would
+// give it now.
+func (s *search) checkEnvironment(daemon process) error {
 	var present []string
 	folders := []string{"/etc/systemd/system", "/run/systemd/system"}
 	for _, setting := range s.service.EnvironmentFiles {
@@ -26,7 +28,7 @@ func (s *search) environment(daemon process) error {
 			}
 		}
 		for _, file := range files {
-			switch resolved, info, err := s.find(file, need); {
+			switch resolved, info, err := s.checkAndResolve(file, need); {
 			case err != nil:
 				return err
 			case info == nil:
@@ -42,10 +44,10 @@ func (s *search) environment(daemon process) error {
 	if len(folders) == 0 {
 		return nil
 	}
-	explained, err := s.explains(daemon, present)
-	if err == nil && !explained {
-		const doubt = "it runs with variables or flags that its unit does not give it now, so a file may have been removed from %s"
-		return fmt.Errorf(doubt, strings.Join(slices.Compact(folders), " or "))
+	matches, err := s.matchesUnit(daemon, present)
+	if err == nil && !matches {
+		const message = "it runs with variables or flags that its unit does not give it now, so a file may have been removed from %s"
+		return fmt.Errorf(message, strings.Join(slices.Compact(folders), " or "))
 	}
 	return err
 }
@@ -54,18 +56,20 @@ func (s *search) environment(daemon process) error {
 var setBySystemd = regexp.MustCompile(`^(NOTIFY_SOCKET|JOURNAL_STREAM|PIDFILE|FDSTORE|TERM|(WATCHDOG|LISTEN|MEMORY_PRESSURE)_\w+|\w+_DIRECTORY|` +
 	`HOME|USER|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|_)$`)
 
-// explains reports whether the unit, as it is now, accounts for the daemon's command and for each of its variables.
-func (s *search) explains(daemon process, environmentFiles []string) (bool, error) {
+// matchesUnit reports whether the unit, as it is now, would give the daemon the command and the variables that
+// it runs with.
+func (s *search) matchesUnit(daemon process, environmentFiles []string) (bool, error) {
 	command := s.service.Command
 	if len(command) > 0 && command[0] == daemon.args[0] && !sameCommand(command, daemon) {
 		return false, nil
 	}
-	// What any service is given, the one that reads for this search was given too.
+	// systemd gives some variables to every service. The service that reads the host's files has them too, so its
+	// own environment lists them.
 	common, err := s.environmentOf("self")
 	if err != nil {
 		return false, err
 	}
-	wrapper, err := s.wrapper()
+	wrapper, err := s.wrapperText()
 	if err != nil {
 		return false, err
 	}
@@ -82,7 +86,7 @@ func (s *search) explains(daemon process, environmentFiles []string) (bool, erro
 		want, isDefined := defined[name]
 		_, isCommon := common[name]
 		switch {
-		case strings.Contains(wrapper, name+"="), isDefined && bare(want) == bare(value):
+		case strings.Contains(wrapper, name+"="), isDefined && stripQuoting(want) == stripQuoting(value):
 		case isDefined, !isCommon && !setBySystemd.MatchString(name):
 			return false, nil
 		}
@@ -90,15 +94,15 @@ func (s *search) explains(daemon process, environmentFiles []string) (bool, erro
 	return true, nil
 }
 
-// wrapper returns the unit's command, and the text of the script that it runs, if it runs one.
-func (s *search) wrapper() (string, error) {
-	const largestScript = 64 << 10
+// wrapperText returns the unit's command, followed by the text of the script that it runs, if any.
+func (s *search) wrapperText() (string, error) {
+	const maxScriptSize = 64 << 10
 	command, program := strings.Join(s.service.Command, " "), scriptOrProgram(s.service.Command)
 	if !strings.HasPrefix(program, "/") {
 		return command, nil
 	}
-	resolved, info, err := s.find(program, ifPresent)
-	if err != nil || info == nil || info.Size > largestScript {
+	resolved, info, err := s.checkAndResolve(program, ifPresent)
+	if err != nil || info == nil || info.Size > maxScriptSize {
 		return command, err
 	}
 	script, err := s.files.ReadFile(resolved)
@@ -117,7 +121,8 @@ func assignmentsIn(content string) (assignments []string) {
 
 var reference = regexp.MustCompile(`\$\$|\$\{\w+\}|^\$\w+$`)
 
-// sameCommand expands the variables of ExecStart, as systemd.service(5) describes.
+// sameCommand reports whether ExecStart, with its variables expanded as systemd.service(5) describes, is the
+// daemon's command line.
 func sameCommand(command []string, daemon process) bool {
 	var expanded strings.Builder
 	for _, word := range command {
@@ -128,10 +133,11 @@ func sameCommand(command []string, daemon process) bool {
 			return daemon.environment[strings.Trim(name, "${}")]
 		}))
 	}
-	return bare(expanded.String()) == bare(strings.Join(daemon.args, ""))
+	return stripQuoting(expanded.String()) == stripQuoting(strings.Join(daemon.args, ""))
 }
 
-// bare drops quotes and spaces, so that values compare without systemd's rules for those.
-func bare(value string) string {
+// stripQuoting removes quotes, backslashes and white space, so that values can be compared without implementing
+// systemd's quoting rules.
+func stripQuoting(value string) string {
 	return strings.NewReplacer(`"`, "", `'`, "", `\`, "", " ", "", "\t", "", "\r", "", "\n", "").Replace(value)
 }

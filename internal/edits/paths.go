@@ -10,23 +10,23 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
-// A need says what it means that a file is absent.
-type need int
+// A presence says how to treat a file that is absent.
+type presence int
 
 const (
-	// required files were there at the start, or the service would not run.
-	required need = iota
-	// optional ones may have been, if their folder has changed since.
+	// A required file existed when the service started, or it would not be running. Its absence is an edit.
+	required presence = iota
+	// An optional file may never have existed. If its folder has changed since the start, the search cannot tell.
 	optional
-	// ifPresent leaves an absent file to the caller.
+	// An ifPresent file is checked only if it exists.
 	ifPresent
 )
 
-// mostFiles bounds a search, and so ends a loop of folders or imports.
-const mostFiles = 1000
+// maxFiles limits the size of a search, which also ends any loop of folders or imports.
+const maxFiles = 1000
 
-// load asks at once about the paths that are not yet known, and about every folder above them.
-func (s *search) load(paths ...string) error {
+// lstat adds the paths and all their ancestors to s.known, in one request.
+func (s *search) lstat(paths ...string) error {
 	var unknown []string
 	for _, file := range paths {
 		for file = path.Clean(file); path.IsAbs(file); file = path.Dir(file) {
@@ -39,8 +39,8 @@ func (s *search) load(paths ...string) error {
 	if len(unknown) == 0 {
 		return nil
 	}
-	if len(s.known)+len(unknown) > mostFiles {
-		return fmt.Errorf("its config takes more than %d files", mostFiles)
+	if len(s.known)+len(unknown) > maxFiles {
+		return fmt.Errorf("its config has more than %d files", maxFiles)
 	}
 	found, err := s.files.Lstat(unknown...)
 	for _, file := range unknown {
@@ -52,16 +52,16 @@ func (s *search) load(paths ...string) error {
 	return err
 }
 
-// resolve follows a path as the kernel does, and fails with an edit if a link or a folder
-// on the way was replaced. If the path leads nowhere, it returns the last folder that exists.
+// resolve follows a path as the kernel does. It returns an editError if a link or a folder on the way was
+// replaced. If the path does not exist, it returns the last folder that does.
 func (s *search) resolve(file string) (resolved string, exists bool, _ error) {
-	const mostLinks = 40
+	const maxLinks = 40
 	if !path.IsAbs(file) {
 		return "", false, fmt.Errorf("%q is not an absolute path", file)
 	}
 	resolved, rest := "/", strings.Split(file, "/")
 	for links := 0; len(rest) > 0; {
-		if err := s.load(path.Join(resolved, rest[0]), path.Join(resolved, path.Join(rest...))); err != nil {
+		if err := s.lstat(path.Join(resolved, rest[0]), path.Join(resolved, path.Join(rest...))); err != nil {
 			return "", false, err
 		}
 		next := path.Join(resolved, rest[0])
@@ -70,10 +70,10 @@ func (s *search) resolve(file string) (resolved string, exists bool, _ error) {
 		case info == nil:
 			return resolved, false, nil
 		case info.Type == fs.ModeSymlink:
-			if links++; links > mostLinks {
+			if links++; links > maxLinks {
 				return "", false, fmt.Errorf("%s leads through too many links", file)
 			}
-			if err := s.changed(next, next, "has changed"); err != nil {
+			if err := s.checkCtime(next, next, "has changed"); err != nil {
 				return "", false, err
 			}
 			target, err := s.files.ReadLink(next)
@@ -85,7 +85,7 @@ func (s *search) resolve(file string) (resolved string, exists bool, _ error) {
 			}
 			continue
 		case info.Type == fs.ModeDir && s.renamed(next):
-			if err := s.changed(next, next, "was replaced"); err != nil {
+			if err := s.checkCtime(next, next, "was replaced"); err != nil {
 				return "", false, err
 			}
 		}
@@ -94,46 +94,49 @@ func (s *search) resolve(file string) (resolved string, exists bool, _ error) {
 	return resolved, true, nil
 }
 
-// renamed tells a folder that was moved into place from one that is merely written in, as the
-// kubelet's is all the time. A write sets both of its times. A move sets its ctime and its parent's mtime.
+// renamed reports whether a folder may have been moved into place, and not just written to, as the kubelet's is
+// all the time. A write sets the folder's mtime and ctime together. A move sets only its ctime, and its
+// parent's mtime.
 func (s *search) renamed(folder string) bool {
 	info, parent := s.known[folder], s.known[path.Dir(folder)]
 	return !info.Changed.Equal(info.Modified) && s.service.Run.mayInclude(parent.Modified)
 }
 
-// changed judges a resolved path, and tells of it by its name.
-func (s *search) changed(resolved, name, what string) error {
+// checkCtime checks whether a resolved path changed after the start. name and what make up the message.
+func (s *search) checkCtime(resolved, name, what string) error {
 	info, parent := s.known[resolved], s.known[path.Dir(resolved)]
 	if inReadOnlyStore(*info) && !s.service.Run.mayInclude(parent.Modified) {
 		return nil
 	}
-	return s.service.Run.judge(name, info.Changed, what)
+	return s.service.Run.checkTime(name, info.Changed, what)
 }
 
-// inReadOnlyStore recognises a file of OSTree's or Nix's. These share files by hard links and date
-// them 1970, so that adding or removing another version of the system sets the ctime of each.
+// inReadOnlyStore reports whether a file belongs to OSTree or Nix. They set the mtime to 1970 and share files
+// by hard links, so adding or removing another version of the system changes a file's ctime but not its
+// content.
 func inReadOnlyStore(info systemd.FileInfo) bool {
 	return info.Type != fs.ModeDir && info.Links > 1 && info.Modified.Unix() <= 1
 }
 
-// file checks one file, or the list of what is in one folder.
-func (s *search) file(file string, need need) error {
-	_, _, err := s.find(file, need)
+// checkFile checks whether a file has changed, or whether a folder has gained or lost a file.
+func (s *search) checkFile(file string, need presence) error {
+	_, _, err := s.checkAndResolve(file, need)
 	return err
 }
 
-// find is file for a caller that goes on to read it. The info is nil if it is absent.
-func (s *search) find(file string, need need) (resolved string, _ *systemd.FileInfo, _ error) {
+// checkAndResolve is like checkFile, but also returns the resolved path and its info, which is nil if the file
+// is absent.
+func (s *search) checkAndResolve(file string, need presence) (resolved string, _ *systemd.FileInfo, _ error) {
 	resolved, exists, err := s.resolve(file)
 	switch {
 	case err != nil:
 		return "", nil, err
 	case exists && s.known[resolved].Type == fs.ModeDir:
-		return resolved, s.known[resolved], s.changed(resolved, file, "has gained or lost a file")
+		return resolved, s.known[resolved], s.checkCtime(resolved, file, "has gained or lost a file")
 	case exists:
-		return resolved, s.known[resolved], s.changed(resolved, file, "has changed")
+		return resolved, s.known[resolved], s.checkCtime(resolved, file, "has changed")
 	case need == required:
-		return "", nil, &edit{file + " has gone"}
+		return "", nil, &editError{file + " has gone"}
 	case need == optional && s.service.Run.mayInclude(s.known[resolved].Changed):
 		return "", nil, fmt.Errorf("%s is absent and may have been removed, since %s has changed", file, resolved)
 	}
@@ -141,8 +144,8 @@ func (s *search) find(file string, need need) (resolved string, _ *systemd.FileI
 }
 
 // list checks a folder, and returns the paths in it.
-func (s *search) list(folder string, need need) (files []string, _ error) {
-	resolved, info, err := s.find(folder, need)
+func (s *search) list(folder string, need presence) (files []string, _ error) {
+	resolved, info, err := s.checkAndResolve(folder, need)
 	if err != nil || info == nil || info.Type != fs.ModeDir {
 		return nil, err
 	}
@@ -153,18 +156,18 @@ func (s *search) list(folder string, need need) (files []string, _ error) {
 	for _, name := range names {
 		files = append(files, path.Join(folder, name))
 	}
-	return files, s.load(files...)
+	return files, s.lstat(files...)
 }
 
-// tree checks a folder of drop-ins: the files with that suffix, at any depth.
-func (s *search) tree(folder, suffix string, need need) error {
+// checkTree checks a folder of drop-ins: the files with the suffix, at any depth.
+func (s *search) checkTree(folder, suffix string, need presence) error {
 	files, err := s.list(folder, need)
 	for _, file := range files {
 		if err != nil {
 			break
 		}
 		if info := s.known[file]; strings.HasSuffix(file, suffix) || info == nil || info.Type == fs.ModeDir {
-			err = s.tree(file, suffix, required)
+			err = s.checkTree(file, suffix, required)
 		}
 	}
 	return err

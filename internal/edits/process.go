@@ -14,17 +14,18 @@ type process struct {
 	environment map[string]string
 }
 
-// daemon finds the kubelet or the runtime. It is the unit's main process, unless a wrapper runs it as a child.
-func (s *search) daemon() (process, error) {
+// findDaemon finds the process of the kubelet or the runtime. That is the unit's main process, unless a wrapper
+// runs it as a child.
+func (s *search) findDaemon() (process, error) {
 	names := []string{"kubelet", "hyperkube"}
 	if name := strings.TrimSuffix(s.service.Name, ".service"); name == "containerd" || name == "crio" {
 		names = []string{name}
 	}
-	pid, named := s.service.MainPID, s.distribution() != nil
+	pid, identified := s.service.MainPID, s.distribution() != nil
 	for _, other := range s.service.Processes {
 		program, _, _ := strings.Cut(other.Command, " ")
-		if slices.Contains(names, path.Base(program)) && (!named || int(other.PID) == s.service.MainPID) {
-			pid, named = int(other.PID), true
+		if slices.Contains(names, path.Base(program)) && (!identified || int(other.PID) == s.service.MainPID) {
+			pid, identified = int(other.PID), true
 		}
 	}
 	command, err := s.files.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
@@ -32,9 +33,10 @@ func (s *search) daemon() (process, error) {
 		return process{}, err
 	}
 	daemon := process{args: strings.Split(strings.TrimSuffix(command, "\x00"), "\x00")}
-	// A program of another name may be the daemon itself, or may start it with flags that do not show here.
+	// A process with an unexpected name may be the daemon itself, or a wrapper that starts the daemon with flags
+	// that cannot be seen here.
 	mayWrap := isShell(daemon.args[0]) || len(s.service.Processes) > 1 && flag(daemon.args, "", "config") == ""
-	if command == "" || !named && mayWrap {
+	if command == "" || !identified && mayWrap {
 		return process{}, fmt.Errorf("%s has no process named %s, so its flags are not known", s.service.Name, names[0])
 	}
 	daemon.environment, err = s.environmentOf(fmt.Sprint(pid))

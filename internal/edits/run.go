@@ -7,14 +7,16 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// startUp is how long a wrapper script gets to write the files that its program then reads.
-const startUp = 2 * time.Second
+// startupGrace is how long after the start a change is ignored, because a wrapper script may write the files
+// that the daemon then reads.
+const startupGrace = 2 * time.Second
 
-// A Run says when a service started. Files are dated by the wall clock, which may have stepped since.
+// A Run says when a service started. File times come from the wall clock, which may have been stepped since
+// then.
 type Run struct {
-	// Started is what the wall clock read then, and Now what it reads now.
+	// Started and Now are the wall clock's readings at the start and now.
 	Started, Now time.Time
-	// Age is on the monotonic clock.
+	// Age is the time since the start, on the monotonic clock.
 	Age time.Duration
 	// Steady is how long after the start the wall clock is known not to have stepped.
 	Steady time.Duration
@@ -23,31 +25,34 @@ type Run struct {
 // SetBack is how far the wall clock has gone back since the start.
 func (r Run) SetBack() time.Duration { return r.Started.Add(r.Age).Sub(r.Now) }
 
-// Saw notes what the wall clock read at some age of the run, as a line in the journal shows.
+// Saw records that the wall clock read wall when the run was age old, as a journal entry shows. If the two
+// agree, the clock had not been stepped by then.
 func (r *Run) Saw(wall time.Time, age time.Duration) {
 	if wall.Sub(r.Started.Add(age)).Abs() < time.Second {
 		r.Steady = max(r.Steady, age)
 	}
 }
 
-// mayInclude reports whether a file of that date may have been changed during the run.
-func (r Run) mayInclude(date time.Time) bool {
-	if date.After(r.Started.Add(startUp)) {
+// mayInclude reports whether a file with that timestamp may have been changed during the run.
+func (r Run) mayInclude(timestamp time.Time) bool {
+	if timestamp.After(r.Started.Add(startupGrace)) {
 		return true
 	}
-	// After the clock was set back, it dated files from the moment of that step until now.
-	return date.After(r.Now.Add(max(r.Steady, startUp)-r.Age)) && !date.After(r.Now.Add(time.Minute))
+	// If the clock was set back, a file that changed after the step can look older than the start. Its timestamp
+	// is then between the earliest possible time of the step and now.
+	return timestamp.After(r.Now.Add(max(r.Steady, startupGrace)-r.Age)) && !timestamp.After(r.Now.Add(time.Minute))
 }
 
-// judge returns an edit if a file of that date was changed during the run, and another error if that cannot be told.
-func (r Run) judge(file string, date time.Time, what string) error {
+// checkTime returns an editError if a file with that timestamp was changed during the run, nil if it was not,
+// and another error if the timestamp cannot tell.
+func (r Run) checkTime(file string, timestamp time.Time, what string) error {
 	switch {
-	case !r.mayInclude(date):
+	case !r.mayInclude(timestamp):
 		return nil
-	case !date.After(r.Started.Add(startUp)):
+	case !timestamp.After(r.Started.Add(startupGrace)):
 		return fmt.Errorf("the clock was set back by %s, so %s may be older or newer than the start", text.Age(r.SetBack()), file)
-	case date.After(r.Now.Add(time.Minute + max(r.SetBack(), 0))):
-		return fmt.Errorf("%s is dated in the future, until someone runs 'touch' on it", file)
+	case timestamp.After(r.Now.Add(time.Minute + max(r.SetBack(), 0))):
+		return fmt.Errorf("%s is dated in the future (run 'touch' on it)", file)
 	}
-	return &edit{file + " " + what}
+	return &editError{file + " " + what}
 }
