@@ -2,7 +2,7 @@ package terminal
 
 import "golang.org/x/sys/windows"
 
-// enableColour asks the console to act on escape codes, which old ones cannot.
+// enableColour asks the console to interpret ANSI escape codes, and reports false if it is too old to.
 func enableColour(fd int) bool {
 	var mode uint32
 	handle := windows.Handle(fd)

@@ -19,10 +19,10 @@ type Progress struct {
 	shown bool
 }
 
-// NewProgress stays silent for work that ends at once.
+// NewProgress returns a Progress that shows nothing for the first 300 ms, so that quick work does not flicker.
 func NewProgress(out io.Writer) *Progress {
 	p := &Progress{out: out, next: time.Now().Add(300 * time.Millisecond)}
-	if fd, ok := descriptor(out); ok {
+	if fd, ok := terminalFD(out); ok {
 		if p.width, _, _ = term.GetSize(fd); p.width == 0 {
 			p.width = 80
 		}
@@ -44,7 +44,7 @@ func (p *Progress) Show(what string, done, total int64) {
 	_, _ = fmt.Fprintf(p.out, "\r%-*.*s", p.width-1, p.width-1, text.Escape(what))
 }
 
-// Done rubs the line out.
+// Done erases the line.
 func (p *Progress) Done() {
 	if p.shown {
 		_, _ = fmt.Fprintf(p.out, "\r%*s\r", p.width-1, "")

@@ -1,5 +1,5 @@
-// Package terminal lays text out for people. All that it prints is escaped, so
-// no log line or pod can drive the terminal.
+// Package terminal formats text for people to read. It escapes everything that it prints, so text from a log or
+// a pod cannot send control codes to the terminal.
 package terminal
 
 import (
@@ -36,10 +36,10 @@ type Printer struct {
 	Width int
 }
 
-// New suits a Printer to out. It heeds NO_COLOR, TERM=dumb and COLUMNS.
+// New returns a Printer for out. It honours NO_COLOR, TERM=dumb and COLUMNS.
 func New(out io.Writer) *Printer {
 	p := &Printer{Out: out}
-	if fd, ok := descriptor(out); ok {
+	if fd, ok := terminalFD(out); ok {
 		p.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(fd)
 		p.Width, _, _ = term.GetSize(fd)
 	}
@@ -50,7 +50,7 @@ func New(out io.Writer) *Printer {
 	return p
 }
 
-func descriptor(w io.Writer) (int, bool) {
+func terminalFD(w io.Writer) (int, bool) {
 	file, ok := w.(*os.File)
 	if !ok {
 		return 0, false
@@ -78,7 +78,7 @@ func (p *Printer) Blank() { _, _ = fmt.Fprintln(p.Out) }
 
 // Line prints a paragraph.
 func (p *Printer) Line(style Style, indent int, s string) {
-	for _, line := range wrap(text.Escape(s), p.room(indent)) {
+	for _, line := range wrap(text.Escape(s), p.widthAfter(indent)) {
 		_, _ = fmt.Fprintln(p.Out, strings.Repeat(" ", indent)+p.paint(style, line))
 	}
 }
@@ -98,14 +98,15 @@ func (p *Printer) Field(label string, values ...string) {
 	}
 	margin := strings.Repeat(" ", indent) + p.paint(Bold, label) + strings.Repeat(" ", max(1, column-indent-len(label)))
 	for _, value := range values {
-		for _, line := range wrap(text.Escape(value), p.room(column)) {
+		for _, line := range wrap(text.Escape(value), p.widthAfter(column)) {
 			_, _ = fmt.Fprintln(p.Out, margin+line)
 			margin = strings.Repeat(" ", column)
 		}
 	}
 }
 
-func (p *Printer) room(indent int) int {
+// widthAfter returns the columns left after an indent, or zero for no wrapping.
+func (p *Printer) widthAfter(indent int) int {
 	if p.Width == 0 {
 		return 0
 	}
@@ -133,9 +134,10 @@ type Cell struct {
 	Style Style
 }
 
-// Table aligns the rows. The last column wraps, under the others if it must.
+// Table prints the rows in aligned columns. The last column wraps, and goes on a line of its own if the window
+// is too narrow.
 func (p *Printer) Table(rows [][]Cell) {
-	const gap, leastRoom = 2, 24
+	const gap, minLastWidth = 2, 24
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row[:len(row)-1] {
@@ -158,7 +160,7 @@ func (p *Printer) Table(rows [][]Cell) {
 			margin.WriteString(p.paint(cell.Style, escaped) + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(escaped)))
 		}
 		last := row[len(row)-1]
-		if p.Width > 0 && p.Width-total < leastRoom {
+		if p.Width > 0 && p.Width-total < minLastWidth {
 			p.Line(row[min(1, len(row)-1)].Style, 0, strings.Join(plain, "  "))
 			if last.Text != "" {
 				p.Line(last.Style, gap, last.Text)
@@ -166,19 +168,19 @@ func (p *Printer) Table(rows [][]Cell) {
 			continue
 		}
 		start := margin.String()
-		for _, line := range wrap(text.Escape(last.Text), p.room(total)) {
+		for _, line := range wrap(text.Escape(last.Text), p.widthAfter(total)) {
 			_, _ = fmt.Fprintln(p.Out, strings.TrimRight(start+p.paint(last.Style, line), " "))
 			start = strings.Repeat(" ", total)
 		}
 	}
 }
 
-// StyleOf colours a condition's status.
+// StyleOf returns the style for a condition's status.
 func StyleOf(status engine.Status) Style {
 	return map[engine.Status]Style{engine.True: Bad, engine.False: Good, engine.Unknown: Unsure}[status]
 }
 
-// Finding prints a finding under a heading, with when as its first field if given.
+// Finding prints a finding under a heading. when, unless it is empty, is printed as the first field.
 func (p *Printer) Finding(f engine.Finding, when string) {
 	style, heading := Unsure, string(f.Reason)
 	if f.Condition != "" {

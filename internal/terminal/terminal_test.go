@@ -27,15 +27,15 @@ func TestLayout(t *testing.T) {
 		write func(*Printer)
 		want  string
 	}{
-		"a pipe is not wrapped":       {0, func(p *Printer) { p.Line(Bad, 2, "one two three four") }, "  one two three four\n"},
-		"a line wraps between words":  {12, func(p *Printer) { p.Line(Bad, 2, "one two three four") }, "  one two\n  three four\n"},
-		"a long word is cut":          {10, func(p *Printer) { p.Line(Plain, 0, "ééééééééééé") }, "éééééééééé\né\n"},
-		"a label has its column":      {0, field, "  Pods      one two three\n            four\n"},
-		"a narrow label stands above": {14, field, "  Pods\n    one two\n    three\n    four\n"},
-		"an empty field is left out":  {0, func(p *Printer) { p.Field("Pods", ""); p.Field("Pods") }, ""},
-		"a table aligns by letters":   {0, table, "n1    ok\nnœud  sick  the runtime does not answer at all\n"},
-		"the last column wraps":       {40, table, "n1    ok\nnœud  sick  the runtime does not answer\n            at all\n"},
-		"a narrow table stacks":       {30, table, "n1  ok\nnœud  sick\n  the runtime does not answer\n  at all\n"},
+		"a pipe is not wrapped":         {0, func(p *Printer) { p.Line(Bad, 2, "one two three four") }, "  one two three four\n"},
+		"a line wraps between words":    {12, func(p *Printer) { p.Line(Bad, 2, "one two three four") }, "  one two\n  three four\n"},
+		"a long word is cut":            {10, func(p *Printer) { p.Line(Plain, 0, "ééééééééééé") }, "éééééééééé\né\n"},
+		"a label has its column":        {0, field, "  Pods      one two three\n            four\n"},
+		"a narrow window stacks labels": {14, field, "  Pods\n    one two\n    three\n    four\n"},
+		"an empty field is left out":    {0, func(p *Printer) { p.Field("Pods", ""); p.Field("Pods") }, ""},
+		"a table aligns by runes":       {0, table, "n1    ok\nnœud  sick  the runtime does not answer at all\n"},
+		"the last column wraps":         {40, table, "n1    ok\nnœud  sick  the runtime does not answer\n            at all\n"},
+		"a narrow table stacks":         {30, table, "n1  ok\nnœud  sick\n  the runtime does not answer\n  at all\n"},
 	} {
 		if got := printed(c.width, false, c.write); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -50,7 +50,7 @@ func TestColourEndsWithEachLine(t *testing.T) {
 	}
 }
 
-func TestAPipeHasNoColourAndHeedsColumns(t *testing.T) {
+func TestAPipeHasNoColourAndHonoursColumns(t *testing.T) {
 	for columns, want := range map[string]int{"": 0, "50": 50, "500": 120, "-1": 0, "wide": 0} {
 		t.Setenv("COLUMNS", columns)
 		if p := New(&strings.Builder{}); p.Width != want || p.Colour || p.Clear() {
@@ -72,7 +72,7 @@ func TestASymptomHasNoAdviceOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestAnyTextFitsTheWindowAndCannotDriveIt(t *testing.T) {
+func TestAnyTextFitsTheWindowAndHasNoControlCodes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		width := rapid.IntRange(20, 120).Draw(t, "width")
 		s := rapid.String().Draw(t, "text") + "\x1b[2J\r" + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode gives UTF-8 with no byte order mark, from UTF-8 or from UTF-16 as PowerShell writes it.
-// Input with no mark passes unchanged, since journalctl's export form has binary fields.
+// Decode removes a byte order mark, and converts UTF-16, which PowerShell writes, to UTF-8. Input with no mark
+// is passed through unchanged, because journalctl's export format has binary fields.
 func Decode(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }

@@ -2,7 +2,7 @@ package text
 
 import "strings"
 
-// Markdown makes s stay plain text in a paragraph or a table's cell: no markup, no link and no mention.
+// Markdown escapes s for a paragraph or a table cell, so that it renders with no markup, links or mentions.
 func Markdown(s string) string {
 	s = Escape(s)
 	var b strings.Builder
@@ -13,7 +13,7 @@ func Markdown(s string) string {
 			b.WriteByte('\\')
 		}
 		b.WriteRune(r)
-		// Trackers find mentions and references in the rendered text, so only a gap of no width stops them.
+		// Issue trackers look for @mentions and #references after rendering, so only a zero-width space stops them.
 		if r == '@' || r == '#' {
 			b.WriteString("&#8203;")
 		}
@@ -21,7 +21,7 @@ func Markdown(s string) string {
 	return b.String()
 }
 
-// CodeBlock fences lines so that none of them can end the block.
+// CodeBlock puts lines in a fenced code block, with a fence long enough that no line can close it.
 func CodeBlock(lines ...string) string {
 	var body strings.Builder
 	for _, line := range lines {

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// Escape spells out whatever a terminal would act on or hide, newlines too.
+// Escape replaces control and other unprintable characters, including newlines, with Go escape sequences.
 func Escape(s string) string {
 	var b strings.Builder
 	b.Grow(len(s))
@@ -30,7 +30,7 @@ func Escape(s string) string {
 	}
 }
 
-// plainPrefix counts the bytes of printable ASCII with which s starts.
+// plainPrefix returns the length of the printable ASCII at the start of s.
 func plainPrefix(s string) int {
 	for i := range len(s) {
 		if s[i]-' ' > '~'-' ' {
@@ -51,18 +51,18 @@ func Clip(s string, limit int) string {
 	return strings.ToValidUTF8(s[:keep], "") + gap + strings.ToValidUTF8(s[len(s)-keep:], "")
 }
 
-// Quote makes one safe line, of a length that suits evidence.
+// Quote returns s as one escaped line of at most 500 bytes, for use in evidence and messages.
 func Quote(s string) string { return Clip(Escape(Clip(s, 2000)), 500) }
 
-// List names the first few items, and counts the rest.
-func List(items []string, most int) string {
-	if len(items) <= most {
+// List joins up to limit items, and says how many more there are.
+func List(items []string, limit int) string {
+	if len(items) <= limit {
 		return strings.Join(items, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// Count puts a number before a noun that takes an s.
+// Count returns a number with its noun, such as "1 pod" or "2 pods".
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -70,7 +70,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// Age gives a duration as kubectl does, such as 45s, 7m or 3h.
+// Age formats a duration in one unit, such as 45s, 7m or 3h.
 func Age(d time.Duration) string {
 	switch {
 	case d < 2*time.Minute:

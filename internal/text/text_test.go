@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestWording(t *testing.T) {
+func TestFormatting(t *testing.T) {
 	for got, want := range map[string]string{
 		Escape("a\x1b[2J\n\u202eé\xff\"q\""):    `a\x1b[2J\n\u202eé\xff"q"`,
 		Clip("0123456789abcdef", 11):            "012 … def",
