@@ -22,13 +22,13 @@ import (
 
 type checkReport struct {
 	Findings []engine.Finding `json:"findings"`
-	// Matches is there for the sake of one shape. Only analyze fills it.
+	// Matches is always empty. It gives the JSON of check the same fields as that of analyze.
 	Matches    []struct{}         `json:"matches"`
 	Notices    []engine.Finding   `json:"notices"`
 	Conditions []engine.Verdict   `json:"conditions"`
 	Host       hostFacts          `json:"host"`
 	Repair     *plan.DryRunResult `json:"repair,omitempty"`
-	// Canary is the last run that the node's agent made.
+	// Canary is the last canary run of the agent on this node.
 	Canary evidence.CanaryRun `json:"canary,omitzero"`
 }
 
@@ -42,12 +42,12 @@ type hostFacts struct {
 
 func checkCommand() *cobra.Command {
 	flags := nodeFlags{Options: agent.Options{Log: zap.NewNop()}}
-	var patience time.Duration
+	var wait time.Duration
 	output := "text"
 	cmd := &cobra.Command{
-		Use: "check", Short: "Look at this node once, and say what is wrong", Args: cobra.NoArgs,
-		Long: "Look at this node once, and say what is wrong. Run it as root on the node.\n\n" +
-			"It needs no API server. With one it also knows the node's pods, and so sees faults that leave no log line.",
+		Use: "check", Short: "Check this node once, and say what is wrong", Args: cobra.NoArgs,
+		Long: "Check this node once, and say what is wrong. Run it as root on the node.\n\n" +
+			"It needs no API server. With one it also knows the node's pods, and so finds faults that leave no log line.",
 		PreRunE: inheritAgentFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			klog.SetLogger(logr.Discard())
@@ -55,8 +55,8 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 			progress := terminal.NewProgress(cmd.ErrOrStderr())
-			checkup := agent.New(flags.Options).Check(cmd.Context(), patience, func(suspects []*catalog.Problem) {
-				progress.Show("Making sure of "+string(suspects[0].Reason)+"...", 0, 0)
+			checkup := agent.New(flags.Options).Check(cmd.Context(), wait, func(suspects []*catalog.Problem) {
+				progress.Show("Confirming "+string(suspects[0].Reason)+"...", 0, 0)
 			})
 			progress.Done()
 			report := newCheckReport(checkup)
@@ -71,7 +71,7 @@ func checkCommand() *cobra.Command {
 	}
 	flags.addTo(cmd)
 	choose(&output, "text", "json").addTo(cmd, "output", "o", "how to print")
-	cmd.Flags().DurationVar(&patience, "wait", 50*time.Second, "how long to keep looking while something is only suspected")
+	cmd.Flags().DurationVar(&wait, "wait", 50*time.Second, "how long to wait for a suspected problem to be confirmed")
 	return cmd
 }
 
@@ -95,11 +95,11 @@ func printCheck(p *terminal.Printer, report checkReport, e evidence.Evidence) {
 	var rows [][]terminal.Cell
 	for _, v := range report.Conditions {
 		word := map[engine.Status]string{engine.True: "PROBLEM", engine.False: "ok", engine.Unknown: "unknown"}[v.Status]
-		said := v.Message
+		detail := v.Message
 		if v.Status == engine.True {
-			said = string(v.Reason)
+			detail = string(v.Reason)
 		}
-		rows = append(rows, []terminal.Cell{{Text: string(v.Condition)}, {Text: word, Style: terminal.StyleOf(v.Status)}, {Text: said}})
+		rows = append(rows, []terminal.Cell{{Text: string(v.Condition)}, {Text: word, Style: terminal.StyleOf(v.Status)}, {Text: detail}})
 	}
 	p.Table(rows)
 	for _, f := range slices.Concat(report.Findings, report.Notices) {
@@ -114,7 +114,7 @@ func printCheck(p *terminal.Printer, report checkReport, e evidence.Evidence) {
 	if e.Systemd.Answered {
 		delegate := map[string]string{
 			"unsupported": "; refuses Delegate= on slices, as is normal",
-			"supported":   "; takes Delegate= on slices",
+			"supported":   "; accepts Delegate= on slices",
 		}[e.Systemd.SliceDelegate]
 		p.Field("systemd", fmt.Sprintf("%s, %s%s", e.Systemd.Version, text.Count(e.Systemd.Units, "unit"), delegate))
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
 
-// clusterFlags are kubectl's usual ones, for the commands of a workstation.
+// clusterFlags are kubectl's connection flags, for the commands that run outside a node.
 type clusterFlags struct {
 	rules          *clientcmd.ClientConfigLoadingRules
 	overrides      clientcmd.ConfigOverrides
@@ -42,7 +42,7 @@ func (f *clusterFlags) connect() (*kube.Client, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w: check --kubeconfig and --context", err)
 	}
-	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // One request at a time is limit enough.
+	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // These commands make one request at a time, so they need no rate limit.
 	return kube.NewClient(server, "")
 }
 

@@ -32,7 +32,7 @@ func configCommand() *cobra.Command {
 			case args[0] == "-" && slices.Contains(samples, "-"):
 				return errors.New("the config and the log cannot both be the standard input: put one in a file")
 			case asConfigMap && len(samples) > 0:
-				return errors.New("--configmap prints nothing but the ConfigMap: leave it out, or --log")
+				return errors.New("--configmap and --log cannot be used together: leave one out")
 			}
 			input, err := configmap.Load(args[0], cmd.InOrStdin())
 			if err != nil {
@@ -49,7 +49,7 @@ func configCommand() *cobra.Command {
 			return tryRules(cmd, p, input.Config, samples)
 		},
 	}
-	validate.Flags().StringArrayVar(&samples, "log", nil, "`path` of a sample to try the rules on, as analyze takes it; may be repeated")
+	validate.Flags().StringArrayVar(&samples, "log", nil, "`path` of a sample log to try the rules on, in any form that analyze reads; may be repeated")
 	validate.Flags().BoolVar(&asConfigMap, "configmap", false, "print the config and its rule files as the agent's ConfigMap")
 	cmd := &cobra.Command{
 		Use: "config", Short: "Work with the config file", Args: cobra.NoArgs,
@@ -69,7 +69,7 @@ func tryRules(cmd *cobra.Command, p *terminal.Printer, loaded config.Config, sam
 	for _, rule := range loaded.Diagnosis.Rules {
 		hit := analyzer.Hits(rule)
 		rows = append(rows, []terminal.Cell{
-			{Text: string(rule.Reason)}, {Text: linesOf(rule)}, {Text: text.Count(hit.Count, "line")}, {Text: text.Quote(hit.Text)},
+			{Text: string(rule.Reason)}, {Text: logSource(rule)}, {Text: text.Count(hit.Count, "line")}, {Text: text.Quote(hit.Text)},
 		})
 	}
 	p.Table(rows)
@@ -80,8 +80,8 @@ func tryRules(cmd *cobra.Command, p *terminal.Printer, loaded config.Config, sam
 	return outcome(false, report.Incomplete)
 }
 
-// linesOf says whose lines a rule reads, since the wrong one is why most rules match nothing.
-func linesOf(rule logmatch.Rule) string {
+// logSource names the log that a rule reads. A wrong source is the usual reason why a rule matches nothing.
+func logSource(rule logmatch.Rule) string {
 	if rule.Kernel {
 		return "from the kernel"
 	}

@@ -14,7 +14,7 @@ var (
 	digits  = regexp.MustCompile(`\d+`)
 )
 
-// TestGoldenCheck looks at a made-up host, which has cgroups and a log but no systemd.
+// TestGoldenCheck runs check on a fake host, which has cgroups and a log but no systemd.
 func TestGoldenCheck(t *testing.T) {
 	s := newTranscript(t, "check")
 	s.steady = func(output string) string {

@@ -31,7 +31,7 @@ func uidOf(pod string) string {
 	return fmt.Sprintf("%08x-2222-3333-4444-555555555555", crc32.ChecksumIEEE([]byte(pod)))
 }
 
-// line gives the wording as a kubelet logs it for a pod.
+// line returns the log line in which a kubelet would report the wording for a pod.
 func (w wording) line(at time.Time, pod string) string {
 	header := at.Format("E0102 15:04:05.000000") + "       7 "
 	uid := uidOf(w.name + pod)
@@ -49,7 +49,8 @@ func (w wording) line(at time.Time, pod string) string {
 	return fmt.Sprintf(`%spod_workers.go:1] "Error syncing pod, skipping" err=%q pod="%s/%s" podUID=%q`+"\n", header, cause, w.name, pod, uid)
 }
 
-// log gives the wording for each pod every 15 seconds, up to the end.
+// log returns a log that repeats the wording for each pod every 15 seconds, until end. With prefix, each line
+// starts as journalctl prints it.
 func (w wording) log(end time.Time, lasting time.Duration, prefix bool, pods ...string) string {
 	var log strings.Builder
 	for at := end.Add(-lasting); !at.After(end); at = at.Add(15 * time.Second) {

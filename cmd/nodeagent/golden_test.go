@@ -22,18 +22,18 @@ var (
 	program = flag.String("program", "nodeagent", "the program that the golden tests run, to compare another build")
 )
 
-// A transcript is some commands, each with its output and exit code.
+// A transcript records commands, each with its output and exit code.
 type transcript struct {
 	t   *testing.T
 	dir string
-	// prose keeps the runbook's advice, which most transcripts leave out.
-	prose bool
+	// keepAdvice keeps the runbook's advice in the output. Most transcripts leave it out.
+	keepAdvice bool
 	// steady, if set, replaces what differs from one run to the next.
 	steady func(string) string
 	text   strings.Builder
 }
 
-// newTranscript compares itself with testdata/golden/NAME.golden when the test ends.
+// newTranscript returns a transcript that is compared with testdata/golden/NAME.golden when the test ends.
 func newTranscript(t *testing.T, name string) *transcript {
 	t.Parallel()
 	s := &transcript{t: t, dir: t.TempDir()}
@@ -78,7 +78,7 @@ func (s *transcript) run(arguments string) {
 	if compact := new(bytes.Buffer); json.Compact(compact, stdout.Bytes()) == nil {
 		output = listInJSON.ReplaceAllString(compact.String(), "$1\n  $2") + "\n"
 	}
-	if !s.prose {
+	if !s.keepAdvice {
 		output = adviceInText.ReplaceAllString(output, "$1…")
 		output = adviceInJSON.ReplaceAllString(output, `"advice":"…"`)
 	}
@@ -98,7 +98,7 @@ func (s *transcript) runBoth(arguments string) {
 	s.run(arguments + " -o json")
 }
 
-// TestGoldenScripts runs each archive's commands, one a line, on its files.
+// TestGoldenScripts unpacks each txtar archive, and runs each line of its comment as a command.
 func TestGoldenScripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/golden/*.txtar")
 	if err != nil || len(paths) == 0 {
@@ -112,7 +112,7 @@ func TestGoldenScripts(t *testing.T) {
 				t.Fatal(err)
 			}
 			s := newTranscript(t, name)
-			s.prose = name == "explain"
+			s.keepAdvice = name == "explain"
 			for _, file := range archive.Files {
 				s.write(file.Name, string(file.Data))
 			}

@@ -22,7 +22,7 @@ func inheritAgentFlags(cmd *cobra.Command, _ []string) error {
 	return inheritFlags(cmd.Flags(), strings.Split(strings.TrimSuffix(string(commandLine), "\x00"), "\x00")[1:])
 }
 
-// inheritFlags sets each flag that the user left alone to its value in the arguments of 'nodeagent run'.
+// inheritFlags copies flags from the arguments of 'nodeagent run', except those that the user has set.
 func inheritFlags(flags *pflag.FlagSet, args []string) error {
 	if len(args) == 0 || args[0] != "run" {
 		return nil

@@ -7,7 +7,7 @@ import (
 
 func TestCheckInheritsTheAgentsFlags(t *testing.T) {
 	const agent = "run --host-root=/host --api-server= --repair=on --listen :1 --kubelet-unit k3s --api-server=https://a:1"
-	for _, c := range []struct{ first, typed, flag, want string }{
+	for _, c := range []struct{ pid1, typed, flag, want string }{
 		{agent, "", "host-root", "/host"},
 		{agent, "", "api-server", "https://a:1"},
 		{agent, "", "kubelet-unit", "k3s"},
@@ -21,7 +21,7 @@ func TestCheckInheritsTheAgentsFlags(t *testing.T) {
 		if err := flags.Parse(strings.Fields(c.typed)); err != nil {
 			t.Fatal(err)
 		}
-		if err := inheritFlags(flags, strings.Fields(c.first)); err != nil {
+		if err := inheritFlags(flags, strings.Fields(c.pid1)); err != nil {
 			t.Fatal(err)
 		}
 		if got := flags.Lookup(c.flag).Value.String(); got != c.want {

@@ -19,7 +19,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// An exitError is the exit code of a command that has already said all there is to say.
+// An exitError sets the exit code of a command that has already printed its result. main prints no message for
+// it.
 type exitError int
 
 const (
@@ -29,12 +30,13 @@ const (
 
 func (c exitError) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
-// outcome puts a problem before a doubt: it is the more useful thing to know.
-func outcome(problem, doubt bool) error {
+// outcome returns the exit code for a result. If there is both a problem and something unknown, the problem
+// wins.
+func outcome(problem, unknown bool) error {
 	switch {
 	case problem:
 		return errProblem
-	case doubt:
+	case unknown:
 		return errCannotTell
 	default:
 		return nil
@@ -43,7 +45,7 @@ func outcome(problem, doubt bool) error {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal kills.
+	context.AfterFunc(ctx, stop) // Restore the default handling, so that a second signal kills the process.
 	err := newRoot(os.Args[0]).ExecuteContext(ctx)
 	if code, ok := errors.AsType[exitError](err); ok {
 		os.Exit(int(code))
@@ -66,6 +68,7 @@ func newRoot(program string) *cobra.Command {
 	})
 	root.AddCommand(runCommand(), checkCommand(), analyzeCommand(), statusCommand(),
 		explainCommand(), configCommand(), cleanupCommand(), versionCommand())
+	// Installed as a plugin, such as kubectl-nodeagent, the help shows "kubectl nodeagent".
 	if client, ok := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-nodeagent"); ok {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: client + " nodeagent"}
 	}
@@ -101,7 +104,8 @@ func (c choice[T]) names() (names []string) {
 
 func (c choice[T]) addTo(cmd *cobra.Command, name, shorthand, usage string) {
 	cmd.Flags().VarP(c, name, shorthand, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	// This fails only for a flag that does not exist or already has a completion.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp))
 }
 
 func printJSON[T any](out io.Writer, value T) error {

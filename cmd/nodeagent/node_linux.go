@@ -17,7 +17,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
-// nodeFlags are those that run and check share.
+// nodeFlags are the flags that run and check share.
 type nodeFlags struct {
 	agent.Options
 	kubeconfig, repairKubeconfig, apiServer string
@@ -27,24 +27,24 @@ type nodeFlags struct {
 func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account)")
-	flags.StringVar(&f.apiServer, "api-server", "", "`URL` of the API server, to do without the Service proxy")
+	flags.StringVar(&f.apiServer, "api-server", "", "`URL` of the API server, to reach it without going through the kubernetes Service")
 	flags.StringVar(&f.NodeName, "node-name", "", "this node's `name` in the cluster (default: $NODE_NAME)")
 	flags.StringVar(&f.Host.HostRoot, "host-root", "/", "`folder` under which the host's files are mounted")
 	flags.StringVar(&f.ConfigPath, "config", "", "YAML `file` of thresholds, rules and repair limits")
 	flags.StringVar(&f.StateDir, "state-dir", "", "`folder` for the lock, past repairs and evidence (default: /var/lib/nodeagent under --host-root)")
-	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots and of the fleet's pause")
-	flags.StringVar(&f.repairKubeconfig, "repair-kubeconfig", "", "kubeconfig `file` for that namespace, where --kubeconfig is the kubelet's")
+	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots and the fleet-wide pause")
+	flags.StringVar(&f.repairKubeconfig, "repair-kubeconfig", "", "kubeconfig `file` for --lease-namespace, if --kubeconfig is the kubelet's own")
 	flags.BoolVar(&f.Offline, "repair-offline", false, "with no API server, repair a stuck static pod without a slot")
 	flags.StringVar(&f.Host.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd `unit` (default: detected)")
 	flags.StringVar(&f.Host.KubeletLog, "kubelet-log", "", "host path of the kubelet's log `file`, if it does not log to the journal")
 	flags.StringVar(&f.Host.Cgroups.Root, "cgroup-root", "", "the kubelet's cgroupRoot `path` (default: detected)")
 	flags.BoolVar(&f.cgroupsPerQOS, "cgroups-per-qos", true, "false if the kubelet makes no pod cgroups")
-	choose(&f.Host.Cgroups.Driver, cgroups.Systemd, cgroups.Cgroupfs).addTo(cmd, "cgroup-driver", "", "the kubelet's driver (default: detected)")
+	choose(&f.Host.Cgroups.Driver, cgroups.Systemd, cgroups.Cgroupfs).addTo(cmd, "cgroup-driver", "", "the kubelet's cgroup driver (default: detected)")
 	choose(&f.Host.Cgroups.Version, cgroups.V1, cgroups.Hybrid, cgroups.V2).addTo(cmd, "cgroup-version", "", "how cgroups are mounted (default: detected)")
 }
 
-// resolve checks the flags, and loads the files that they name. Where needAPI
-// is false, it does without an API server unless it was given one.
+// resolve validates the flags, and loads the files that they name. If needAPI is false, having no API server
+// configured is not an error.
 func (f *nodeFlags) resolve(needAPI bool) (err error) {
 	if info, err := os.Stat(f.Host.HostRoot); err != nil || !info.IsDir() {
 		return fmt.Errorf("--host-root=%s is not a folder: name the one under which the host's /run, /sys and /var are mounted", f.Host.HostRoot)
@@ -57,7 +57,7 @@ func (f *nodeFlags) resolve(needAPI bool) (err error) {
 	}
 	f.Version, f.Host.NoPodCgroups = version(), !f.cgroupsPerQOS
 	f.StateDir = cmp.Or(f.StateDir, filepath.Join(f.Host.HostRoot, "var/lib/nodeagent"))
-	f.NodeName = strings.ToLower(cmp.Or(f.NodeName, os.Getenv("NODE_NAME"))) // As the kubelet does.
+	f.NodeName = strings.ToLower(cmp.Or(f.NodeName, os.Getenv("NODE_NAME"))) // The kubelet lower-cases its node name too.
 	server, err := kube.Config(f.kubeconfig, f.apiServer)
 	switch {
 	case !needAPI && f.kubeconfig == "" && f.apiServer == "" && (errors.Is(err, kube.ErrNoConfig) || f.NodeName == ""):

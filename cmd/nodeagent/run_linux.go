@@ -51,12 +51,12 @@ func runCommand() *cobra.Command {
 		},
 	}
 	flags.addTo(cmd)
-	choose(&flags.Mode, plan.Off, plan.DryRun, plan.On).addTo(cmd, "repair", "", "whether to restart the kubelet where that is the cure")
+	choose(&flags.Mode, plan.Off, plan.DryRun, plan.On).addTo(cmd, "repair", "", "whether to restart the kubelet when that fixes the problem")
 	choose(&flags.Canary, plan.Off, plan.On).addTo(cmd, "canary", "", "whether to test the node with a pod of the agent's own")
 	choose(&flags.Quarantine, plan.Off, plan.DryRun, plan.On).addTo(cmd, "quarantine", "", "whether to taint a node that cannot start pods")
-	choose(&flags.MovePods, plan.Off, plan.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods, where they lose nothing")
-	choose(&level, "debug", "info", "warn", "error").addTo(cmd, "log-level", "", "the least level to log")
-	choose(&format, "json", "text").addTo(cmd, "log-format", "", "how to log")
+	choose(&flags.MovePods, plan.Off, plan.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")
+	choose(&level, "debug", "info", "warn", "error").addTo(cmd, "log-level", "", "lowest level to log")
+	choose(&format, "json", "text").addTo(cmd, "log-format", "", "log format")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:20258", "`address` for /healthz, /readyz and /metrics, or empty for none")
 	cmd.Flags().BoolVar(&profiling, "profiling", false, "also serve Go's profiles, under /debug/pprof/")
 	return cmd
@@ -69,7 +69,7 @@ func newLogger(out io.Writer, levelName, format string) *zap.Logger {
 	if format == "text" {
 		encoder = zapcore.NewConsoleEncoder(encoding)
 	}
-	level, _ := zapcore.ParseLevel(levelName) // The flag allows no other.
+	level, _ := zapcore.ParseLevel(levelName) // The flag accepts only valid levels.
 	log := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), level))
 	klog.SetLogger(zapr.NewLogger(log.Named("client-go")))
 	return log
@@ -81,22 +81,21 @@ func serve(ctx context.Context, address string, mux *http.ServeMux, profiling bo
 	}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
-		return func() {}, fmt.Errorf("%w: give --listen a free HOST:PORT, or nothing", err)
+		return func() {}, fmt.Errorf("%w: give --listen a free HOST:PORT, or an empty value to serve nothing", err)
 	}
 	if profiling {
 		mux.HandleFunc("GET /debug/pprof/{name}", serveProfile)
 	}
 	server := agent.NewServer(mux)
-	go func() { _ = server.Serve(listener) }() // It returns only when it is closed.
+	go func() { _ = server.Serve(listener) }() // Serve returns only when the server is closed.
 	return func() { _ = server.Close() }, nil
 }
 
-// serveProfile does without net/http/pprof, whose templates would add
-// megabytes to every agent.
+// serveProfile replaces net/http/pprof, which links html/template and so would add megabytes to every agent.
 func serveProfile(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	if profile := pprof.Lookup(name); profile != nil {
-		_ = profile.WriteTo(w, 0) // The client has gone.
+		_ = profile.WriteTo(w, 0) // A write fails only if the client has disconnected.
 		return
 	}
 	if name != "profile" {
