@@ -19,8 +19,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// An exitError sets the exit code of a command that has already printed its result. main prints no message for
-// it.
+// An exitError is the exit code of a command that has already printed its result, so main prints nothing.
 type exitError int
 
 const (
@@ -30,8 +29,7 @@ const (
 
 func (c exitError) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
-// outcome returns the exit code for a result. If there is both a problem and something unknown, the problem
-// wins.
+// outcome returns the exit code for a result. A problem takes precedence over anything unknown.
 func outcome(problem, unknown bool) error {
 	switch {
 	case problem:

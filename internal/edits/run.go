@@ -11,8 +11,7 @@ import (
 // that the daemon then reads.
 const startupGrace = 2 * time.Second
 
-// A Run says when a service started. File times come from the wall clock, which may have been stepped since
-// then.
+// A Run says when a service started. File times come from the wall clock, which may have stepped since.
 type Run struct {
 	// Started and Now are the wall clock's readings at the start and now.
 	Started, Now time.Time
