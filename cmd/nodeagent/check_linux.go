@@ -15,7 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -23,11 +23,11 @@ import (
 type checkReport struct {
 	Findings []engine.Finding `json:"findings"`
 	// Matches is always empty. It gives the JSON of check the same fields as that of analyze.
-	Matches    []struct{}         `json:"matches"`
-	Notices    []engine.Finding   `json:"notices"`
-	Conditions []engine.Verdict   `json:"conditions"`
-	Host       hostFacts          `json:"host"`
-	Repair     *plan.DryRunResult `json:"repair,omitempty"`
+	Matches    []struct{}            `json:"matches"`
+	Notices    []engine.Finding      `json:"notices"`
+	Conditions []engine.Verdict      `json:"conditions"`
+	Host       hostFacts             `json:"host"`
+	Repair     *restart.DryRunResult `json:"repair,omitempty"`
 	// Canary is the last canary run of the agent on this node.
 	Canary evidence.CanaryRun `json:"canary,omitzero"`
 }
@@ -141,7 +141,7 @@ func printCheck(p *terminal.Printer, report checkReport, e evidence.Evidence) {
 	}
 }
 
-func describeDryRun(r *plan.DryRunResult) string {
+func describeDryRun(r *restart.DryRunResult) string {
 	description := "An agent with --repair=on would restart " + r.Unit
 	if r.Hold != nil {
 		description = fmt.Sprintf("Held (%s): %s", r.Hold.Code, r.Hold.Message)

@@ -17,11 +17,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/agent"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 func runCommand() *cobra.Command {
-	flags := nodeFlags{Options: agent.Options{Mode: plan.Off, Canary: plan.Off, Quarantine: plan.Off, MovePods: plan.Off}}
+	flags := nodeFlags{Options: agent.Options{Mode: remedy.Off, Canary: remedy.Off, Quarantine: remedy.Off, MovePods: remedy.Off}}
 	var listen string
 	var profiling bool
 	level, format := "info", "json"
@@ -29,7 +29,7 @@ func runCommand() *cobra.Command {
 		Use: "run", Short: "Watch this node, and report its problems as conditions and events", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			flags.Log = newLogger(cmd.ErrOrStderr(), level, format)
-			if flags.MovePods == plan.On && flags.Quarantine == plan.Off {
+			if flags.MovePods == remedy.On && flags.Quarantine == remedy.Off {
 				return errors.New("--move-pods=on needs --quarantine: with no taint, the pods would come back to this node")
 			}
 			if err := flags.resolve(true); err != nil {
@@ -51,10 +51,10 @@ func runCommand() *cobra.Command {
 		},
 	}
 	flags.addTo(cmd)
-	choose(&flags.Mode, plan.Off, plan.DryRun, plan.On).addTo(cmd, "repair", "", "whether to restart the kubelet when that fixes the problem")
-	choose(&flags.Canary, plan.Off, plan.On).addTo(cmd, "canary", "", "whether to test the node with a pod of the agent's own")
-	choose(&flags.Quarantine, plan.Off, plan.DryRun, plan.On).addTo(cmd, "quarantine", "", "whether to taint a node that cannot start pods")
-	choose(&flags.MovePods, plan.Off, plan.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")
+	choose(&flags.Mode, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "repair", "", "whether to restart the kubelet when that fixes the problem")
+	choose(&flags.Canary, remedy.Off, remedy.On).addTo(cmd, "canary", "", "whether to test the node with a pod of the agent's own")
+	choose(&flags.Quarantine, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "quarantine", "", "whether to taint a node that cannot start pods")
+	choose(&flags.MovePods, remedy.Off, remedy.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")
 	choose(&level, "debug", "info", "warn", "error").addTo(cmd, "log-level", "", "lowest level to log")
 	choose(&format, "json", "text").addTo(cmd, "log-format", "", "log format")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:20258", "`address` for /healthz, /readyz and /metrics, or empty for none")

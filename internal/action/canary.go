@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 // CanaryAPI is the API server, as far as the canary needs it.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/journal"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
@@ -33,9 +33,9 @@ func (h *SystemdHost) systemd(timeout time.Duration) *systemd.Client {
 }
 
 // Now returns the present moment.
-func (h *SystemdHost) Now() plan.Moment {
+func (h *SystemdHost) Now() restart.Moment {
 	clock := source.ReadBootClock()
-	moment := plan.Moment{Time: clock.Now.Round(0), Uptime: clock.Uptime}
+	moment := restart.Moment{Time: clock.Now.Round(0), Uptime: clock.Uptime}
 	if boot, err := source.BootID(); err == nil {
 		moment.Boot = hex.EncodeToString(boot[:])
 	}
@@ -78,7 +78,7 @@ func (h *SystemdHost) BusyPods() (uids []string) {
 
 // RecentLog returns the end of what this run of the unit has logged. What
 // cannot be read is left out: it is no reason to leave a node broken.
-func (h *SystemdHost) RecentLog(ctx context.Context, unit plan.Unit) (lines []string) {
+func (h *SystemdHost) RecentLog(ctx context.Context, unit restart.Unit) (lines []string) {
 	program := "kubelet"
 	if unit.Runtime {
 		program = strings.TrimSuffix(unit.Name, ".service")

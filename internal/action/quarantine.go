@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // A QuarantineAPI is the API server, as far as a quarantine needs it.
@@ -16,7 +17,7 @@ type QuarantineAPI interface {
 	Node() (quarantine.Node, bool)
 	Survey(context.Context) quarantine.Survey
 	// Taint returns a *quarantine.FullError if the node can have no place.
-	Taint(context.Context, quarantine.Intent) error
+	Taint(context.Context, quarantine.Command) error
 	Release(context.Context) error
 	Move(ctx context.Context, pod evidence.Pod, message string) (moved bool, err error)
 }
@@ -24,7 +25,7 @@ type QuarantineAPI interface {
 // A QuarantineRunner taints one node, releases it, and moves its pods. It is not for concurrent use.
 type QuarantineRunner struct {
 	// Mode is that of quarantine.
-	Mode, MovePods, Repair plan.Mode
+	Mode, MovePods, Repair remedy.Mode
 	API                    QuarantineAPI
 	// Publish stores a plan's state and tells its news, before its intent is carried out.
 	Publish func(quarantine.Plan)
@@ -37,7 +38,7 @@ type QuarantineRunner struct {
 
 // Step makes the plan for a look, carries out its intent, and returns it. After
 // an intent, the next look should come at once.
-func (r *QuarantineRunner) Step(ctx context.Context, look plan.Look, policy quarantine.Policy) quarantine.Plan {
+func (r *QuarantineRunner) Step(ctx context.Context, look restart.Look, policy quarantine.Policy) quarantine.Plan {
 	node, known := r.API.Node()
 	if !known {
 		return quarantine.Plan{}
@@ -50,12 +51,12 @@ func (r *QuarantineRunner) Step(ctx context.Context, look plan.Look, policy quar
 		State: r.latest.State, Memory: r.latest.Memory, Last: r.result, Chance: rand.Float64(),
 	})
 	r.Publish(r.latest)
-	r.result = r.do(ctx, r.latest.Intent)
+	r.result = r.do(ctx, r.latest.Command)
 	return r.latest
 }
 
-func (r *QuarantineRunner) do(ctx context.Context, intent quarantine.Intent) quarantine.Result {
-	result := quarantine.Result{Intent: intent}
+func (r *QuarantineRunner) do(ctx context.Context, intent quarantine.Command) quarantine.Result {
+	result := quarantine.Result{Command: intent}
 	switch intent.Task {
 	case quarantine.Ask:
 		result.Survey = r.API.Survey(ctx)

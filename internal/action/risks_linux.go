@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/edits"
 	"github.com/nodeagent/nodeagent/internal/journal"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
@@ -16,17 +16,17 @@ import (
 const inspectionLimit = 20 * time.Second
 
 // Risks looks for signs that a restart would go badly.
-func (h *SystemdHost) Risks(ctx context.Context, unit plan.Unit) plan.Risks {
+func (h *SystemdHost) Risks(ctx context.Context, unit restart.Unit) restart.Risks {
 	client := h.systemd(0)
 	defer client.Close()
 	service, err := client.Service(ctx, unit.Name)
 	stopping, stoppingErr := client.Stopping(ctx)
-	risks := plan.Risks{
+	risks := restart.Risks{
 		SystemdSilent: stoppingErr != nil || err != nil && !errors.Is(err, systemd.ErrNoUnit), // systemd unloads a stopped unit.
 		Stopping:      stopping,
 		Inactive:      service.State != "active",
-		JustStarted:   source.ReadBootClock().Uptime-service.Started < plan.YoungKubelet,
-		NoInotify:     plan.NewSign(source.TryInotify()),
+		JustStarted:   source.ReadBootClock().Uptime-service.Started < restart.YoungKubelet,
+		NoInotify:     restart.NewSign(source.TryInotify()),
 	}
 	if unit.Runtime {
 		addImpact(ctx, client, unit.Name, &risks)
@@ -43,7 +43,7 @@ func (h *SystemdHost) Risks(ctx context.Context, unit plan.Unit) plan.Risks {
 }
 
 // addFiles notes what the host's files show. A pod has no mount of them, so systemd reads them, for the host service too.
-func (h *SystemdHost) addFiles(ctx context.Context, client *systemd.Client, unit plan.Unit, risks *plan.Risks) {
+func (h *SystemdHost) addFiles(ctx context.Context, client *systemd.Client, unit restart.Unit, risks *restart.Risks) {
 	var edit string
 	var editErr, devicesErr error
 	service, err := h.describe(ctx, client, unit.Name)
@@ -58,7 +58,7 @@ func (h *SystemdHost) addFiles(ctx context.Context, client *systemd.Client, unit
 	if err != nil {
 		editErr, devicesErr = err, err
 	}
-	risks.ConfigChanged = plan.NewSign(edit, editErr)
+	risks.ConfigChanged = restart.NewSign(edit, editErr)
 	if devicesErr != nil {
 		risks.Devices.Unknown = devicesErr.Error()
 	}

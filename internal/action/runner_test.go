@@ -13,7 +13,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
@@ -21,7 +22,7 @@ import (
 type world struct {
 	*testing.T
 	runner *Runner
-	policy plan.Policy
+	policy restart.Policy
 
 	booted, kubelet time.Time
 	broken          bool
@@ -34,19 +35,19 @@ type world struct {
 	calls []string
 	// relapses counts the restarts that will not mend it.
 	relapses int
-	risks    plan.Risks
-	cluster  plan.Cluster
+	risks    restart.Risks
+	cluster  remedy.Cluster
 
 	takeErr, markErr, dropErr, restartErr error
 	afterTake, afterMark                  func()
 
 	taken, marked     bool
 	restarts, surveys int
-	news              []plan.News
+	news              []remedy.Event
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{T: t, policy: plan.DefaultPolicy(), broken: true, afterTake: func() {}, afterMark: func() {}}
+	w := &world{T: t, policy: restart.DefaultPolicy(), broken: true, afterTake: func() {}, afterMark: func() {}}
 	w.booted, w.kubelet = time.Now().Add(-time.Hour), time.Now().Add(-time.Hour)
 	w.runtime = w.kubelet
 	w.newAgent(t.TempDir())
@@ -54,11 +55,11 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) newAgent(dir string) {
-	w.runner = &Runner{Mode: plan.On, StateDir: dir, Host: w, Fleet: w, Tell: func(news plan.News) { w.news = append(w.news, news) }}
+	w.runner = &Runner{Mode: remedy.On, StateDir: dir, Host: w, Fleet: w, Tell: func(news remedy.Event) { w.news = append(w.news, news) }}
 }
 
-func (w *world) look() plan.Look {
-	look := plan.Look{Policy: w.policy, Evidence: evidence.Evidence{
+func (w *world) look() restart.Look {
+	look := restart.Look{Policy: w.policy, Evidence: evidence.Evidence{
 		Now: time.Now(), Systemd: evidence.Systemd{Answered: true}, Pods: evidence.Pods{Known: true},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: w.kubelet},
 		Runtime: evidence.Runtime{Unit: "containerd.service", State: "active", Started: w.runtime},
@@ -93,20 +94,20 @@ func (w *world) story() string {
 	return strings.Join(steps, " ")
 }
 
-func (w *world) Now() plan.Moment {
-	return plan.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(w.booted)}
+func (w *world) Now() restart.Moment {
+	return restart.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(w.booted)}
 }
 
-func (w *world) Risks(context.Context, plan.Unit) plan.Risks {
+func (w *world) Risks(context.Context, restart.Unit) restart.Risks {
 	w.surveys++
 	return w.risks
 }
 
-func (w *world) BusyPods() []string                            { return nil }
-func (w *world) RecentLog(context.Context, plan.Unit) []string { return []string{"a line"} }
-func (w *world) Cached() (plan.Cluster, bool)                  { return plan.Cluster{}, false }
-func (w *world) Read(context.Context) plan.Cluster             { return w.cluster }
-func (w *world) Peek(context.Context, int, bool) error         { return nil }
+func (w *world) BusyPods() []string                               { return nil }
+func (w *world) RecentLog(context.Context, restart.Unit) []string { return []string{"a line"} }
+func (w *world) Cached() (remedy.Cluster, bool)                   { return remedy.Cluster{}, false }
+func (w *world) Read(context.Context) remedy.Cluster              { return w.cluster }
+func (w *world) Peek(context.Context, int, bool) error            { return nil }
 
 func (w *world) Take(context.Context, int, bool) error {
 	w.taken = w.takeErr == nil && !w.marked
@@ -133,12 +134,12 @@ func (w *world) Free(context.Context, int) error {
 	return nil
 }
 
-func (w *world) DumpStacks(context.Context, plan.Unit) (stacks, whyNone string) {
+func (w *world) DumpStacks(context.Context, restart.Unit) (stacks, whyNone string) {
 	w.note("SIGUSR1")
 	return w.stacks, "it is frozen"
 }
 
-func (w *world) LoggedStacks(context.Context, plan.Unit, time.Time) string { return w.lateStacks }
+func (w *world) LoggedStacks(context.Context, restart.Unit, time.Time) string { return w.lateStacks }
 
 func (w *world) Quit(ctx context.Context, unit string) error {
 	w.note("SIGQUIT")
@@ -157,7 +158,7 @@ func (w *world) note(call string) {
 func (w *world) Restart(ctx context.Context, unit string) error {
 	w.note(strings.TrimSuffix(unit, ".service"))
 	state, _ := loadState(w.runner.StateDir)
-	if !w.marked || len(state.Attempts) == 0 || state.Attempts[len(state.Attempts)-1].Outcome != plan.Started {
+	if !w.marked || len(state.Attempts) == 0 || state.Attempts[len(state.Attempts)-1].Outcome != restart.Started {
 		w.Error("a restart has no marked slot, or is not on disk")
 	}
 	if ctx.Err() != nil {
@@ -186,7 +187,7 @@ func TestStories(t *testing.T) {
 		"a cure":    {func(*world) {}, "Started Cured", 1, false},
 		"a relapse": {func(w *world) { w.relapses = 1 }, "Started Failed Started Cured", 2, false},
 		"no cure":   {func(w *world) { w.relapses = 9 }, strings.Repeat("Started Failed ", 3) + "HeldTooManyAttempts", 3, true},
-		"a dry run": {func(w *world) { w.runner.Mode = plan.DryRun }, "DryRun", 0, false},
+		"a dry run": {func(w *world) { w.runner.Mode = remedy.DryRun }, "DryRun", 0, false},
 
 		"a failed job":   {func(w *world) { w.restartErr = systemd.ErrJobFailed }, "Started Failed HeldCooldown", 0, true},
 		"a lost request": {func(w *world) { w.restartErr = systemd.ErrTimeout }, "Started Failed HeldCooldown", 0, false},
@@ -206,12 +207,12 @@ func TestStories(t *testing.T) {
 			w.afterMark = func() { w.markErr, w.afterMark = failure, func() { w.markErr = nil } }
 		}, "HeldAPIRefused Started Cured", 1, false},
 
-		"a lost race":  {func(w *world) { w.takeErr = &plan.NoSlotError{} }, "HeldNoSlot", 0, false},
+		"a lost race":  {func(w *world) { w.takeErr = &restart.NoSlotError{} }, "HeldNoSlot", 0, false},
 		"a late pause": {func(w *world) { w.afterTake = func() { w.cluster.Pause = "stop" } }, "HeldPaused", 0, false},
 		"a late stop":  {func(w *world) { w.afterTake = func() { w.risks.Inactive = true } }, "HeldKubeletNotActive", 0, false},
 		"a late edit":  {func(w *world) { w.afterTake = func() { w.risks.ConfigChanged.Seen = "changed" } }, "HeldConfigChanged", 0, false},
 		"a dry run that cannot see edits": {
-			func(w *world) { w.runner.Mode, w.risks.ConfigChanged.Unknown = plan.DryRun, "no shell" }, "HeldConfigChanged", 0, false,
+			func(w *world) { w.runner.Mode, w.risks.ConfigChanged.Unknown = remedy.DryRun, "no shell" }, "HeldConfigChanged", 0, false,
 		},
 		"a late recovery": {func(w *world) { w.afterTake = func() { w.broken = false } }, "", 0, false},
 		"a 403":           {func(w *world) { w.runner.Offline, w.cluster.Err = true, failure }, "HeldAPIRefused", 0, false},
@@ -230,7 +231,7 @@ func TestStories(t *testing.T) {
 					t.Errorf("it wrote %v", files)
 				}
 				for _, news := range w.news {
-					announces := news.Step == plan.StepStarted || news.Step == plan.StepDryRun
+					announces := news.Step == restart.StepStarted || news.Step == restart.StepDryRun
 					if announces && !strings.Contains(news.Message, "kubelet.service for DelegationMismatch") {
 						t.Errorf("got %s", news.Message)
 					}
@@ -322,7 +323,7 @@ func TestEvidenceComesBeforeAnySignalAndStacksGoBesideIt(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t)
-			w.policy.Actions, w.finding = plan.Actions(), test.finding
+			w.policy.Actions, w.finding = restart.Actions(), test.finding
 			w.risks.NoQuit, w.stacks, w.lateStacks = test.noQuit, test.stacks, test.late
 			w.run(t.Context(), 2*time.Minute)
 			if w.story() != "Started Cured" || strings.Join(w.calls, " ") != test.wantCalls || w.marked {

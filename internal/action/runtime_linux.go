@@ -3,14 +3,14 @@ package action
 import (
 	"context"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
 const crioUnit = "crio.service"
 
 // addImpact notes what else a restart of the runtime would end. Here, not knowing is a risk.
-func addImpact(ctx context.Context, client *systemd.Client, unit string, risks *plan.Risks) {
+func addImpact(ctx context.Context, client *systemd.Client, unit string, risks *restart.Risks) {
 	impact, err := client.Impact(ctx, unit)
 	risks.Suspended, risks.Dependents = impact.Frozen, impact.Dependents
 	switch {

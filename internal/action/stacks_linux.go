@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/journal"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
@@ -78,7 +78,7 @@ func (h *SystemdHost) Quit(ctx context.Context, unit string) error {
 }
 
 // DumpStacks has the runtime write out its stacks, which it survives.
-func (h *SystemdHost) DumpStacks(ctx context.Context, unit plan.Unit) (stacks, whyNone string) {
+func (h *SystemdHost) DumpStacks(ctx context.Context, unit restart.Unit) (stacks, whyNone string) {
 	client := h.systemd(0)
 	defer client.Close()
 	// SIGUSR1 would end a wrapper script, and a shim.
@@ -106,7 +106,7 @@ func (h *SystemdHost) DumpStacks(ctx context.Context, unit plan.Unit) (stacks, w
 }
 
 // LoggedStacks returns the first dump that the unit has logged since then.
-func (h *SystemdHost) LoggedStacks(ctx context.Context, unit plan.Unit, since time.Time) string {
+func (h *SystemdHost) LoggedStacks(ctx context.Context, unit restart.Unit, since time.Time) string {
 	start := quitDumpStart
 	if unit.Runtime {
 		start = containerdDumpStart

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 const (
@@ -18,15 +18,15 @@ const (
 )
 
 // loadState reads the state in dir. With no file, nothing has been tried.
-func loadState(dir string) (plan.State, error) {
+func loadState(dir string) (restart.State, error) {
 	path := filepath.Join(dir, stateFile)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return plan.State{Version: stateVersion}, nil
+		return restart.State{Version: stateVersion}, nil
 	} else if err != nil {
-		return plan.State{}, fmt.Errorf("cannot read the record of past repairs: %w", err)
+		return restart.State{}, fmt.Errorf("cannot read the record of past repairs: %w", err)
 	}
-	var s plan.State
+	var s restart.State
 	err = json.Unmarshal(content, &s)
 	for _, attempt := range s.Attempts {
 		if err == nil && (attempt.At.Time.IsZero() || attempt.Outcome == "") {
@@ -36,17 +36,17 @@ func loadState(dir string) (plan.State, error) {
 	switch {
 	case s.Version > stateVersion:
 		const fix = "upgrade this one, or delete the file to forget past repairs"
-		return plan.State{}, fmt.Errorf("%s is of version %d, from a newer agent: %s", path, s.Version, fix)
+		return restart.State{}, fmt.Errorf("%s is of version %d, from a newer agent: %s", path, s.Version, fix)
 	case err == nil && s.Version < 1:
 		err = errors.New("it has no version")
 	}
 	if err != nil {
-		return plan.State{}, fmt.Errorf("%s is damaged (%w): delete it to forget past repairs", path, err)
+		return restart.State{}, fmt.Errorf("%s is damaged (%w): delete it to forget past repairs", path, err)
 	}
 	return s, nil
 }
 
-func saveState(dir string, s plan.State) error {
+func saveState(dir string, s restart.State) error {
 	content, err := json.MarshalIndent(s, "", "  ")
 	if err == nil {
 		err = writeDurably(filepath.Join(dir, stateFile), append(content, '\n'))

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // Every later release must open this file whole.
@@ -56,7 +56,7 @@ func TestABadStateIsNamedAndKept(t *testing.T) {
 func TestARestartOfTheRuntimeIsStoredAsVersion1(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
-		w.policy.Actions = plan.Actions()
+		w.policy.Actions = restart.Actions()
 		w.finding = &engine.Finding{Reason: catalog.RuntimeUnavailable, Repair: catalog.RestartRuntime, Basis: evidence.OnMeasurement}
 		w.run(t.Context(), 10*time.Second)
 		var first struct {

@@ -6,27 +6,27 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
 // do carries out one intent.
-func (r *Runner) do(ctx context.Context, intent plan.Intent, look plan.Look) plan.Result {
-	result, slots := plan.Result{Intent: intent}, look.Policy.Slots
+func (r *Runner) do(ctx context.Context, intent restart.Intent, look restart.Look) restart.Result {
+	result, slots := restart.Result{Intent: intent}, look.Policy.Slots
 	switch intent.Task {
-	case plan.Ask:
+	case restart.Ask:
 		result.Survey = r.survey(ctx, intent)
 		if cluster := result.Survey.Cluster; cluster.Err == nil {
 			result.Survey.SlotErr = r.Fleet.Peek(ctx, slots, cluster.ControlPlane)
 		}
-	case plan.Prepare:
+	case restart.Prepare:
 		result.Survey = r.prepare(ctx, intent, slots)
-	case plan.Restart:
+	case restart.Restart:
 		result = r.restart(ctx, intent, look)
-	case plan.DropSlot:
+	case restart.DropSlot:
 		r.log = nil
 		result.Err = r.Fleet.Drop(ctx)
-	case plan.FreeSlot:
+	case restart.FreeSlot:
 		result.Err = r.Fleet.Free(ctx, slots)
 	default:
 		return result
@@ -35,8 +35,8 @@ func (r *Runner) do(ctx context.Context, intent plan.Intent, look plan.Look) pla
 	return result
 }
 
-func (r *Runner) survey(ctx context.Context, intent plan.Intent) plan.Survey {
-	survey := plan.Survey{Risks: r.Host.Risks(ctx, intent.Unit)}
+func (r *Runner) survey(ctx context.Context, intent restart.Intent) restart.Survey {
+	survey := restart.Survey{Risks: r.Host.Risks(ctx, intent.Unit)}
 	survey.Kubelet = survey.Risks
 	if intent.Unit.Runtime {
 		survey.Kubelet = r.Host.Risks(ctx, intent.Kubelet)
@@ -46,10 +46,10 @@ func (r *Runner) survey(ctx context.Context, intent plan.Intent) plan.Survey {
 }
 
 // prepare does all that is slow, so that the survey and the look which follow are fresh.
-func (r *Runner) prepare(ctx context.Context, intent plan.Intent, slots int) plan.Survey {
+func (r *Runner) prepare(ctx context.Context, intent restart.Intent, slots int) restart.Survey {
 	if intent.WithSlot {
 		if err := r.Fleet.Take(ctx, slots, intent.ControlPlane); err != nil {
-			return plan.Survey{SlotErr: err}
+			return restart.Survey{SlotErr: err}
 		}
 	}
 	r.log = r.Host.RecentLog(ctx, intent.Kubelet)
@@ -59,15 +59,15 @@ func (r *Runner) prepare(ctx context.Context, intent plan.Intent, slots int) pla
 	return r.survey(ctx, intent)
 }
 
-func (r *Runner) restart(ctx context.Context, intent plan.Intent, look plan.Look) plan.Result {
-	result := plan.Result{Intent: intent}
+func (r *Runner) restart(ctx context.Context, intent restart.Intent, look restart.Look) restart.Result {
+	result := restart.Result{Intent: intent}
 	saved, err := saveEvidence(r.StateDir, look.Evidence, intent.Finding, r.log)
 	r.log = nil
 	if err != nil {
 		message := fmt.Sprintf("cannot save the evidence (%v): make %s writable, with some room", err, r.StateDir)
-		result.Hold = plan.NewHold(plan.StateUnusable, message)
+		result.Hold = restart.NewHold(restart.StateUnusable, message)
 	} else if intent.WithSlot {
-		result.Hold = plan.SlotHold(r.Fleet.Mark(ctx, look.Policy.SlotHold, intent.Finding.Reason))
+		result.Hold = restart.SlotHold(r.Fleet.Mark(ctx, look.Policy.SlotHold, intent.Finding.Reason))
 	}
 	if result.Hold == nil {
 		err := r.restartWithStacks(ctx, intent, saved)
@@ -86,7 +86,7 @@ func (r *Runner) restart(ctx context.Context, intent plan.Intent, look plan.Look
 }
 
 // restartWithStacks announces the restart and makes it. The stacks go beside the evidence. A want of them stops nothing.
-func (r *Runner) restartWithStacks(ctx context.Context, intent plan.Intent, saved string) error {
+func (r *Runner) restartWithStacks(ctx context.Context, intent restart.Intent, saved string) error {
 	began, restart, announce := time.Now(), r.Host.Restart, intent.Announce
 	announce.Message += ". The evidence is in the state folder, as " + saved
 	var stacks, whyNone string

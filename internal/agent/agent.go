@@ -20,7 +20,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/metrics"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
@@ -42,7 +43,7 @@ type Options struct {
 	Config               config.Config
 
 	// Mode is that of repair.
-	Mode, Canary, Quarantine, MovePods plan.Mode
+	Mode, Canary, Quarantine, MovePods remedy.Mode
 	Offline                            bool
 	StateDir                           string
 	LeaseNamespace                     string
@@ -143,11 +144,11 @@ func (a *Agent) Run(ctx context.Context) {
 
 func (a *Agent) startActions(ctx context.Context, running *sync.WaitGroup) {
 	fleet := kube.NewFleet(a.view, a.RepairClient, a.LeaseNamespace)
-	if a.Mode != plan.Off {
+	if a.Mode != remedy.Off {
 		running.Go(func() { fleet.Run(ctx) })
 		a.startRepair(ctx, running, fleet)
 	}
-	if a.Canary == plan.On {
+	if a.Canary == remedy.On {
 		a.startCanary(ctx, running)
 	} else {
 		a.reporter.Annotate(cluster.CanaryAnnotation, "")
@@ -155,8 +156,8 @@ func (a *Agent) startActions(ctx context.Context, running *sync.WaitGroup) {
 	a.startQuarantine(ctx, running)
 }
 
-func (a *Agent) lookOf(e evidence.Evidence, d engine.Diagnosis) plan.Look {
-	return plan.Look{Evidence: e, Findings: d.Findings, Waiters: d.Waiters, Passed: d.Passed, Policy: a.Config.Repair}
+func (a *Agent) lookOf(e evidence.Evidence, d engine.Diagnosis) restart.Look {
+	return restart.Look{Evidence: e, Findings: d.Findings, Waiters: d.Waiters, Passed: d.Passed, Policy: a.Config.Repair}
 }
 
 // awaitSources keeps a restart of the agent from passing through Unknown.

@@ -22,7 +22,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
@@ -85,7 +85,7 @@ func (f *fakeNode) shows(reason catalog.Reason) (shown bool) {
 func newFakeAgent(t *testing.T, f *fakeNode) *Agent {
 	dir := t.TempDir()
 	a := New(Options{
-		Host: source.Options{HostRoot: dir}, NodeName: "n", StateDir: dir, Mode: plan.Off,
+		Host: source.Options{HostRoot: dir}, NodeName: "n", StateDir: dir, Mode: remedy.Off,
 		Config: config.Default(), ConfigPath: filepath.Join(dir, "config.yaml"), Log: zap.NewNop(),
 	})
 	writeConfig(t, a, "")

@@ -15,8 +15,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 func (a *Agent) startCanary(ctx context.Context, running *sync.WaitGroup) {
@@ -61,7 +61,7 @@ func (a *Agent) tellOfCanary(news canary.News) {
 
 // canaryEvidence gives this agent's last run, or else the one that the node shows.
 func (a *Agent) canaryEvidence() evidence.Canary {
-	facts := evidence.Canary{On: a.Canary == plan.On}
+	facts := evidence.Canary{On: a.Canary == remedy.On}
 	if last := a.lastCanary.Load(); last != nil {
 		facts.Last = *last
 	} else if a.view != nil {

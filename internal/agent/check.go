@@ -11,7 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // A Checkup is one judgement of the node, for a person.
@@ -19,7 +19,7 @@ type Checkup struct {
 	evidence.Evidence
 	engine.Diagnosis
 	// Repair is nil where nothing calls for one.
-	Repair *plan.DryRunResult
+	Repair *restart.DryRunResult
 }
 
 // Check judges the node, and writes nothing. While something is suspected it

@@ -12,8 +12,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/metrics"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // startQuarantine runs in every mode, since an agent with quarantine off still
@@ -23,7 +23,7 @@ func (a *Agent) startQuarantine(ctx context.Context, running *sync.WaitGroup) {
 		return
 	}
 	var shown *metrics.Quarantine
-	if a.Quarantine != plan.Off {
+	if a.Quarantine != remedy.Off {
 		shown = a.metrics.NewQuarantine()
 	}
 	api := kube.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace)
@@ -40,12 +40,12 @@ func (a *Agent) startQuarantine(ctx context.Context, running *sync.WaitGroup) {
 		}
 	}
 	a.startWorker(ctx, running, func(ctx context.Context, t turn) (acted, busy bool) {
-		if a.Quarantine == plan.On {
+		if a.Quarantine == remedy.On {
 			if err := api.Sweep(ctx); err != nil {
 				a.Log.Warn("cannot look for a place in quarantine that an earlier agent left", zap.Error(err))
 			}
 		}
 		done := runner.Step(ctx, t.Look, t.config.Quarantine)
-		return done.Intent.Task != 0, done.Busy
+		return done.Command.Task != 0, done.Busy
 	})
 }

@@ -15,13 +15,14 @@ import (
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 func (a *Agent) startRepair(ctx context.Context, running *sync.WaitGroup, fleet *kube.Fleet) {
 	runner := a.newRunner(fleet)
 	a.startWorker(ctx, running, func(ctx context.Context, t turn) (acted, busy bool) {
-		runner.Tell = func(news plan.News) { a.tell(news, t.Findings) }
+		runner.Tell = func(news remedy.Event) { a.tell(news, t.Findings) }
 		done := runner.Step(ctx, t.Look)
 		a.metrics.RepairStanding(done.Hold, done.SlotSince)
 		return done.Intent.Task != 0, done.Busy
@@ -32,13 +33,13 @@ func (a *Agent) newRunner(fleet action.Fleet) *action.Runner {
 	return &action.Runner{Mode: a.Mode, Offline: a.Offline, StateDir: a.StateDir, Host: action.NewHost(a.Host), Fleet: fleet}
 }
 
-func (a *Agent) tell(news plan.News, findings []engine.Finding) {
+func (a *Agent) tell(news remedy.Event, findings []engine.Finding) {
 	if a.toldByLastAgent(news, findings) {
 		return
 	}
 	a.Log.Info(news.Message, zap.String("step", string(news.Step)))
 	a.metrics.Repair(news)
-	warning := news.Step != plan.StepCured && news.Step != plan.StepStarted && news.Step != plan.StepDryRun
+	warning := news.Step != restart.StepCured && news.Step != restart.StepStarted && news.Step != restart.StepDryRun
 	a.reporter.Emit(kube.Event{Warning: warning, Reason: string(news.Step), Message: news.Message, Time: news.Time})
 	news.Time = news.Time.UTC().Truncate(time.Second)
 	if annotation, err := json.Marshal(news); err == nil {
@@ -47,7 +48,7 @@ func (a *Agent) tell(news plan.News, findings []engine.Finding) {
 }
 
 // toldByLastAgent reports whether the node already shows the news, for a fault that has had no break since.
-func (a *Agent) toldByLastAgent(news plan.News, findings []engine.Finding) bool {
+func (a *Agent) toldByLastAgent(news remedy.Event, findings []engine.Finding) bool {
 	node, _ := a.view.Node()
 	last, ok := kube.LastRepair(node)
 	if !ok || last.Message != news.Message || !last.Time.Before(a.began) {
@@ -59,7 +60,7 @@ func (a *Agent) toldByLastAgent(news plan.News, findings []engine.Finding) bool 
 }
 
 // previewRepair says what an agent with repair on would do now.
-func (a *Agent) previewRepair(ctx context.Context, look plan.Look) *plan.DryRunResult {
+func (a *Agent) previewRepair(ctx context.Context, look restart.Look) *restart.DryRunResult {
 	var fleet action.Fleet = noFleet{}
 	if a.view != nil {
 		fleet = kube.NewFleet(a.view, a.RepairClient, a.LeaseNamespace)
@@ -70,6 +71,6 @@ func (a *Agent) previewRepair(ctx context.Context, look plan.Look) *plan.DryRunR
 // noFleet stands for the API server in a check that was given none.
 type noFleet struct{ action.Fleet }
 
-func (noFleet) Read(context.Context) plan.Cluster {
-	return plan.Cluster{Err: errors.New("pauses and slots are not known without --kubeconfig")}
+func (noFleet) Read(context.Context) remedy.Cluster {
+	return remedy.Cluster{Err: errors.New("pauses and slots are not known without --kubeconfig")}
 }

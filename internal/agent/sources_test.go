@@ -12,7 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/metrics"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
@@ -34,7 +34,7 @@ func TestTheLogIsPolledWhileANewPodLacksItsCgroup(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := newSources(source.Options{HostRoot: root, KubeletLog: "/kubelet.log"}, engine.DefaultSettings(), nil, metrics.New("", plan.Off), func() {})
+	s := newSources(source.Options{HostRoot: root, KubeletLog: "/kubelet.log"}, engine.DefaultSettings(), nil, metrics.New("", remedy.Off), func() {})
 	s.all = []source.Source{s.log, newPod{}}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

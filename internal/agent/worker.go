@@ -9,12 +9,12 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/engine"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // A turn is a look, with the config that was then in force.
 type turn struct {
-	plan.Look
+	restart.Look
 	canary engine.CanaryState
 	config config.Config
 }

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // IsQuarantine reports whether a taint is the agent's. It never sets another

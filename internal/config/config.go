@@ -22,16 +22,16 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
 // Config is a validated configuration.
 type Config struct {
 	Diagnosis  engine.Settings
-	Repair     plan.Policy
+	Repair     restart.Policy
 	Canary     canary.Policy
 	Quarantine quarantine.Policy
 	// Files are the files that it was read from. Digest changes when any of them does.
@@ -42,7 +42,7 @@ type Config struct {
 // Default is the configuration with no file.
 func Default() Config {
 	return Config{
-		Diagnosis: engine.DefaultSettings(), Repair: plan.DefaultPolicy(),
+		Diagnosis: engine.DefaultSettings(), Repair: restart.DefaultPolicy(),
 		Canary: canary.DefaultPolicy(), Quarantine: quarantine.DefaultPolicy(),
 	}
 }
@@ -55,7 +55,7 @@ type file struct {
 	Rules           []rule            `yaml:"rules"`
 	RuleFiles       []string          `yaml:"ruleFiles"`
 	ClearAfter      time.Duration     `yaml:"clearAfter"`
-	Repair          plan.Policy       `yaml:"repair"`
+	Repair          restart.Policy    `yaml:"repair"`
 	Canary          canary.Policy     `yaml:"canary"`
 	Quarantine      quarantine.Policy `yaml:"quarantine"`
 }

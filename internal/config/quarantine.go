@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 func (d document) checkQuarantine(p quarantine.Policy) error {

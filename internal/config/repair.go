@@ -3,27 +3,27 @@ package config
 import (
 	"slices"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
-func (d document) checkRepair(p plan.Policy) error {
+func (d document) checkRepair(p restart.Policy) error {
 	if len(p.Actions) == 0 {
-		return d.at("repair", "actions").errorf("name at least one of %v, or set --repair=off", plan.Actions())
+		return d.at("repair", "actions").errorf("name at least one of %v, or set --repair=off", restart.Actions())
 	}
 	for i, action := range p.Actions {
-		if !slices.Contains(plan.Actions(), action) {
-			return d.at("repair", "actions", index(i)).errorf("there is no action %q: choose from %v", action, plan.Actions())
+		if !slices.Contains(restart.Actions(), action) {
+			return d.at("repair", "actions", index(i)).errorf("there is no action %q: choose from %v", action, restart.Actions())
 		}
 	}
 	for i, reason := range p.AlsoRepair {
-		if !plan.Repairable(reason) {
+		if !restart.Repairable(reason) {
 			return d.at("repair", "alsoRepair", index(i)).errorf(
 				"%q cannot be repaired: name a reason of PodCgroupProblem, SystemdProblem or KubeletSyncProblem", reason)
 		}
 	}
 	for i, code := range p.Ignore {
-		if !slices.Contains(plan.Ignorable(), code) {
-			return d.at("repair", "ignore", index(i)).errorf("%q cannot be ignored: choose from %v", code, plan.Ignorable())
+		if !slices.Contains(restart.Ignorable(), code) {
+			return d.at("repair", "ignore", index(i)).errorf("%q cannot be ignored: choose from %v", code, restart.Ignorable())
 		}
 	}
 	const maxSlots, maxAttempts = 100, 100

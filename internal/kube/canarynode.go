@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 // Canaries is the API server as one node's canary sees it.

@@ -9,7 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // A place is a Lease as it was read.
@@ -90,7 +90,7 @@ func (q *Quarantine) readPlace(ctx context.Context, c *census, number int) error
 // readAll reads every number, since places are freed in any order and leave gaps.
 func (q *Quarantine) readAll(ctx context.Context, node *corev1.Node) (*census, error) {
 	c := &census{node: node}
-	for number := range quarantine.MostPlaces {
+	for number := range quarantine.MaxSlots {
 		if err := q.readPlace(ctx, c, number); err != nil {
 			return nil, err
 		}
@@ -102,7 +102,7 @@ func (q *Quarantine) readAll(ctx context.Context, node *corev1.Node) (*census, e
 // a little past the cap, so that a gap does not make each node take a place and give it back.
 func (q *Quarantine) readFirst(ctx context.Context, node *corev1.Node, limit int) (*census, error) {
 	c := &census{node: node}
-	for number := 0; number < quarantine.MostPlaces && c.roomForNew(limit) == nil; number++ {
+	for number := 0; number < quarantine.MaxSlots && c.roomForNew(limit) == nil; number++ {
 		if free := number - len(c.own) - len(c.others); free >= limit+quarantine.DefaultCeiling {
 			break
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 const annotationPrefix = "nodeagent/"
@@ -82,8 +82,8 @@ func (l *cleaner) try(what string, remove func() error) {
 }
 
 func (l *cleaner) keepPause(kind string, object metav1.ObjectMeta) {
-	if _, paused := object.Annotations[plan.PauseAnnotation]; paused {
-		l.Kept("the pause on "+kind+" "+object.Name, "annotate "+kind+" "+object.Name+" "+plan.PauseAnnotation+"-")
+	if _, paused := object.Annotations[remedy.PauseAnnotation]; paused {
+		l.Kept("the pause on "+kind+" "+object.Name, "annotate "+kind+" "+object.Name+" "+remedy.PauseAnnotation+"-")
 	}
 }
 
@@ -162,7 +162,7 @@ func removal(node *corev1.Node) (patch statusPatch, names []string) {
 		}
 	}
 	for key := range node.Annotations {
-		if strings.HasPrefix(key, annotationPrefix) && key != plan.PauseAnnotation {
+		if strings.HasPrefix(key, annotationPrefix) && key != remedy.PauseAnnotation {
 			patch.annotate(key, "")
 			names = append(names, key)
 		}

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // A Fleet is the API server as a repair sees it.
@@ -38,18 +38,18 @@ func (f *Fleet) Run(ctx context.Context) {
 }
 
 // Cached is what the watches show. It reports false if either is not working.
-func (f *Fleet) Cached() (plan.Cluster, bool) {
+func (f *Fleet) Cached() (remedy.Cluster, bool) {
 	node, err := f.view.Node()
 	f.view.mu.Lock()
 	defer f.view.mu.Unlock()
 	if err != nil || f.spaceErr != nil || f.space == nil {
-		return plan.Cluster{}, false
+		return remedy.Cluster{}, false
 	}
 	return clusterFacts(node, f.space), true
 }
 
 // Read asks the API server.
-func (f *Fleet) Read(ctx context.Context) plan.Cluster {
+func (f *Fleet) Read(ctx context.Context) remedy.Cluster {
 	node, space := &corev1.Node{}, &corev1.Namespace{}
 	nodeErr := f.view.client.core.Get().Resource("nodes").Name(f.client.node).Timeout(requestTimeout).Do(ctx).Into(node)
 	spaceErr := f.client.core.Get().Resource("namespaces").Name(f.namespace).Timeout(requestTimeout).Do(ctx).Into(space)
@@ -59,13 +59,13 @@ func (f *Fleet) Read(ctx context.Context) plan.Cluster {
 	return cluster
 }
 
-func clusterFacts(node *corev1.Node, space *corev1.Namespace) plan.Cluster {
-	c := plan.Cluster{ControlPlane: IsControlPlane(node), Update: machineConfigUpdate(node.Annotations), Leaving: leaving(node)}
+func clusterFacts(node *corev1.Node, space *corev1.Namespace) remedy.Cluster {
+	c := remedy.Cluster{ControlPlane: IsControlPlane(node), Update: machineConfigUpdate(node.Annotations), Leaving: leaving(node)}
 	for _, paused := range []struct {
 		where       string
 		annotations map[string]string
 	}{{"the whole fleet", space.Annotations}, {"this node", node.Annotations}} {
-		if why, set := paused.annotations[plan.PauseAnnotation]; set && why != "false" {
+		if why, set := paused.annotations[remedy.PauseAnnotation]; set && why != "false" {
 			c.Pause = strings.TrimSuffix("repair is paused for "+paused.where+": "+why, ": ")
 		}
 	}
@@ -118,7 +118,7 @@ func machineConfigUpdate(annotations map[string]string) string {
 const RepairAnnotation = "nodeagent/last-repair"
 
 // LastRepair reads RepairAnnotation.
-func LastRepair(node *corev1.Node) (news plan.News, ok bool) {
+func LastRepair(node *corev1.Node) (news remedy.Event, ok bool) {
 	ok = node != nil && json.Unmarshal([]byte(node.Annotations[RepairAnnotation]), &news) == nil && news.Step != ""
 	return news, ok
 }

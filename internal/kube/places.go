@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 const (
@@ -132,8 +132,8 @@ func (q *Quarantine) useOf(ctx context.Context, lease *coordinationv1.Lease) (Pl
 
 // takePlace creates the Lease with the lowest free number, so that nodes which
 // race for the last place race for one name, which the API server gives to one.
-func (q *Quarantine) takePlace(ctx context.Context, c *census, intent quarantine.Intent) (place, error) {
-	for number := range quarantine.MostPlaces {
+func (q *Quarantine) takePlace(ctx context.Context, c *census, intent quarantine.Command) (place, error) {
+	for number := range quarantine.MaxSlots {
 		if err := c.roomForNew(intent.Cap); err != nil {
 			return place{}, err
 		}
@@ -161,7 +161,7 @@ func (q *Quarantine) takePlace(ctx context.Context, c *census, intent quarantine
 	return place{}, fmt.Errorf("no Lease is free, so delete those that 'nodeagent status' shows not to count: %w", full)
 }
 
-func (q *Quarantine) createPlace(ctx context.Context, node *corev1.Node, number int, intent quarantine.Intent) (*coordinationv1.Lease, error) {
+func (q *Quarantine) createPlace(ctx context.Context, node *corev1.Node, number int, intent quarantine.Command) (*coordinationv1.Lease, error) {
 	client, namespace := q.fleet.client, q.fleet.namespace
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
@@ -186,7 +186,7 @@ func (q *Quarantine) freePlace(ctx context.Context, lease *coordinationv1.Lease)
 
 // eachOwnLease visits the Leases in the node's name, until it has met so many free numbers in a row.
 func (q *Quarantine) eachOwnLease(ctx context.Context, mostFree int, visit func(*coordinationv1.Lease) error) error {
-	for number, free := 0, 0; number < quarantine.MostPlaces && free < mostFree; number++ {
+	for number, free := 0, 0; number < quarantine.MaxSlots && free < mostFree; number++ {
 		lease, err := q.lease(ctx, number)
 		if err != nil {
 			return err

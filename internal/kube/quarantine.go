@@ -17,7 +17,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // Quarantine is the API server as a quarantine sees it. It is not for concurrent use.
@@ -70,7 +70,7 @@ func (q *Quarantine) Release(ctx context.Context) error {
 	if _, err := q.editTaints(ctx, withoutQuarantine); err != nil {
 		return err
 	}
-	err := q.eachOwnLease(ctx, quarantine.MostPlaces, func(lease *coordinationv1.Lease) error { return q.freePlace(ctx, lease) })
+	err := q.eachOwnLease(ctx, quarantine.MaxSlots, func(lease *coordinationv1.Lease) error { return q.freePlace(ctx, lease) })
 	q.mayHold = err != nil
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 const (
@@ -81,7 +81,7 @@ func (s *Slots) write(ctx context.Context, lease *coordinationv1.Lease, holder s
 	written := &coordinationv1.Lease{}
 	err := request.Namespace(s.namespace).Resource("leases").Timeout(requestTimeout).Body(next).Do(ctx).Into(written)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return &plan.NoSlotError{Holders: []string{lease.Name + " has just changed hands"}}
+		return &restart.NoSlotError{Holders: []string{lease.Name + " has just changed hands"}}
 	} else if err != nil {
 		return explain(err, "create and update leases in "+s.namespace)
 	}
@@ -124,7 +124,7 @@ func (s *Slots) pick(leases []*coordinationv1.Lease, limit int) (*coordinationv1
 		}
 	}
 	if len(holders) >= limit {
-		return nil, &plan.NoSlotError{Holders: holders}
+		return nil, &restart.NoSlotError{Holders: holders}
 	}
 	return free, nil
 }

@@ -12,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // Taint carries out a Taint or a Keep. After a *quarantine.FullError or
 // quarantine.ErrLastNode, a node that has no taint has no place either.
-func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) error {
+func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Command) error {
 	node, err := q.fleet.view.Node()
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (q *Quarantine) Taint(ctx context.Context, intent quarantine.Intent) error 
 }
 
 // findOwnPlace returns a census in which the node has one place that it can use, or none.
-func (q *Quarantine) findOwnPlace(ctx context.Context, node *corev1.Node, intent quarantine.Intent) (seen *census, err error) {
+func (q *Quarantine) findOwnPlace(ctx context.Context, node *corev1.Node, intent quarantine.Command) (seen *census, err error) {
 	// A node whose taint keeps failing leaves the others this long to take its turn.
 	const othersTurn = time.Minute
 	if !q.mayHold && intent.Task == quarantine.Taint {
@@ -87,7 +87,7 @@ func (q *Quarantine) ageOf(p place) time.Duration {
 	return q.fleet.client.ServerTime().Sub(p.CreationTimestamp.Time)
 }
 
-func (q *Quarantine) taintWithNewPlace(ctx context.Context, seen *census, intent quarantine.Intent) error {
+func (q *Quarantine) taintWithNewPlace(ctx context.Context, seen *census, intent quarantine.Command) error {
 	// This spares a cluster's only worker a Lease at every try.
 	if q.spare.lacking && seen.roomForNew(intent.Cap) == nil {
 		if err := q.findSpare(ctx, seen.rivals()); err != nil {
@@ -138,7 +138,7 @@ func (q *Quarantine) confirm(ctx context.Context, node *corev1.Node, own place, 
 }
 
 // putTaint updates the reason of a taint that is there, and for a Taint adds one that is not.
-func (q *Quarantine) putTaint(ctx context.Context, holder *corev1.Node, own place, intent quarantine.Intent) error {
+func (q *Quarantine) putTaint(ctx context.Context, holder *corev1.Node, own place, intent quarantine.Command) error {
 	node, err := q.editTaints(ctx, func(node *corev1.Node) []corev1.Taint {
 		taints := slices.Clone(node.Spec.Taints)
 		covered := node.UID == holder.UID && q.ageOf(own) < taintWithin // The place does not cover a new node of the same name.

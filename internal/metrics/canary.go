@@ -5,7 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 // Canary holds the canary's metrics, which exist only while it is on.

@@ -17,7 +17,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
@@ -52,7 +53,7 @@ type problem struct {
 }
 
 // New registers every metric.
-func New(version string, mode plan.Mode) *Metrics {
+func New(version string, mode remedy.Mode) *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry(), matched: map[matchKind]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(m.registry)
@@ -90,11 +91,11 @@ func New(version string, mode plan.Mode) *Metrics {
 	m.slotSince = gauge("nodeagent_repair_slot_timestamp_seconds", "When this node marked the repair slot that it holds, or 0.")
 	m.detectorGauge = gauges("problem_gauge", "As node-problem-detector's: 1 while a condition is True for a reason.", "type", "reason")
 	m.detectorCounter = counters("problem_counter", "As node-problem-detector's: how often a problem has begun.", "reason")
-	for _, step := range []plan.Step{plan.StepHeld, plan.StepDryRun, plan.StepStarted, plan.StepCured, plan.StepUnproven, plan.StepFailed} {
+	for _, step := range []remedy.Step{restart.StepHeld, restart.StepDryRun, restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepFailed} {
 		m.repairs.WithLabelValues(string(step))
 	}
-	for _, action := range plan.Actions() {
-		for _, step := range []plan.Step{plan.StepStarted, plan.StepCured, plan.StepUnproven, plan.StepFailed} {
+	for _, action := range restart.Actions() {
+		for _, step := range []remedy.Step{restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepFailed} {
 			m.restarts.WithLabelValues(string(action), string(step))
 		}
 	}
@@ -218,17 +219,17 @@ func (m *Metrics) Match(s evidence.Match) {
 }
 
 // Repair counts a step of a repair.
-func (m *Metrics) Repair(news plan.News) {
-	if m.repairs.WithLabelValues(string(news.Step)).Inc(); news.Step == plan.StepCured {
+func (m *Metrics) Repair(news remedy.Event) {
+	if m.repairs.WithLabelValues(string(news.Step)).Inc(); news.Step == restart.StepCured {
 		m.cureTime.Set(news.Took.Seconds())
 	}
-	if news.Step != plan.StepHeld && news.Step != plan.StepDryRun {
+	if news.Step != restart.StepHeld && news.Step != restart.StepDryRun {
 		m.restarts.WithLabelValues(string(news.Action), string(news.Step)).Inc()
 	}
 }
 
 // RepairStanding records what a repair waits for, and since when it holds a slot.
-func (m *Metrics) RepairStanding(hold plan.HoldCode, slotSince time.Time) {
+func (m *Metrics) RepairStanding(hold remedy.HoldCode, slotSince time.Time) {
 	if m.held.Reset(); hold != "" {
 		m.held.WithLabelValues(string(hold)).Set(1)
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
@@ -33,7 +34,7 @@ func serves(t *testing.T, m *Metrics, lines ...string) {
 }
 
 func TestEveryProblemHasASeriesBeforeItIsFound(t *testing.T) {
-	m := New("v1", plan.Off)
+	m := New("v1", remedy.Off)
 	m.Look(evidence.Evidence{}, engine.Diagnosis{}, engine.Settings{}, true)
 	for _, p := range catalog.Problems() {
 		serves(t, m, `nodeagent_problem{reason="`+string(p.Reason)+`",type="`+string(p.Condition)+`"} 0`)
@@ -41,7 +42,7 @@ func TestEveryProblemHasASeriesBeforeItIsFound(t *testing.T) {
 }
 
 func TestAProblemIsCountedEachTimeThatItBegins(t *testing.T) {
-	m := New("v1", plan.Off)
+	m := New("v1", remedy.Off)
 	sick := engine.Diagnosis{
 		Findings: []engine.Finding{{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem}},
 		Verdicts: []engine.Verdict{{Condition: catalog.KubeletSyncProblem, Status: engine.True}},
@@ -58,7 +59,7 @@ func TestAProblemIsCountedEachTimeThatItBegins(t *testing.T) {
 }
 
 func TestARulesSeriesGoWithIt(t *testing.T) {
-	m := New("v1", plan.Off)
+	m := New("v1", remedy.Off)
 	settings := engine.Settings{Rules: []logmatch.Rule{{Reason: "DiskStalled", Condition: "DiskProblem"}}}
 	m.Look(evidence.Evidence{}, engine.Diagnosis{Verdicts: []engine.Verdict{{Condition: "DiskProblem", Status: engine.False}}}, settings, true)
 	serves(t, m, `nodeagent_problem{reason="DiskStalled",type="DiskProblem"} 0`)
@@ -68,11 +69,11 @@ func TestARulesSeriesGoWithIt(t *testing.T) {
 }
 
 func TestTheManualNamesEveryMetric(t *testing.T) {
-	m := New("v1", plan.On)
+	m := New("v1", remedy.On)
 	m.Look(evidence.Evidence{}, engine.Diagnosis{Verdicts: []engine.Verdict{{}}}, engine.Settings{}, true)
 	m.Probe(systemd.Report{SliceDelegate: systemd.Answer{Support: systemd.Supported}})
 	m.Match(evidence.Match{})
-	m.RepairStanding(plan.Paused, evidence.Evidence{}.Now)
+	m.RepairStanding(restart.Paused, evidence.Evidence{}.Now)
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	if err != nil {
 		t.Fatal(err)

@@ -5,7 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // Quarantine holds the metrics that only an agent with quarantine has.
@@ -15,7 +16,7 @@ type Quarantine struct {
 	steps         *prometheus.CounterVec
 	// These are the labels now shown.
 	reason catalog.Reason
-	hold   quarantine.HoldCode
+	hold   remedy.HoldCode
 }
 
 // NewQuarantine registers them.

@@ -15,7 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -51,12 +51,12 @@ type Node struct {
 	Agent     AgentState `json:"agent"`
 	Heartbeat time.Time  `json:"heartbeat,omitzero"`
 	// Doubts say why its health is unknown.
-	Doubts    []string   `json:"doubts,omitempty"`
-	StuckPods []string   `json:"stuckPods,omitempty"`
-	Repair    *plan.News `json:"repair,omitempty"`
-	Paused    bool       `json:"paused,omitempty"`
-	Kubelet   string     `json:"kubelet"`
-	Runtime   string     `json:"runtime"`
+	Doubts    []string      `json:"doubts,omitempty"`
+	StuckPods []string      `json:"stuckPods,omitempty"`
+	Repair    *remedy.Event `json:"repair,omitempty"`
+	Paused    bool          `json:"paused,omitempty"`
+	Kubelet   string        `json:"kubelet"`
+	Runtime   string        `json:"runtime"`
 	// Quarantine is nil for a node that has nothing to tell of one.
 	Quarantine *Quarantine         `json:"quarantine,omitempty"`
 	Canary     *evidence.CanaryRun `json:"canary,omitempty"`

@@ -12,7 +12,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -24,11 +25,11 @@ type Quarantine struct {
 	Reason catalog.Reason `json:"reason,omitempty"`
 	Since  time.Time      `json:"since,omitzero"`
 	// Last is the agent's latest step.
-	Last *quarantine.News `json:"last,omitempty"`
+	Last *remedy.Event `json:"last,omitempty"`
 }
 
 // Hold is what stands in the way, if anything does.
-func (q *Quarantine) Hold() quarantine.HoldCode {
+func (q *Quarantine) Hold() remedy.HoldCode {
 	if q.Last == nil || q.Last.Step != quarantine.StepHeld {
 		return ""
 	}

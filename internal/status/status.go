@@ -12,7 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -108,7 +108,7 @@ func (j *judge) addRepairs() {
 
 // pauseOf is empty unless the annotations pause repair.
 func pauseOf(annotations map[string]string) string {
-	if why, set := annotations[plan.PauseAnnotation]; set && why != "false" {
+	if why, set := annotations[remedy.PauseAnnotation]; set && why != "false" {
 		return text.Quote(strings.TrimSuffix("paused: "+why, ": "))
 	}
 	return ""

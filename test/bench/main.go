@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
@@ -60,7 +60,7 @@ func (b *bench) run(ctx context.Context, only string) error {
 		return err
 	}
 	// The faults here are only lines, so the actions watch and plan, and are then held.
-	node := fmt.Sprintf(`{"metadata":{"annotations":{%q:"bench"}},"status":{"allocatable":{"pods":"2000"}}}`, plan.PauseAnnotation)
+	node := fmt.Sprintf(`{"metadata":{"annotations":{%q:"bench"}},"status":{"allocatable":{"pods":"2000"}}}`, remedy.PauseAnnotation)
 	_, err = b.Request(ctx, http.MethodPatch, "/api/v1/nodes/"+lab.NodeName+"/status", node)
 	if err = cmp.Or(err, b.BindAgent(ctx)); err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 

@@ -17,7 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -72,7 +73,7 @@ func (r *rig) forbidFalseHealth(t *testing.T, name string) (stop func()) {
 }
 
 func (r *rig) pauseRepair(t *testing.T, paused bool) {
-	r.annotate(t, plan.PauseAnnotation, map[bool]string{true: `"to look"`, false: "null"}[paused])
+	r.annotate(t, remedy.PauseAnnotation, map[bool]string{true: `"to look"`, false: "null"}[paused])
 }
 
 func TestKubelet115(t *testing.T) {
@@ -217,7 +218,7 @@ func TestKubelet120(t *testing.T) {
 		r.awaitHealthy(t)
 
 		other := r.otherNode(t)
-		if hold := plan.SlotHold(other.Take(t.Context(), 1, false)); hold == nil || hold.Code != plan.NoSlot {
+		if hold := restart.SlotHold(other.Take(t.Context(), 1, false)); hold == nil || hold.Code != restart.NoSlot {
 			t.Fatalf("another node's attempt got %+v", hold)
 		}
 

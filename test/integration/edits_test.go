@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/action"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -96,10 +96,10 @@ func kubeletEdits() map[string]editCase {
 // runEdits starts a unit for each case, makes the edits, and only then makes the agent's host.
 func (h *unitHost) runEdits(cases map[string]editCase, unitName func(name string, i int) string) {
 	var setUp, edit strings.Builder
-	units, names := map[string]plan.Unit{}, ""
+	units, names := map[string]restart.Unit{}, ""
 	for name, test := range cases {
 		unit := unitName(name, len(units)) + ".service"
-		units[name], names = plan.Unit{Name: unit, Runtime: unit == "containerd.service" || unit == "crio.service"}, names+" "+unit
+		units[name], names = restart.Unit{Name: unit, Runtime: unit == "containerd.service" || unit == "crio.service"}, names+" "+unit
 		variables := fmt.Sprintf("N=%[1]s D=/srv/%[1]s U=/etc/systemd/system/%[1]s\n", unit)
 		setUp.WriteString(variables + "cd /; rm -rf $D $U.d" + editsSetUp + test.before + "\n")
 		edit.WriteString(variables + "cd $D\n" + test.after + "\n")

@@ -22,7 +22,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -42,9 +43,9 @@ func (s *site) agentToken() string {
 }
 
 // sickLook shows a kubelet that has the founding bug.
-func sickLook(started time.Time, policy plan.Policy) plan.Look {
+func sickLook(started time.Time, policy restart.Policy) restart.Look {
 	victims := []engine.Victim{{UID: "stuck", Tries: 2}}
-	return plan.Look{
+	return restart.Look{
 		Policy:   policy,
 		Findings: []engine.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: evidence.OnMeasurement, Victims: victims}},
 		Evidence: evidence.Evidence{
@@ -137,14 +138,14 @@ func (n *sickNode) Restart(context.Context, string) error {
 	return n.after("restart", nil)
 }
 
-func (n *sickNode) Now() plan.Moment {
-	return plan.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(n.began)}
+func (n *sickNode) Now() restart.Moment {
+	return restart.Moment{Time: time.Now(), Boot: "boot", Uptime: time.Since(n.began)}
 }
-func (n *sickNode) Risks(context.Context, plan.Unit) plan.Risks   { return plan.Risks{} }
-func (n *sickNode) BusyPods() []string                            { return nil }
-func (n *sickNode) RecentLog(context.Context, plan.Unit) []string { return nil }
+func (n *sickNode) Risks(context.Context, restart.Unit) restart.Risks { return restart.Risks{} }
+func (n *sickNode) BusyPods() []string                                { return nil }
+func (n *sickNode) RecentLog(context.Context, restart.Unit) []string  { return nil }
 
-func (n *sickNode) look(policy plan.Policy) plan.Look {
+func (n *sickNode) look(policy restart.Policy) restart.Look {
 	look := sickLook(cmp.Or(n.restarted, n.began), policy)
 	if n.restarted.IsZero() {
 		return look
@@ -161,20 +162,20 @@ func (n *sickNode) look(policy plan.Policy) plan.Look {
 }
 
 // runAgent runs one agent until it is killed or held, and reports whether the node needs no other.
-func (n *sickNode) runAgent(ctx context.Context, dir string, policy plan.Policy) (done bool) {
+func (n *sickNode) runAgent(ctx context.Context, dir string, policy restart.Policy) (done bool) {
 	n.life, n.kill = context.WithCancel(ctx)
 	defer n.kill()
-	runner := action.Runner{Mode: plan.On, StateDir: dir, Host: n, Fleet: n, Tell: func(plan.News) {}}
+	runner := action.Runner{Mode: remedy.On, StateDir: dir, Host: n, Fleet: n, Tell: func(remedy.Event) {}}
 	for ; n.life.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		step := runner.Step(n.life, n.look(policy))
 		switch {
-		case step.Hold == plan.NoSlot:
+		case step.Hold == restart.NoSlot:
 			n.census.refused(n)
 			time.Sleep(rand.N(3 * time.Second))
 			return false
 		case step.Hold != "":
 			return false
-		case n.cured && !slices.ContainsFunc(step.State.Attempts, func(a plan.Attempt) bool { return a.Slot }):
+		case n.cured && !slices.ContainsFunc(step.State.Attempts, func(a restart.Attempt) bool { return a.Slot }):
 			return true
 		}
 	}
@@ -183,7 +184,7 @@ func (n *sickNode) runAgent(ctx context.Context, dir string, policy plan.Policy)
 
 func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 	s := newSite(t, "REPAIR=on")
-	policy := plan.DefaultPolicy()
+	policy := restart.DefaultPolicy()
 	policy.Slots, policy.MaxAttempts = 4, 100
 	policy.Cooldown, policy.Settle, policy.VerifyTimeout = time.Nanosecond, time.Millisecond, time.Second
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
@@ -235,7 +236,7 @@ func TestSlotsAboveALoweredLimitStillCount(t *testing.T) {
 	s.check(slots("a").Free(ctx, 4))
 	s.kubectl("delete", "lease", "--namespace", lab.AgentNamespace, "repair-1", "repair-2")
 
-	refusal, refused := errors.AsType[*plan.NoSlotError](slots("e").Take(ctx, 1, false))
+	refusal, refused := errors.AsType[*restart.NoSlotError](slots("e").Take(ctx, 1, false))
 	if !refused {
 		t.Fatal("with one slot, a second node got one")
 	}

@@ -32,8 +32,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -133,12 +134,12 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 	parts.Go(func() { reporter.Run(ctx) })
 	verdicts := []engine.Verdict{{Condition: catalog.SystemdProblem, Status: engine.False, Reason: "SystemdHealthy"}}
 	api := kube.NewQuarantine(view, n.client, lab.AgentNamespace)
-	runner := action.QuarantineRunner{Mode: plan.On, API: api, Now: now, Publish: func(p quarantine.Plan) {
+	runner := action.QuarantineRunner{Mode: remedy.On, API: api, Now: now, Publish: func(p quarantine.Plan) {
 		reporter.Annotate(quarantine.Annotation, p.State.Encode())
 		reporter.Publish(verdicts, nil, time.Now())
 	}}
 	for ctx.Err() == nil {
-		look := plan.Look{Evidence: evidence.Evidence{Now: now()}}
+		look := restart.Look{Evidence: evidence.Evidence{Now: now()}}
 		well := n.tainted.Load() && mayMend()
 		if !well {
 			look.Findings = []engine.Finding{{Reason: catalog.FilesystemFull, Condition: catalog.KubeletSyncProblem, Basis: evidence.OnMeasurement}}
@@ -149,7 +150,7 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 		if shown, known := api.Node(); well && known && !shown.Tainted && shown.Stored.Claim == 0 {
 			return true
 		}
-		if step.Intent.Task == 0 {
+		if step.Command.Task == 0 {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
@@ -375,7 +376,7 @@ func (m *member) try(task quarantine.Task, limit int, want string) {
 	m.requests.Store(0)
 	m.pages.Store(0)
 	m.writes.Store(0)
-	err := m.Taint(t.Context(), quarantine.Intent{Task: task, Reason: "A", Cap: limit})
+	err := m.Taint(t.Context(), quarantine.Command{Task: task, Reason: "A", Cap: limit})
 	if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 		t.Fatalf("%s got %v, and should get %q", m.name, err, want)
 	}

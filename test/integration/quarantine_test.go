@@ -17,8 +17,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -69,7 +69,7 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 	s.check(err)
 	on := []string{"--quarantine=on", "--move-pods=on"}
 	pause := func(annotation string) {
-		s.kubectl("annotate", "namespace", lab.AgentNamespace, plan.PauseAnnotation+annotation)
+		s.kubectl("annotate", "namespace", lab.AgentNamespace, remedy.PauseAnnotation+annotation)
 	}
 	s.setFleetSize(3)
 	s.addWorker("spare")
@@ -160,7 +160,7 @@ func TestQuarantineInRaces(t *testing.T) {
 		}
 	})
 	taint := func(api *kube.Quarantine, places int) error {
-		return api.Taint(ctx, quarantine.Intent{Task: quarantine.Taint, Reason: "A", Cap: places})
+		return api.Taint(ctx, quarantine.Command{Task: quarantine.Taint, Reason: "A", Cap: places})
 	}
 	refused := func(err error, holder string) {
 		t.Helper()

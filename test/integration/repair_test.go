@@ -14,7 +14,8 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -97,7 +98,7 @@ func TestRepairWaitsForTheRetryAndJobsThatEndAreNoHarm(t *testing.T) {
 	endBackup, endReport := s.startSidecarJob("backup"), s.startSidecarJob("report")
 	s.start(program, "--repair=on")
 	s.awaitHealthy()
-	time.Sleep(plan.YoungKubelet) // So that nothing but the retry stands in the way.
+	time.Sleep(restart.YoungKubelet) // So that nothing but the retry stands in the way.
 
 	web, err := s.AddPod(t.Context(), lab.Pod("web"), lab.Admitted())
 	s.check(err)
@@ -137,8 +138,8 @@ func TestARelapseIsTriedAgainAndAKubeletThatDiesIsNoCure(t *testing.T) {
 	s.awaitSlotHolders(lab.NodeName)
 
 	// The agent has no pod, like a host service, so cleanup cannot tell that it runs.
-	s.kubectl("annotate", "namespace", lab.AgentNamespace, plan.PauseAnnotation+"=change freeze")
-	s.kubectl("annotate", "node", lab.NodeName, plan.PauseAnnotation+"=disk swap")
+	s.kubectl("annotate", "namespace", lab.AgentNamespace, remedy.PauseAnnotation+"=change freeze")
+	s.kubectl("annotate", "node", lab.NodeName, remedy.PauseAnnotation+"=disk swap")
 	contains(t, s.run(0, "cleanup"), "kubectl annotate namespace nodeagent nodeagent/pause-repair-",
 		"kubectl annotate node node1 nodeagent/pause-repair-", "kubectl delete lease --namespace nodeagent repair-0")
 	contains(t, s.request("GET", "/api/v1/namespaces/nodeagent", ""), "change freeze")
@@ -151,16 +152,16 @@ func TestAKubeletStoppedSinceTheLookCostsNoSlot(t *testing.T) {
 	s := newSite(t, "REPAIR=on")
 	client, host := s.clientFor(lab.NodeName, s.agentToken()), action.NewHost(source.Options{HostRoot: s.Host.Root})
 	runner := action.Runner{
-		Mode: plan.On, StateDir: t.TempDir(), Host: host, Tell: func(plan.News) {},
+		Mode: remedy.On, StateDir: t.TempDir(), Host: host, Tell: func(remedy.Event) {},
 		Fleet: kube.NewFleet(client.NewView(func() {}), client, lab.AgentNamespace),
 	}
 	s.sh("systemctl stop kubelet")
 	started := time.Now().Add(-time.Hour)
-	var last plan.Plan
+	var last restart.Plan
 	for range 4 {
-		last = runner.Step(t.Context(), sickLook(started, plan.DefaultPolicy()))
+		last = runner.Step(t.Context(), sickLook(started, restart.DefaultPolicy()))
 	}
-	if last.Hold != plan.KubeletStopped || len(last.State.Attempts) > 0 || s.slotHolders() != "" {
+	if last.Hold != restart.KubeletStopped || len(last.State.Attempts) > 0 || s.slotHolders() != "" {
 		t.Errorf("got %+v, and the slots' holders %q", last, s.slotHolders())
 	}
 

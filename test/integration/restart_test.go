@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/action"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -44,14 +44,14 @@ func (h *unitHost) sh(script string) string {
 }
 
 // start runs a service afresh, with more lines in its [Unit] and [Service] sections.
-func (h *unitHost) start(name, unitLines, serviceLines string) plan.Unit {
+func (h *unitHost) start(name, unitLines, serviceLines string) restart.Unit {
 	const unit = "[Unit]\nDefaultDependencies=no\nStartLimitIntervalSec=0\n%s\n[Service]\nExecStart=/usr/local/bin/%s\n%s\n"
 	labtest.Check(h.t, h.host.WriteFiles(map[string]string{
 		"/usr/local/bin/" + name:                   daemonScript,
 		"/etc/systemd/system/" + name + ".service": fmt.Sprintf(unit, unitLines, name, serviceLines),
 	}))
 	h.sh(fmt.Sprintf("rm -f /run/%[1]s.child; systemctl daemon-reload; systemctl restart %[1]s; until test -s /run/%[1]s.child; do sleep 0.05; done", name))
-	return plan.Unit{Name: name + ".service", Started: time.Now(), Runtime: name != "kubelet"}
+	return restart.Unit{Name: name + ".service", Started: time.Now(), Runtime: name != "kubelet"}
 }
 
 func (h *unitHost) show(name, property string) string {

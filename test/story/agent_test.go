@@ -15,9 +15,10 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
-	"github.com/nodeagent/nodeagent/internal/plan/canary"
-	"github.com/nodeagent/nodeagent/internal/plan/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 type world struct {
 	*kubelet
 	agent
-	repairPolicy plan.Policy
+	repairPolicy restart.Policy
 
 	// These are on the node's object, and outlive the agent.
 	stored    quarantine.Node
@@ -50,14 +51,14 @@ type agent struct {
 	quarantine *action.QuarantineRunner
 	canary     canary.Plan
 	canaryDid  canary.Result
-	repair     plan.Plan
-	repairDid  plan.Result
+	repair     restart.Plan
+	repairDid  restart.Result
 }
 
 // newWorld returns a healthy node that runs one pod, and whose agent has settled.
 func newWorld(canaryOn bool) *world {
-	w := &world{kubelet: newKubelet(), canaryOn: canaryOn, repairPolicy: plan.DefaultPolicy(), raised: map[catalog.Reason]engine.Finding{}}
-	w.repairPolicy.Actions = plan.Actions()
+	w := &world{kubelet: newKubelet(), canaryOn: canaryOn, repairPolicy: restart.DefaultPolicy(), raised: map[catalog.Reason]engine.Finding{}}
+	w.repairPolicy.Actions = restart.Actions()
 	w.restartAgent()
 	w.deploy("platform", "logs", nil)
 	w.run(3 * time.Minute)
@@ -68,10 +69,10 @@ func (w *world) restartAgent() {
 	var records []engine.Record
 	saved, _ := json.Marshal(w.engine.Records())
 	_ = json.Unmarshal(saved, &records)
-	w.agent = agent{engine: engine.State{}.Restore(records, nil, w.now), repair: plan.Plan{State: w.repair.State}}
+	w.agent = agent{engine: engine.State{}.Restore(records, nil, w.now), repair: restart.Plan{State: w.repair.State}}
 	w.host.Full, w.cgroups = evidence.Streak{}, evidence.Cgroups{}
 	w.quarantine = &action.QuarantineRunner{
-		Mode: plan.On, MovePods: plan.On, API: w, Now: func() time.Time { return w.now },
+		Mode: remedy.On, MovePods: remedy.On, API: w, Now: func() time.Time { return w.now },
 		Publish: func(p quarantine.Plan) {
 			w.stored.Stored = quarantine.Decode(p.State.Encode())
 			for _, news := range p.News {
@@ -110,22 +111,22 @@ func (w *world) look() (acted bool) {
 			w.say(f.Message)
 		}
 	}
-	look := plan.Look{Evidence: e, Findings: w.diagnosis.Findings, Waiters: w.diagnosis.Waiters, Passed: w.diagnosis.Passed, Policy: w.repairPolicy}
+	look := restart.Look{Evidence: e, Findings: w.diagnosis.Findings, Waiters: w.diagnosis.Waiters, Passed: w.diagnosis.Passed, Policy: w.repairPolicy}
 	if w.canaryOn {
 		w.stepCanary(look)
 	}
-	quarantined := w.quarantine.Step(context.Background(), look, quarantine.DefaultPolicy()).Intent.Task != 0
+	quarantined := w.quarantine.Step(context.Background(), look, quarantine.DefaultPolicy()).Command.Task != 0
 	return w.stepRepair(look) || quarantined
 }
 
 // stepRepair finds no risk on the host, and a free slot.
-func (w *world) stepRepair(look plan.Look) (acted bool) {
-	w.repair = plan.Next(plan.Situation{
-		Look: look, Mode: plan.On, Now: plan.Moment{Time: w.now, Boot: "boot", Uptime: w.now.Sub(booted)}, ClusterKnown: true,
+func (w *world) stepRepair(look restart.Look) (acted bool) {
+	w.repair = restart.Next(restart.Situation{
+		Look: look, Mode: remedy.On, Now: restart.Moment{Time: w.now, Boot: "boot", Uptime: w.now.Sub(booted)}, ClusterKnown: true,
 		State: w.repair.State, Memory: w.repair.Memory, Last: w.repairDid,
 	})
-	w.repairDid = plan.Result{Intent: w.repair.Intent, Ended: w.now}
-	if w.repair.Intent.Task == plan.Restart {
+	w.repairDid = restart.Result{Intent: w.repair.Intent, Ended: w.now}
+	if w.repair.Intent.Task == restart.Restart {
 		w.say(w.repair.Intent.Announce.Message)
 		w.restarts++
 		w.restart()
@@ -133,7 +134,7 @@ func (w *world) stepRepair(look plan.Look) (acted bool) {
 	return w.repair.Intent.Task != 0
 }
 
-func (w *world) stepCanary(look plan.Look) {
+func (w *world) stepCanary(look restart.Look) {
 	w.canary = canary.Next(canary.Situation{
 		Look: look, Policy: canary.DefaultPolicy(), Pod: w.diagnosis.Canary, Node: canary.Node{MostPods: 250},
 		FleetSize: fleetSize, Place: 1, Memory: w.canary.Memory, Last: w.canaryDid,
@@ -167,7 +168,7 @@ func (w *world) Node() (quarantine.Node, bool) { return w.stored, true }
 
 func (w *world) Survey(context.Context) quarantine.Survey { return quarantine.Survey{Size: fleetSize} }
 
-func (w *world) Taint(_ context.Context, intent quarantine.Intent) error {
+func (w *world) Taint(_ context.Context, intent quarantine.Command) error {
 	if !w.tainted() && intent.Task == quarantine.Taint {
 		w.stored.Tainted = true
 		w.taints++

@@ -15,7 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // TestMain seeds the property test. -rapid.seed=0 draws a new seed.
@@ -87,7 +87,7 @@ func TestNoPodsAndNoLinesCauseAnAction(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(true)
 		for _, problem := range catalog.Problems() {
-			if plan.Repairable(problem.Reason) {
+			if restart.Repairable(problem.Reason) {
 				w.repairPolicy.AlsoRepair = append(w.repairPolicy.AlsoRepair, problem.Reason)
 			}
 		}

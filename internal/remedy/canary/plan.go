@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // Node is what the node's object says of whether a pod should be tried on it.
@@ -21,7 +21,7 @@ type Node struct {
 
 // A Situation is all that a plan rests on.
 type Situation struct {
-	plan.Look
+	restart.Look
 	Policy Policy
 	// Pod is what the engine makes of the canary.
 	Pod  engine.CanaryState

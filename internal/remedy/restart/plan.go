@@ -1,6 +1,6 @@
-// Package plan decides what to do about findings, and judges what came of it.
+// Package restart decides what to do about findings, and judges what came of it.
 // It is pure: package action does the work, and keeps the state on disk.
-package plan
+package restart
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -42,7 +43,7 @@ func (l Look) PodRanSince(then time.Time) bool {
 // A Situation is all that a plan rests on.
 type Situation struct {
 	Look
-	Mode Mode
+	Mode remedy.Mode
 	// Offline allows acting with no API server.
 	Offline bool
 	// Now is the moment of the look.
@@ -51,7 +52,7 @@ type Situation struct {
 	// needed only while the API server's pods are not known.
 	BusyPods []string
 	// Cluster is what the watches show, if ClusterKnown.
-	Cluster      Cluster
+	Cluster      remedy.Cluster
 	ClusterKnown bool
 	State        State
 	StateErr     error
@@ -69,17 +70,17 @@ type Memory struct {
 	offlineAt         time.Time
 	nextAsk, nextFree time.Time
 	// told is the hold or the dry run that was last told of, if it still stands.
-	told News
+	told remedy.Event
 }
 
-// A Plan is what to do now: store State, tell News, and only then carry out Intent.
+// A Plan is what to do now: store State, tell remedy.Event, and only then carry out Intent.
 type Plan struct {
 	State  State
 	Memory Memory
-	News   []News
+	News   []remedy.Event
 	Intent Intent
 	// Hold is what stands in the way, if anything does.
-	Hold HoldCode
+	Hold remedy.HoldCode
 	// SlotSince is when the node marked the slot that it still has, or zero.
 	SlotSince time.Time
 	// Busy means that an action is under way, or about to be.
@@ -100,7 +101,7 @@ func newPlanner(s Situation) *planner {
 // Next returns the plan for a situation.
 func Next(s Situation) Plan {
 	p := newPlanner(s)
-	acting := p.Mode == On && p.StateErr == nil
+	acting := p.Mode == remedy.On && p.StateErr == nil
 	if acting {
 		p.rememberCluster()
 		p.noteResult()
@@ -111,7 +112,7 @@ func Next(s Situation) Plan {
 	} else if !acting || !p.State.underWay() {
 		p.pursue(c)
 	}
-	if p.out.Intent.Task == 0 && p.Mode == On {
+	if p.out.Intent.Task == 0 && p.Mode == remedy.On {
 		p.giveUpSlot()
 	}
 	p.out.State, p.out.Memory, p.out.Hold = p.State, p.Memory, p.Memory.told.Hold
@@ -145,7 +146,7 @@ func (p *planner) pursue(c *candidate) {
 		}
 		memory.nextAsk = now.Add(wait + p.share(wait))
 		intent.Task = Ask
-	case p.Mode != On:
+	case p.Mode != remedy.On:
 		memory.nextAsk = now.Add(dryRunEvery)
 		p.tellOnce(c.news(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
 		return
@@ -156,7 +157,7 @@ func (p *planner) pursue(c *candidate) {
 		return
 	default:
 		p.State.begin(newAttempt(c), intent.WithSlot)
-		memory.told = News{}
+		memory.told = remedy.Event{}
 		intent.Task = Restart
 		intent.Quit = c.wantsStacks() && c.survey.Risks.NoQuit == ""
 		intent.Announce = c.news(StepStarted, "Restarting "+c.describe())
@@ -192,8 +193,8 @@ func (c *candidate) intent() Intent {
 	}
 }
 
-func (c *candidate) news(step Step, message string) News {
-	return News{Step: step, Action: c.action.name, Reason: c.finding.Reason, Message: message, Time: c.Now.Time}
+func (c *candidate) news(step remedy.Step, message string) remedy.Event {
+	return remedy.Event{Step: step, Action: c.action.name, Reason: c.finding.Reason, Message: message, Time: c.Now.Time}
 }
 
 func (c *candidate) describe() string {
@@ -212,18 +213,18 @@ func (c *candidate) describe() string {
 
 func (p *planner) held(a action, reason catalog.Reason, hold *Hold) {
 	message := fmt.Sprintf("Not restarting the %s for %s (%s): %s", a.noun, reason, hold.Code, hold.Message)
-	p.tellOnce(News{Step: StepHeld, Action: a.name, Reason: reason, Hold: hold.Code, Message: message})
+	p.tellOnce(remedy.Event{Step: StepHeld, Action: a.name, Reason: reason, Hold: hold.Code, Message: message})
 }
 
 // tellOnce tells of a hold or a dry run once, however long it lasts.
-func (p *planner) tellOnce(news News) {
+func (p *planner) tellOnce(news remedy.Event) {
 	if told := p.Memory.told; news.Step != told.Step || news.Hold != told.Hold {
 		p.Memory.told = news
 		p.tell(news)
 	}
 }
 
-func (p *planner) tell(news News) {
+func (p *planner) tell(news remedy.Event) {
 	news.Time = p.Now.Time
 	p.out.News = append(p.out.News, news)
 }

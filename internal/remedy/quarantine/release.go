@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/engine"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -50,7 +50,7 @@ func (p *planner) whileTainted() {
 		const format = "Removed the taint after %s, since only a new pod can show whether %s has ended. It comes back if a test fails again"
 		p.lift(StepProbation, fmt.Sprintf(format, text.Age(p.now.Sub(p.State.Since)), reason))
 	default:
-		memory.lifting = News{}
+		memory.lifting = remedy.Event{}
 		p.keepOrMove(faults)
 	}
 }
@@ -77,7 +77,7 @@ func (p *planner) keepOrMove(faults []engine.Finding) {
 	case p.Last.Survey.Err != nil:
 		p.backOff(retryAfter)
 	default:
-		p.out.Intent = Intent{Task: Keep, Reason: reason, Cap: memory.places}
+		p.out.Command = Command{Task: Keep, Reason: reason, Cap: memory.places}
 	}
 }
 
@@ -87,7 +87,7 @@ func (p *planner) noteKept(refused *hold) {
 	memory := &p.Memory
 	switch {
 	case p.Tainted && refused != nil:
-		memory.lifting = News{Step: StepLifted, Reason: p.State.Reason, Hold: refused.code, Message: "Removed the taint, since " + p.Last.Err.Error()}
+		memory.lifting = remedy.Event{Step: StepLifted, Reason: p.State.Reason, Hold: refused.code, Message: "Removed the taint, since " + p.Last.Err.Error()}
 	case p.Last.Err != nil:
 		p.backOff(retryAfter)
 	default:
@@ -95,15 +95,15 @@ func (p *planner) noteKept(refused *hold) {
 	}
 }
 
-func (p *planner) lift(step Step, message string) {
-	p.Memory.lifting = News{Step: step, Reason: p.State.Reason, Message: message}
+func (p *planner) lift(step remedy.Step, message string) {
+	p.Memory.lifting = remedy.Event{Step: step, Reason: p.State.Reason, Message: message}
 	p.release()
 }
 
 // release asks for no survey: neither the cap nor a pause holds it.
 func (p *planner) release() {
 	if !p.now.Before(p.Memory.nextRelease) {
-		p.out.Intent = Intent{Task: Release}
+		p.out.Command = Command{Task: Release}
 	}
 }
 
@@ -119,7 +119,7 @@ func (p *planner) freePlace() {
 func (p *planner) noteReleased() {
 	memory, err := &p.Memory, p.Last.Err
 	// With the feature off the agent may have lost its rights for good, and the Lease is left to 'cleanup'.
-	if givesUp := p.Mode != plan.On && !p.Tainted; err == nil || givesUp {
+	if givesUp := p.Mode != remedy.On && !p.Tainted; err == nil || givesUp {
 		memory.failures, memory.nextRelease, memory.placeless = 0, p.now.Add(time.Second), true
 		if !p.Tainted {
 			p.State.Claim = 0
@@ -127,7 +127,7 @@ func (p *planner) noteReleased() {
 		return
 	}
 	most, why := time.Minute, err.Error()
-	if p.Mode != plan.On {
+	if p.Mode != remedy.On {
 		most, why = 10*time.Minute, "run 'nodeagent cleanup --only-quarantine': "+why
 	}
 	memory.failures++
@@ -145,7 +145,7 @@ func (p *planner) watchProbation() {
 	if proof := p.recovery(); proof != "" {
 		p.State.Phase, p.State.Since = Open, p.now
 		message := fmt.Sprintf("The probation is over: %s has cleared, and %s", p.State.Reason, proof)
-		p.tell(News{Step: StepLifted, Reason: p.State.Reason, Message: message})
+		p.tell(remedy.Event{Step: StepLifted, Reason: p.State.Reason, Message: message})
 	} else if p.now.Sub(p.State.Since) > p.Policy.MaxProbation {
 		p.State.Phase = Open
 	}

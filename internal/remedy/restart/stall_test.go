@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"strings"
@@ -8,6 +8,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 const gpu = "a.io/gpu"
@@ -39,7 +40,7 @@ func TestHoldsOfAStall(t *testing.T) {
 		}
 	}
 	for name, test := range map[string]struct {
-		want   HoldCode
+		want   remedy.HoldCode
 		change func(*Situation)
 	}{
 		"only the pod that waits has a device": {"", func(*Situation) {}},

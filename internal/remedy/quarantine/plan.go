@@ -11,7 +11,8 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 const (
@@ -27,10 +28,10 @@ const (
 
 // A Situation is all that a plan rests on.
 type Situation struct {
-	plan.Look
+	restart.Look
 	Policy Policy
 	// Mode is that of quarantine.
-	Mode, MovePods, Repair plan.Mode
+	Mode, MovePods, Repair remedy.Mode
 	Node
 	State  State
 	Memory Memory
@@ -62,7 +63,7 @@ type Memory struct {
 	// cameBefore holds the UIDs of the pods that were on the node by then.
 	cameBefore []string
 	// lifting is the news to tell once the taint is seen to have gone.
-	lifting News
+	lifting remedy.Event
 	// placeless means that the node is known to hold no place, whatever its claim.
 	placeless bool
 	// size and places are the fleet's, at the last survey.
@@ -72,20 +73,20 @@ type Memory struct {
 	// freeFrom is when the place may be freed, if no taint has shown by then.
 	freeFrom           time.Time
 	refusals, failures int
-	hold               HoldCode
-	told               []News
+	hold               remedy.HoldCode
+	told               []remedy.Event
 	// tried holds the UIDs of the pods that it has tried to move, the latest last.
 	tried []string
 }
 
-// A Plan is what to do now: store State, tell News, and carry out Intent.
+// A Plan is what to do now: store State, tell remedy.Event, and carry out Command.
 type Plan struct {
-	State  State
-	Memory Memory
-	News   []News
-	Intent Intent
+	State   State
+	Memory  Memory
+	News    []remedy.Event
+	Command Command
 	// Hold is what stands in the way, if anything does.
-	Hold HoldCode
+	Hold remedy.HoldCode
 	// Busy means that the next step is due within seconds.
 	Busy bool
 }
@@ -107,7 +108,7 @@ func Next(s Situation) Plan {
 	p.noteTaint()
 	p.noteResult()
 	switch {
-	case p.Tainted && p.Mode != plan.On:
+	case p.Tainted && p.Mode != remedy.On:
 		p.lift(StepLifted, "Removed the taint, since quarantine is not on")
 	case p.Tainted:
 		p.whileTainted()
@@ -121,7 +122,7 @@ func Next(s Situation) Plan {
 // start takes over from the last agent, which may have died with a request on its way.
 func (p *planner) start() {
 	p.State = p.Stored
-	p.Memory = Memory{started: p.now, freeFrom: p.now.Add(inFlight), told: []News{p.State.Last}}
+	p.Memory = Memory{started: p.now, freeFrom: p.now.Add(inFlight), told: []remedy.Event{p.State.Last}}
 	if p.State.Since.After(p.now) {
 		p.State.Since = p.now // The clock has been set back.
 	}
@@ -148,10 +149,10 @@ func (p *planner) noteTaint() {
 		if unclaimed {
 			message = "Found the agent's taint on the node, with no record of it, and took it over"
 		}
-		p.tell(News{Step: StepTainted, Reason: state.Reason, Message: message})
+		p.tell(remedy.Event{Step: StepTainted, Reason: state.Reason, Message: message})
 	case !p.Tainted && state.Phase == Tainted:
 		// The agent does not fight a person who removes the taint.
-		news := cmp.Or(memory.lifting, News{
+		news := cmp.Or(memory.lifting, remedy.Event{
 			Step: StepProbation, Reason: state.Reason, Message: "The taint was removed. It comes back if the fault shows again",
 		})
 		state.Phase, state.Since = Open, p.now
@@ -160,7 +161,7 @@ func (p *planner) noteTaint() {
 		}
 		memory.cameBefore = nil
 		// A patch names the version of the node that it was made for, so none on its way can land now.
-		memory.lifting, memory.taintSeen, memory.recovered, memory.freeFrom = News{}, time.Time{}, time.Time{}, time.Time{}
+		memory.lifting, memory.taintSeen, memory.recovered, memory.freeFrom = remedy.Event{}, time.Time{}, time.Time{}, time.Time{}
 		p.forgetHolds()
 		p.tell(news)
 	}
@@ -218,18 +219,18 @@ func refusal(err error) *hold {
 }
 
 func (p *planner) whileUntainted() {
-	if p.Mode != plan.On {
+	if p.Mode != remedy.On {
 		p.State.Phase = Open
 	}
 	if p.State.Phase == OnProbation {
 		p.watchProbation()
 	}
 	fault, doubt, found := p.candidate()
-	wanted := found && doubt == nil && p.Mode != plan.Off
+	wanted := found && doubt == nil && p.Mode != remedy.Off
 	switch {
 	case wanted:
 		p.pursue(fault)
-	case found && p.Mode != plan.Off:
+	case found && p.Mode != remedy.Off:
 		p.held("Not tainting the node", fault.Reason, doubt)
 	default:
 		p.forgetHolds()
@@ -238,11 +239,11 @@ func (p *planner) whileUntainted() {
 		p.State.Proof = ""
 	}
 	// A node that is paused or leaving must not sit on a place.
-	stillTrying := wanted && p.Mode == plan.On && !slices.Contains([]HoldCode{Paused, NodeLeaving}, p.Memory.hold)
-	if p.State.Claim > 0 && !stillTrying && p.out.Intent.Task == 0 {
+	stillTrying := wanted && p.Mode == remedy.On && !slices.Contains([]remedy.HoldCode{Paused, NodeLeaving}, p.Memory.hold)
+	if p.State.Claim > 0 && !stillTrying && p.out.Command.Task == 0 {
 		p.freePlace()
 	}
-	if p.Mode == plan.Off && p.State.Claim == 0 {
+	if p.Mode == remedy.Off && p.State.Claim == 0 {
 		p.State = State{}
 	}
 }
@@ -250,7 +251,7 @@ func (p *planner) whileUntainted() {
 // pursue takes the next step toward a taint, unless something holds it.
 func (p *planner) pursue(fault engine.Finding) {
 	memory := &p.Memory
-	if slices.Contains([]HoldCode{LogOnly, AwaitingCanary, NotSeenNow}, memory.hold) {
+	if slices.Contains([]remedy.HoldCode{LogOnly, AwaitingCanary, NotSeenNow}, memory.hold) {
 		memory.hold = ""
 	}
 	if !p.surveyed() {
@@ -260,10 +261,10 @@ func (p *planner) pursue(fault engine.Finding) {
 		p.refused(fault.Reason, why)
 		return
 	}
-	if p.Mode != plan.On {
+	if p.Mode != remedy.On {
 		memory.hold, memory.nextAsk = "", p.now.Add(p.Policy.MaxProbation)
 		const format = "Would taint the node for %s, within the fleet's cap of %d. Set --quarantine=on to allow it"
-		p.tellOnce(News{Step: StepDryRun, Reason: fault.Reason, Message: fmt.Sprintf(format, fault.Reason, memory.places)})
+		p.tellOnce(remedy.Event{Step: StepDryRun, Reason: fault.Reason, Message: fmt.Sprintf(format, fault.Reason, memory.places)})
 		return
 	}
 	if p.State.Claim == 0 {
@@ -276,7 +277,7 @@ func (p *planner) pursue(fault engine.Finding) {
 		return
 	}
 	p.State.Proof, memory.seen = proofOf(fault), fault.Seen
-	p.out.Intent = Intent{Task: Taint, Reason: fault.Reason, Cap: memory.places}
+	p.out.Command = Command{Task: Taint, Reason: fault.Reason, Cap: memory.places}
 }
 
 // surveyed reports whether the last result is a fresh survey. If it is not, it asks for one when that is due.
@@ -285,7 +286,7 @@ func (p *planner) surveyed() bool {
 		return true
 	}
 	if !p.now.Before(p.Memory.nextAsk) {
-		p.out.Intent = Intent{Task: Ask}
+		p.out.Command = Command{Task: Ask}
 	}
 	return false
 }
@@ -339,12 +340,12 @@ func (p *planner) backOff(least time.Duration) {
 
 func (p *planner) held(what string, reason catalog.Reason, why *hold) {
 	p.Memory.hold = why.code
-	p.tellOnce(News{Step: StepHeld, Reason: reason, Hold: why.code, Message: fmt.Sprintf("%s for %s (%s): %s", what, reason, why.code, why.why)})
+	p.tellOnce(remedy.Event{Step: StepHeld, Reason: reason, Hold: why.code, Message: fmt.Sprintf("%s for %s (%s): %s", what, reason, why.code, why.why)})
 }
 
 // tellOnce gives each hold one event for as long as the fault lasts, even if holds take turns.
-func (p *planner) tellOnce(news News) {
-	same := func(other News) bool { return other.Step == news.Step && other.Hold == news.Hold }
+func (p *planner) tellOnce(news remedy.Event) {
+	same := func(other remedy.Event) bool { return other.Step == news.Step && other.Hold == news.Hold }
 	if !slices.ContainsFunc(p.Memory.told, same) {
 		p.Memory.told = append(slices.Clone(p.Memory.told), news)
 		p.tell(news)
@@ -356,11 +357,11 @@ func (p *planner) tellOnce(news News) {
 func (p *planner) forgetHolds() {
 	p.Memory.hold, p.Memory.told, p.Memory.refusals, p.Memory.nextAsk = "", nil, 0, time.Time{}
 	if step := p.State.Last.Step; step == StepHeld || step == StepDryRun {
-		p.State.Last = News{}
+		p.State.Last = remedy.Event{}
 	}
 }
 
-func (p *planner) tell(news News) {
+func (p *planner) tell(news remedy.Event) {
 	news.Time = p.now
 	if p.out.News = append(p.out.News, news); news.Step != StepMoved {
 		p.State.Last = news

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 const (
@@ -28,7 +29,7 @@ type State struct {
 	// a place is taken, so that the next agent knows to free it.
 	Claim int `json:"claim,omitempty"`
 	// Last is the latest news, other than of a pod.
-	Last News `json:"last,omitzero"`
+	Last remedy.Event `json:"last,omitzero"`
 }
 
 // A Phase is where a node is in its quarantine.
@@ -72,50 +73,35 @@ func Decode(annotation string) (s State) {
 	return s
 }
 
-// A Step is one part of a quarantine's story.
-type Step string
-
 // The steps. Each is the reason of an event.
 const (
-	StepHeld      Step = "QuarantineHeld"
-	StepDryRun    Step = "QuarantineDryRun"
-	StepTainted   Step = "Quarantined"
-	StepMoved     Step = "PodMoved"
-	StepProbation Step = "QuarantineProbation"
-	StepLifted    Step = "QuarantineLifted"
+	StepHeld      remedy.Step = "QuarantineHeld"
+	StepDryRun    remedy.Step = "QuarantineDryRun"
+	StepTainted   remedy.Step = "Quarantined"
+	StepMoved     remedy.Step = "PodMoved"
+	StepProbation remedy.Step = "QuarantineProbation"
+	StepLifted    remedy.Step = "QuarantineLifted"
 )
 
 // Steps returns them all.
-func Steps() []Step {
-	return []Step{StepHeld, StepDryRun, StepTainted, StepMoved, StepProbation, StepLifted}
+func Steps() []remedy.Step {
+	return []remedy.Step{StepHeld, StepDryRun, StepTainted, StepMoved, StepProbation, StepLifted}
 }
-
-// A HoldCode names what stands in the way of a taint, a move or a release.
-type HoldCode string
 
 // The holds.
 const (
-	LogOnly          HoldCode = "LogOnly"
-	AwaitingCanary   HoldCode = "AwaitingCanary"
-	NotSeenNow       HoldCode = "NotSeenNow"
-	Paused           HoldCode = "Paused"
-	NodeLeaving      HoldCode = "NodeLeaving"
-	FleetSizeUnknown HoldCode = "FleetSizeUnknown"
-	OnlyNode         HoldCode = "OnlyNode"
-	CapReached       HoldCode = "CapReached"
-	RequestFailed    HoldCode = "RequestFailed"
+	LogOnly          remedy.HoldCode = "LogOnly"
+	AwaitingCanary   remedy.HoldCode = "AwaitingCanary"
+	NotSeenNow       remedy.HoldCode = "NotSeenNow"
+	Paused           remedy.HoldCode = "Paused"
+	NodeLeaving      remedy.HoldCode = "NodeLeaving"
+	FleetSizeUnknown remedy.HoldCode = "FleetSizeUnknown"
+	OnlyNode         remedy.HoldCode = "OnlyNode"
+	CapReached       remedy.HoldCode = "CapReached"
+	RequestFailed    remedy.HoldCode = "RequestFailed"
 )
 
 type hold struct {
-	code HoldCode
+	code remedy.HoldCode
 	why  string
-}
-
-// News is a step that a quarantine has taken.
-type News struct {
-	Step    Step           `json:"step"`
-	Reason  catalog.Reason `json:"reason"`
-	Hold    HoldCode       `json:"hold,omitempty"`
-	Message string         `json:"message"`
-	Time    time.Time      `json:"time"`
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -29,8 +29,8 @@ const (
 	Move
 )
 
-// An Intent is one piece of work. The zero Intent asks for nothing.
-type Intent struct {
+// An Command is one piece of work. The zero Command asks for nothing.
+type Command struct {
 	Task   Task
 	Reason catalog.Reason
 	// Cap is how many places the fleet has.
@@ -42,7 +42,7 @@ type Intent struct {
 
 // A Result is what came of an intent.
 type Result struct {
-	Intent
+	Command
 	Ended  time.Time
 	Survey Survey
 	// Moved is false if the pod had changed or gone, and so was left alone.
@@ -52,7 +52,7 @@ type Result struct {
 
 // A Survey is what the API server says when it is asked outright.
 type Survey struct {
-	plan.Cluster
+	remedy.Cluster
 	// Size is the number of nodes in the fleet, or zero if no DaemonSet tells it.
 	Size int
 }

@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"errors"
@@ -15,6 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // TestMain seeds the property tests. -rapid.seed=0 draws a new seed.
@@ -151,7 +152,7 @@ func (m *model) cured(s Situation) {
 
 func (m *model) do(intent Intent) {
 	asked := m.last
-	m.last = Result{Intent: intent, Ended: m.now, Survey: Survey{Risks: m.risks, Cluster: Cluster{Pause: m.pause}}}
+	m.last = Result{Intent: intent, Ended: m.now, Survey: Survey{Risks: m.risks, Cluster: remedy.Cluster{Pause: m.pause}}}
 	switch {
 	case intent.Task == FreeSlot && m.now.Before(m.unsafeUntil):
 		m.Fatalf("it frees the slot of a restart that %s", m.lastEffect)

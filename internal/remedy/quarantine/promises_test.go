@@ -11,7 +11,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // TestMain seeds the property tests. -rapid.seed=0 draws a new seed.
@@ -62,9 +62,9 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 		everTainted += min(f.most, 1)
 
 		// However it went, a fleet that is well or switched off ends with no taint and no place, paused or not.
-		f.mode, f.down = rapid.SampledFrom([]plan.Mode{plan.On, plan.On, plan.DryRun, plan.Off}).Draw(t, "last mode"), false
+		f.mode, f.down = rapid.SampledFrom([]remedy.Mode{remedy.On, remedy.On, remedy.DryRun, remedy.Off}).Draw(t, "last mode"), false
 		for _, n := range f.nodes {
-			if n.sick, n.mishap = n.sick && f.mode != plan.On, ""; n.dead || f.mode != plan.On {
+			if n.sick, n.mishap = n.sick && f.mode != remedy.On, ""; n.dead || f.mode != remedy.On {
 				n.newAgent()
 			}
 		}
@@ -83,7 +83,7 @@ func TestTheCapAlwaysLeavesANode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 5000).Draw(t, "size")
 		most := MaxNodes(fmt.Sprint(rapid.IntRange(1, 100).Draw(t, "number")) + rapid.SampledFrom([]string{"", "%"}).Draw(t, "unit"))
-		if places := most.Cap(size); places >= size || places > MostPlaces || places < min(1, size-1) {
+		if places := most.Cap(size); places >= size || places > MaxSlots || places < min(1, size-1) {
 			t.Fatalf("%s of %d is %d", most, size, places)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -41,7 +41,7 @@ func (p *planner) move(faults []engine.Finding) {
 		return
 	}
 	repairable := func(f engine.Finding) bool { return f.Repair != catalog.NoRepair && f.Repair != "" }
-	if p.Repair == plan.On && slices.ContainsFunc(faults, repairable) && p.now.Sub(p.State.Since) < repairFirst {
+	if p.Repair == remedy.On && slices.ContainsFunc(faults, repairable) && p.now.Sub(p.State.Since) < repairFirst {
 		return
 	}
 	p.out.Busy = memory.hold == ""
@@ -56,12 +56,12 @@ func (p *planner) move(faults []engine.Finding) {
 	memory.nextMove = p.now.Add(time.Minute / time.Duration(p.Policy.MovesPerMinute))
 	const format = "Deleted the pod %s, which %s kept from starting, so that %s makes another elsewhere"
 	message := fmt.Sprintf(format, text.Quote(pod.FullName()), p.State.Reason, text.Quote(pod.Controller))
-	p.out.Intent = Intent{Task: Move, Reason: p.State.Reason, Pod: pod, Message: message}
+	p.out.Command = Command{Task: Move, Reason: p.State.Reason, Pod: pod, Message: message}
 }
 
 // nextToMove takes the pods in turn, so that one which may not be deleted holds up no other.
 func (p *planner) nextToMove(faults []engine.Finding) (next evidence.Pod, found bool) {
-	if p.MovePods != plan.On {
+	if p.MovePods != remedy.On {
 		return next, false
 	}
 	for _, f := range faults {
@@ -93,13 +93,13 @@ func (p *planner) noteMoved() {
 	}
 	p.forgetMoveHold()
 	if memory.refusals = 0; last.Moved {
-		p.tell(News{Step: StepMoved, Reason: last.Reason, Message: last.Message})
+		p.tell(remedy.Event{Step: StepMoved, Reason: last.Reason, Message: last.Message})
 	}
 }
 
 // forgetMoveHold keeps what was told, so that a hold which returns gives no second event.
 func (p *planner) forgetMoveHold() {
 	if p.Memory.hold = ""; p.State.Last.Step == StepHeld {
-		p.State.Last = News{}
+		p.State.Last = remedy.Event{}
 	}
 }

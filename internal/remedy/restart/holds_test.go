@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 func noon() time.Time { return time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC) }
@@ -29,7 +30,7 @@ func brokenNode() Situation {
 		Cgroups: evidence.Cgroups{Present: map[string]bool{"old": true}, Missing: map[string]evidence.Streak{"stuck": {Looks: 1}}},
 		Pods:    evidence.Pods{Known: true, All: []evidence.Pod{old}, ReadySince: noon().Add(-time.Hour)},
 	}
-	return Situation{Look: Look{Evidence: e, Findings: []engine.Finding{delegation()}, Policy: DefaultPolicy()}, Mode: On, Now: Moment{noon(), "this boot", 2 * time.Hour}}
+	return Situation{Look: Look{Evidence: e, Findings: []engine.Finding{delegation()}, Policy: DefaultPolicy()}, Mode: remedy.On, Now: Moment{noon(), "this boot", 2 * time.Hour}}
 }
 
 // tried adds attempts that all ended alike, oldest first.
@@ -43,7 +44,7 @@ func (s *Situation) tried(outcome Outcome, ago ...time.Duration) {
 func TestHolds(t *testing.T) {
 	const minute = time.Minute
 	offline := func(c *candidate) {
-		c.survey.Cluster = Cluster{Err: errors.New("no route"), Unreachable: true}
+		c.survey.Cluster = remedy.Cluster{Err: errors.New("no route"), Unreachable: true}
 		c.Offline, c.finding.Victims[0].Static = true, true
 	}
 	updating := func(c *candidate, seenIn string, faultAge time.Duration) {
@@ -60,7 +61,7 @@ func TestHolds(t *testing.T) {
 		}
 	}
 	for name, test := range map[string]struct {
-		want   HoldCode
+		want   remedy.HoldCode
 		change func(*candidate)
 	}{
 		"nothing":              {"", func(*candidate) {}},
@@ -157,7 +158,7 @@ func TestARiskThatCannotBeCheckedIsNamedWithItsFix(t *testing.T) {
 	if got, _ := Preview(s); got.Hold == nil || got.Hold.Message != want {
 		t.Errorf("got %+v", got.Hold)
 	}
-	s.Policy.Ignore = []HoldCode{ConfigChanged}
+	s.Policy.Ignore = []remedy.HoldCode{ConfigChanged}
 	if got, _ := Preview(s); got.Hold != nil || strings.Join(got.Unchecked, " ") != "ConfigChanged" {
 		t.Errorf("with the risk ignored, got %+v", got)
 	}

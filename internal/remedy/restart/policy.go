@@ -1,19 +1,10 @@
-package plan
+package restart
 
 import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-)
-
-// A Mode is the value of --repair, or of the flag of another action.
-type Mode string
-
-// The modes.
-const (
-	Off    Mode = "off"
-	DryRun Mode = "dry-run"
-	On     Mode = "on"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // A Policy is the user's limits on repair.
@@ -34,8 +25,8 @@ type Policy struct {
 	Settle        time.Duration `yaml:"settle"`
 	VerifyTimeout time.Duration `yaml:"verifyTimeout"`
 	// OfflineDelay is the longest random wait before acting with no API server.
-	OfflineDelay time.Duration `yaml:"offlineDelay"`
-	Ignore       []HoldCode    `yaml:"ignore"`
+	OfflineDelay time.Duration     `yaml:"offlineDelay"`
+	Ignore       []remedy.HoldCode `yaml:"ignore"`
 }
 
 // DefaultPolicy is safe to leave on across a fleet.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // sickNode is one of three. Its sandboxes fail, and one pod that may not be moved is stuck.
@@ -66,8 +66,8 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		"no DaemonSet":                {func(n *node) { n.size = 0 }, "FleetSizeUnknown"},
 		"no DaemonSet, but a number":  {func(n *node) { n.size, n.policy.MaxNodes = 0, "1" }, "Quarantined"},
 		"another node with the place": {func(n *node) { n.places[0] = n.nodes[1] }, "CapReached"},
-		"a dry run":                   {func(n *node) { n.mode = plan.DryRun }, "QuarantineDryRun"},
-		"quarantine off":              {func(n *node) { n.mode = plan.Off }, ""},
+		"a dry run":                   {func(n *node) { n.mode = remedy.DryRun }, "QuarantineDryRun"},
+		"quarantine off":              {func(n *node) { n.mode = remedy.Off }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := sickNode(t, evidence.OnMeasurement)
@@ -256,7 +256,7 @@ func TestAChangeThatIsUndoneIsNotRepeatedAtOnce(t *testing.T) {
 func TestSwitchingOffLeavesNothing(t *testing.T) {
 	n := sickNode(t, evidence.OnMeasurement)
 	n.after(t, 10*time.Second, true, "Quarantined")
-	n.mode, n.down = plan.Off, true
+	n.mode, n.down = remedy.Off, true
 	n.newAgent()
 	n.after(t, time.Minute, true, "RequestFailed")
 	if message := n.latest.State.Last.Message; !strings.Contains(message, "nodeagent cleanup --only-quarantine") {
@@ -322,13 +322,13 @@ func TestMoves(t *testing.T) {
 	})
 	t.Run("wait for a repair", func(t *testing.T) {
 		n := stuck(t, "web")
-		n.repair, n.finding.Repair = plan.On, catalog.RestartKubelet
+		n.repair, n.finding.Repair = remedy.On, catalog.RestartKubelet
 		n.after(t, 170*time.Second, true, "")
 		n.after(t, 20*time.Second, true, "PodMoved")
 	})
 	t.Run("are off unless asked for", func(t *testing.T) {
 		n := stuck(t, "web")
-		n.moves = plan.Off
+		n.moves = remedy.Off
 		n.after(t, time.Hour, true, "")
 	})
 }
@@ -359,7 +359,7 @@ func TestAStoredStateOpensWhole(t *testing.T) {
 	}
 	want := State{
 		Phase: Tainted, Since: noon(), Reason: catalog.SandboxFailing, Proof: ByPod, Strikes: 2, Claim: 3,
-		Last: News{Step: StepHeld, Reason: catalog.SandboxFailing, Hold: Paused, Message: "Not moving pods", Time: noon().Add(time.Minute)},
+		Last: remedy.Event{Step: StepHeld, Reason: catalog.SandboxFailing, Hold: Paused, Message: "Not moving pods", Time: noon().Add(time.Minute)},
 	}
 	if got := Decode(string(stored)); got != want || want.Encode() != strings.TrimSpace(string(stored)) {
 		t.Errorf("got %+v, and would store %s", got, want.Encode())

@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"strings"
@@ -8,6 +8,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 func frozenRuntime() engine.Finding {
@@ -69,7 +70,7 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 	youngKubelet := func(c *candidate) { c.survey.Kubelet.JustStarted = true }
 	kubeletConfig := func(c *candidate) { c.survey.Kubelet.ConfigChanged.Seen = "changed" }
 	for name, test := range map[string]struct {
-		want   HoldCode
+		want   remedy.HoldCode
 		change func(*candidate)
 	}{
 		"nothing":                {"", func(*candidate) {}},

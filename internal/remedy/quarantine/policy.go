@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// MostPlaces bounds any cap, since a node that wants a place reads them all.
-	MostPlaces = 100
+	// MaxSlots bounds any cap, since a node that wants a place reads them all.
+	MaxSlots = 100
 	// DefaultCeiling bounds the cap where the user has set none.
 	DefaultCeiling = 10
 	defaultPercent = 2
@@ -39,8 +39,8 @@ func (m MaxNodes) parse() (value int, percent bool, err error) {
 		return defaultPercent, true, nil
 	}
 	digits, percent := strings.CutSuffix(string(m), "%")
-	if value, err = strconv.Atoi(digits); err != nil || value < 1 || value > MostPlaces {
-		return 0, false, fmt.Errorf("%.40q is out of range: give a number from 1 to %d, or a percentage such as 5%%", m, MostPlaces)
+	if value, err = strconv.Atoi(digits); err != nil || value < 1 || value > MaxSlots {
+		return 0, false, fmt.Errorf("%.40q is out of range: give a number from 1 to %d, or a percentage such as 5%%", m, MaxSlots)
 	}
 	return value, percent, nil
 }
@@ -63,7 +63,7 @@ func (m MaxNodes) Cap(size int) int {
 	case m == "":
 		value = min(max(1, size*value/100), DefaultCeiling)
 	case percent:
-		value = min(max(1, size*value/100), MostPlaces)
+		value = min(max(1, size*value/100), MaxSlots)
 	}
 	return min(value, size-1)
 }

@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"fmt"
@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
 // A risk is a hold that a policy may ignore. It holds if it is seen, and also if it could not be checked.
 type risk struct {
-	code HoldCode
+	code remedy.HoldCode
 	sign Sign
 	// danger is a format for what was seen.
 	danger string

@@ -1,4 +1,4 @@
-package plan
+package restart
 
 import (
 	"errors"
@@ -9,49 +9,44 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// A HoldCode names a reason not to act.
-type HoldCode string
-
 // The reasons not to act.
 const (
-	NotConfirmed      HoldCode = "NotConfirmed"
-	AwaitingRetry     HoldCode = "AwaitingRetry"
-	Paused            HoldCode = "Paused"
-	NodeLeaving       HoldCode = "NodeLeaving"
-	MachineConfigBusy HoldCode = "MachineConfigUpdate"
-	SystemdSilent     HoldCode = "SystemdNotAnswering"
-	KubeletStopped    HoldCode = "KubeletNotActive"
-	KubeletYoung      HoldCode = "KubeletJustStarted"
-	RuntimeStopped    HoldCode = "RuntimeNotActive"
-	RuntimeYoung      HoldCode = "RuntimeJustStarted"
-	StopsContainers   HoldCode = "RestartStopsContainers"
-	DependentUnits    HoldCode = "DependentUnits"
-	PluginHangsAgain  HoldCode = "DevicePluginHangsAgain"
-	Overloaded        HoldCode = "Overloaded"
-	StateUnusable     HoldCode = "StateUnusable"
-	DidHarm           HoldCode = "LastRestartDidHarm"
-	TooManyAttempts   HoldCode = "TooManyAttempts"
-	CoolingDown       HoldCode = "Cooldown"
-	NoInotify         HoldCode = "NoInotify"
-	ConfigChanged     HoldCode = "ConfigChanged"
-	DevicePods        HoldCode = "DevicePods"
-	ControlPlaneUnit  HoldCode = "ControlPlaneUnit"
-	APIUnreachable    HoldCode = "APIUnreachable"
-	APIRefused        HoldCode = "APIRefused"
-	OfflineDelay      HoldCode = "OfflineDelay"
-	NoSlot            HoldCode = "NoSlot"
+	NotConfirmed      remedy.HoldCode = "NotConfirmed"
+	AwaitingRetry     remedy.HoldCode = "AwaitingRetry"
+	Paused            remedy.HoldCode = "Paused"
+	NodeLeaving       remedy.HoldCode = "NodeLeaving"
+	MachineConfigBusy remedy.HoldCode = "MachineConfigUpdate"
+	SystemdSilent     remedy.HoldCode = "SystemdNotAnswering"
+	KubeletStopped    remedy.HoldCode = "KubeletNotActive"
+	KubeletYoung      remedy.HoldCode = "KubeletJustStarted"
+	RuntimeStopped    remedy.HoldCode = "RuntimeNotActive"
+	RuntimeYoung      remedy.HoldCode = "RuntimeJustStarted"
+	StopsContainers   remedy.HoldCode = "RestartStopsContainers"
+	DependentUnits    remedy.HoldCode = "DependentUnits"
+	PluginHangsAgain  remedy.HoldCode = "DevicePluginHangsAgain"
+	Overloaded        remedy.HoldCode = "Overloaded"
+	StateUnusable     remedy.HoldCode = "StateUnusable"
+	DidHarm           remedy.HoldCode = "LastRestartDidHarm"
+	TooManyAttempts   remedy.HoldCode = "TooManyAttempts"
+	CoolingDown       remedy.HoldCode = "Cooldown"
+	NoInotify         remedy.HoldCode = "NoInotify"
+	ConfigChanged     remedy.HoldCode = "ConfigChanged"
+	DevicePods        remedy.HoldCode = "DevicePods"
+	ControlPlaneUnit  remedy.HoldCode = "ControlPlaneUnit"
+	APIUnreachable    remedy.HoldCode = "APIUnreachable"
+	APIRefused        remedy.HoldCode = "APIRefused"
+	OfflineDelay      remedy.HoldCode = "OfflineDelay"
+	NoSlot            remedy.HoldCode = "NoSlot"
 )
 
 // Ignorable returns the holds that a policy may ignore.
-func Ignorable() []HoldCode {
-	return []HoldCode{NoInotify, ConfigChanged, DevicePods, ControlPlaneUnit, DependentUnits}
+func Ignorable() []remedy.HoldCode {
+	return []remedy.HoldCode{NoInotify, ConfigChanged, DevicePods, ControlPlaneUnit, DependentUnits}
 }
-
-// PauseAnnotation on a node, or on the agent's namespace, stops repairs.
-const PauseAnnotation = "nodeagent/pause-repair"
 
 const (
 	// YoungKubelet is how long a new kubelet gets to take on its pods.
@@ -62,12 +57,12 @@ const (
 
 // A Hold is a reason not to act.
 type Hold struct {
-	Code    HoldCode `json:"code"`
-	Message string   `json:"message"`
+	Code    remedy.HoldCode `json:"code"`
+	Message string          `json:"message"`
 }
 
 // NewHold makes the message safe to print.
-func NewHold(code HoldCode, message string) *Hold { return &Hold{code, text.Quote(message)} }
+func NewHold(code remedy.HoldCode, message string) *Hold { return &Hold{code, text.Quote(message)} }
 
 // SlotHold returns the hold for an error about a slot, or nil for none.
 func SlotHold(err error) *Hold {
@@ -86,7 +81,7 @@ type check func(*candidate) *Hold
 func paused(c *candidate) *Hold {
 	switch cluster := c.survey.Cluster; {
 	case cluster.Pause != "":
-		return NewHold(Paused, cluster.Pause+". Remove the annotation "+PauseAnnotation+" to go on")
+		return NewHold(Paused, cluster.Pause+". Remove the annotation "+remedy.PauseAnnotation+" to go on")
 	case cluster.Err != nil && c.State.Pause != "":
 		return NewHold(Paused, c.State.Pause+", when the API server last answered")
 	}

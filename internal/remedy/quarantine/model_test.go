@@ -9,7 +9,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/plan"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // A fleet is a model of some nodes and their API server. It carries out plans,
@@ -24,8 +25,8 @@ type fleet struct {
 	size           int
 	pause          string
 	down           bool
-	mode, moves    plan.Mode
-	repair         plan.Mode
+	mode, moves    remedy.Mode
+	repair         remedy.Mode
 	chance         float64
 	requests, most int
 }
@@ -67,7 +68,7 @@ type node struct {
 
 	latest Plan
 	result Result
-	news   []News
+	news   []remedy.Event
 	moved  []string
 	// These are when it last got the taint, and when a pod was last moved.
 	taintedAt, movedAt time.Time
@@ -84,7 +85,7 @@ var errDown = errors.New("the API server is down")
 func noon() time.Time { return time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC) }
 
 func newFleet(t interface{ Fatalf(string, ...any) }, nodes int) *fleet {
-	f := &fleet{t: t, now: noon(), policy: DefaultPolicy(), places: map[int]*node{}, size: nodes, mode: plan.On, moves: plan.On}
+	f := &fleet{t: t, now: noon(), policy: DefaultPolicy(), places: map[int]*node{}, size: nodes, mode: remedy.On, moves: remedy.On}
 	for i := range nodes {
 		f.nodes = append(f.nodes, &node{fleet: f, name: fmt.Sprint("n", i)})
 	}
@@ -147,7 +148,7 @@ func (n *node) addPod(name string, movable bool) {
 func (n *node) newAgent() { n.latest, n.result, n.dead = Plan{}, Result{}, false }
 
 // look plays the kubelet, the canary and the engine.
-func (n *node) look() plan.Look {
+func (n *node) look() restart.Look {
 	var waiters []engine.Waiter
 	for i := range n.pods {
 		switch pod := &n.pods[i]; {
@@ -160,7 +161,7 @@ func (n *node) look() plan.Look {
 		}
 	}
 	n.runCanary()
-	look := plan.Look{
+	look := restart.Look{
 		Evidence: evidence.Evidence{Now: n.now, Canary: n.canary, Pods: evidence.Pods{Known: true, All: n.pods}},
 		Waiters:  waiters, Passed: map[evidence.Stage]time.Time{evidence.StageSandbox: n.passed, evidence.StageContainer: n.passed},
 	}
@@ -232,10 +233,10 @@ func (n *node) tick() {
 		}
 		n.latest = Next(s)
 		n.news = append(n.news, n.latest.News...)
-		n.result = Result{Intent: n.latest.Intent, Ended: n.now}
+		n.result = Result{Command: n.latest.Command, Ended: n.now}
 		n.check(s)
 		n.do(&n.result)
-		again = n.latest.Intent.Task != 0
+		again = n.latest.Command.Task != 0
 	}
 	// The annotation lags, and is lost with its agent.
 	if !n.dead && !n.down {
@@ -245,23 +246,23 @@ func (n *node) tick() {
 
 // check holds an intent to the promises that need no API server.
 func (n *node) check(s Situation) {
-	intent := n.latest.Intent
+	intent := n.latest.Command
 	switch intent.Task {
 	case Taint:
 		f := s.Findings[0]
-		if n.mode != plan.On || n.pause != "" || f.Basis < evidence.OnCanary || intent.Reason != f.Reason {
+		if n.mode != remedy.On || n.pause != "" || f.Basis < evidence.OnCanary || intent.Reason != f.Reason {
 			n.t.Fatalf("%s is tainted in mode %s, with the pause %q, for %+v", n.name, n.mode, n.pause, f)
 		}
 	case Move:
 		waits := slices.ContainsFunc(s.Waiters, func(w engine.Waiter) bool { return w.UID == intent.Pod.UID })
-		allowed := n.mode == plan.On && n.moves == plan.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= evidence.OnCanary
+		allowed := n.mode == remedy.On && n.moves == remedy.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= evidence.OnCanary
 		tooSoon := n.now.Sub(n.taintedAt) < schedulerLag || n.now.Sub(n.movedAt) < schedulerLag
 		if !allowed || !waits || !intent.Pod.Movable() || tooSoon {
 			n.t.Fatalf("%s moves %+v: allowed %t, waiting %t, too soon %t", n.name, intent.Pod, allowed, waits, tooSoon)
 		}
 	case Release:
 		measuredSick := n.sick && n.hostMeasured()
-		if n.taint != "" && n.mode == plan.On && measuredSick && n.place() >= 0 && n.place() < n.size-1 {
+		if n.taint != "" && n.mode == remedy.On && measuredSick && n.place() >= 0 && n.place() < n.size-1 {
 			n.t.Fatalf("%s is released while it measures sick", n.name)
 		}
 	}
@@ -284,7 +285,7 @@ func (n *node) do(r *Result) {
 	switch r.Task {
 	case Ask:
 		n.requests += 3
-		r.Survey = Survey{Cluster: plan.Cluster{Pause: n.pause}, Size: n.size}
+		r.Survey = Survey{Cluster: remedy.Cluster{Pause: n.pause}, Size: n.size}
 	case Taint, Keep:
 		n.doTaint(r)
 	case Release:
@@ -294,7 +295,7 @@ func (n *node) do(r *Result) {
 		}
 		// The Leases are read only once the taint is off.
 		if n.taint == "" && !n.befalls(killedUntainted) {
-			n.requests += MostPlaces
+			n.requests += MaxSlots
 			delete(n.places, n.place())
 		}
 	case Move:

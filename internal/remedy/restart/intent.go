@@ -1,11 +1,11 @@
-package plan
+package restart
 
 import (
 	"strings"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // A Task is a kind of intent. A repair is Ask, Prepare and Restart, with a new
@@ -37,7 +37,7 @@ type Intent struct {
 	// Quit means that the kubelet is to be restarted by SIGQUIT, for its stacks.
 	Quit bool
 	// Announce is told just before systemd is asked.
-	Announce News
+	Announce remedy.Event
 }
 
 // A Result is what came of an intent.
@@ -58,7 +58,7 @@ type Result struct {
 type Survey struct {
 	// Risks are those of the unit to restart. Kubelet is the same, unless that is the runtime.
 	Risks, Kubelet Risks
-	Cluster        Cluster
+	Cluster        remedy.Cluster
 	// SlotErr is why the node can have no slot.
 	SlotErr error
 }
@@ -101,19 +101,6 @@ func NewSign(seen string, err error) Sign {
 	return Sign{Seen: seen}
 }
 
-// Cluster is what the API server says of the node and the fleet.
-type Cluster struct {
-	// Err is why the rest is not known, and Unreachable that no server answered.
-	Err         error
-	Unreachable bool
-	// Pause and Leaving say why, if they apply.
-	Pause, Leaving string
-	// Update names the config to which OpenShift is moving the node.
-	Update       string
-	Cordoned     time.Time
-	ControlPlane bool
-}
-
 // NoSlotError means that other nodes have the fleet's slots.
 type NoSlotError struct{ Holders []string }
 
@@ -121,27 +108,12 @@ func (e *NoSlotError) Error() string {
 	return "no repair slot is free: " + strings.Join(e.Holders, "; ")
 }
 
-// A Step is one part of a repair's story.
-type Step string
-
 // The steps. Each is the reason of an event.
 const (
-	StepHeld     Step = "RepairHeld"
-	StepDryRun   Step = "RepairDryRun"
-	StepStarted  Step = "RepairStarted"
-	StepCured    Step = "RepairCured"
-	StepUnproven Step = "RepairUnproven"
-	StepFailed   Step = "RepairFailed"
+	StepHeld     remedy.Step = "RepairHeld"
+	StepDryRun   remedy.Step = "RepairDryRun"
+	StepStarted  remedy.Step = "RepairStarted"
+	StepCured    remedy.Step = "RepairCured"
+	StepUnproven remedy.Step = "RepairUnproven"
+	StepFailed   remedy.Step = "RepairFailed"
 )
-
-// News is a step that a repair has taken.
-type News struct {
-	Step    Step           `json:"step"`
-	Action  catalog.Repair `json:"action,omitempty"`
-	Reason  catalog.Reason `json:"reason"`
-	Hold    HoldCode       `json:"hold,omitempty"`
-	Message string         `json:"message"`
-	Time    time.Time      `json:"time"`
-	// Took is how long a cure took.
-	Took time.Duration `json:"-"`
-}

@@ -1,8 +1,10 @@
-package plan
+package restart
 
 import (
 	"slices"
 	"time"
+
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // rememberCluster keeps what must be known when the API server is not there to ask.
@@ -52,8 +54,8 @@ func (p *planner) verify() {
 // conclude stores the last attempt's new outcome, and tells of it.
 func (p *planner) conclude(a Attempt, story string) {
 	*p.State.last() = a
-	p.Memory.told, p.Memory.nextAsk = News{}, time.Time{}
-	news := News{Step: StepFailed, Action: actionOf(a).name, Reason: a.Reason, Message: "Did not cure " + string(a.Reason) + ": " + story}
+	p.Memory.told, p.Memory.nextAsk = remedy.Event{}, time.Time{}
+	news := remedy.Event{Step: StepFailed, Action: actionOf(a).name, Reason: a.Reason, Message: "Did not cure " + string(a.Reason) + ": " + story}
 	switch a.Outcome {
 	case Cured:
 		news.Step, news.Took = StepCured, a.Proof.Since(a.At)
