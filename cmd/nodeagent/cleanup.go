@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeagent/nodeagent/internal/cleanup"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -13,7 +14,7 @@ import (
 
 func cleanupCommand() *cobra.Command {
 	var cluster clusterFlags
-	var options kube.CleanUpOptions
+	var options cleanup.Options
 	var patience time.Duration
 	cmd := &cobra.Command{
 		Use: "cleanup", Short: "Take the agent's taints, conditions, annotations and leases off a cluster", Args: cobra.NoArgs,
@@ -42,7 +43,7 @@ func cleanupCommand() *cobra.Command {
 				out.Line(terminal.Plain, 4, "kubectl "+command)
 			}
 			options.Namespace = cluster.agentNamespace
-			switch err := client.CleanUp(cmd.Context(), options); {
+			switch err := cleanup.Run(cmd.Context(), client, options); {
 			case err != nil:
 				return fmt.Errorf("%w: it is safe to run this again, as a cluster's admin", err)
 			case count == 0 && options.OnlyQuarantine:
@@ -64,7 +65,7 @@ func awaitNoAgents(cmd *cobra.Command, client *kube.Client, namespace string, pa
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	defer progress.Done()
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
-		running, err := client.RunningAgents(cmd.Context(), namespace)
+		running, err := cleanup.RunningAgents(cmd.Context(), client, namespace)
 		switch {
 		case err != nil:
 			return fmt.Errorf("cannot tell whether agents still run: %w: check --kubeconfig and --context", err)

@@ -18,12 +18,13 @@ import (
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/lister"
 	"github.com/nodeagent/nodeagent/internal/status"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 )
 
 type statusFlags struct {
-	kube.SnapshotOptions
+	lister.Options
 	settings           engine.Settings
 	cluster            clusterFlags
 	output, configPath string
@@ -101,7 +102,7 @@ func (f *statusFlags) judge(cmd *cobra.Command, client *kube.Client) (status.Rep
 			progress.Show(fmt.Sprintf("Reading %s: %d", list, read), 0, 0)
 		}
 	}
-	snapshot, err := client.Snapshot(cmd.Context(), f.SnapshotOptions)
+	snapshot, err := lister.Snapshot(cmd.Context(), client, f.Options)
 	if err != nil {
 		return status.Report{}, err
 	}

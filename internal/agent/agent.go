@@ -19,6 +19,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/report"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
@@ -57,7 +60,7 @@ type Agent struct {
 	Options
 	metrics  *metrics.Metrics
 	sources  *sources
-	view     *kube.View
+	view     *watch.View
 	reporter reporter
 	wake     chan struct{}
 	began    time.Time
@@ -95,8 +98,8 @@ func New(options Options) *Agent {
 	a := &Agent{Options: options, wake: make(chan struct{}, 1), began: time.Now(), rest: source.Rest}
 	a.metrics = metrics.New(options.Version, options.Mode)
 	if a.Client != nil {
-		a.view = a.Client.NewView(a.nudge)
-		a.reporter = kube.NewReporter(a.view, a.Log)
+		a.view = watch.NewView(a.Client, a.nudge)
+		a.reporter = report.New(a.Client, a.view, a.Log)
 	}
 	a.sources = newSources(a.Host, a.Config.Diagnosis, a.view, a.metrics, a.nudge)
 	return a
@@ -143,10 +146,10 @@ func (a *Agent) Run(ctx context.Context) {
 }
 
 func (a *Agent) startActions(ctx context.Context, running *sync.WaitGroup) {
-	fleet := kube.NewFleet(a.view, a.RepairClient, a.LeaseNamespace)
 	if a.Mode != remedy.Off {
-		running.Go(func() { fleet.Run(ctx) })
-		a.startRepair(ctx, running, fleet)
+		api := fleet.New(a.view, a.RepairClient, a.LeaseNamespace)
+		running.Go(func() { api.Run(ctx) })
+		a.startRepair(ctx, running, api)
 	}
 	if a.Canary == remedy.On {
 		a.startCanary(ctx, running)

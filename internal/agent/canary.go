@@ -15,16 +15,17 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 func (a *Agent) startCanary(ctx context.Context, running *sync.WaitGroup) {
-	runner := action.NewCanaryRunner(kube.Canaries{View: a.view, Client: a.RepairClient, Namespace: a.LeaseNamespace})
+	runner := action.NewCanaryRunner(canarypod.API{View: a.view, Client: a.RepairClient, Namespace: a.LeaseNamespace})
 	counts := a.metrics.NewCanary()
 	a.startWorker(ctx, running, func(ctx context.Context, t turn) (acted, busy bool) {
 		node, _ := a.view.Node()
-		done := runner.Step(ctx, canary.Situation{Look: t.Look, Policy: t.config.Canary, Pod: t.canary, Node: kube.CanaryNode(node)})
+		done := runner.Step(ctx, canary.Situation{Look: t.Look, Policy: t.config.Canary, Pod: t.canary, Node: canarypod.Node(node)})
 		if err := runner.Err(); err != nil && done.Intent.Task != canary.Create && ctx.Err() == nil {
 			a.Log.Warn("cannot remove the canary, and will try again", zap.Error(err))
 		}

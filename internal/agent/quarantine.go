@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/taint"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
@@ -26,7 +27,7 @@ func (a *Agent) startQuarantine(ctx context.Context, running *sync.WaitGroup) {
 	if a.Quarantine != remedy.Off {
 		shown = a.metrics.NewQuarantine()
 	}
-	api := kube.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace)
+	api := taint.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace)
 	runner := &action.QuarantineRunner{Mode: a.Quarantine, MovePods: a.MovePods, Repair: a.Mode, Now: time.Now, API: api}
 	runner.Publish = func(p quarantine.Plan) {
 		a.reporter.Annotate(quarantine.Annotation, p.State.Encode())

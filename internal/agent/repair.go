@@ -15,11 +15,12 @@ import (
 	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
-func (a *Agent) startRepair(ctx context.Context, running *sync.WaitGroup, fleet *kube.Fleet) {
+func (a *Agent) startRepair(ctx context.Context, running *sync.WaitGroup, fleet *fleet.Fleet) {
 	runner := a.newRunner(fleet)
 	a.startWorker(ctx, running, func(ctx context.Context, t turn) (acted, busy bool) {
 		runner.Tell = func(news remedy.Event) { a.tell(news, t.Findings) }
@@ -43,14 +44,14 @@ func (a *Agent) tell(news remedy.Event, findings []engine.Finding) {
 	a.reporter.Emit(kube.Event{Warning: warning, Reason: string(news.Step), Message: news.Message, Time: news.Time})
 	news.Time = news.Time.UTC().Truncate(time.Second)
 	if annotation, err := json.Marshal(news); err == nil {
-		a.reporter.Annotate(kube.RepairAnnotation, string(annotation))
+		a.reporter.Annotate(fleet.RepairAnnotation, string(annotation))
 	}
 }
 
 // toldByLastAgent reports whether the node already shows the news, for a fault that has had no break since.
 func (a *Agent) toldByLastAgent(news remedy.Event, findings []engine.Finding) bool {
 	node, _ := a.view.Node()
-	last, ok := kube.LastRepair(node)
+	last, ok := fleet.LastRepair(node)
 	if !ok || last.Message != news.Message || !last.Time.Before(a.began) {
 		return false
 	}
@@ -61,11 +62,11 @@ func (a *Agent) toldByLastAgent(news remedy.Event, findings []engine.Finding) bo
 
 // previewRepair says what an agent with repair on would do now.
 func (a *Agent) previewRepair(ctx context.Context, look restart.Look) *restart.DryRunResult {
-	var fleet action.Fleet = noFleet{}
+	var api action.Fleet = noFleet{}
 	if a.view != nil {
-		fleet = kube.NewFleet(a.view, a.RepairClient, a.LeaseNamespace)
+		api = fleet.New(a.view, a.RepairClient, a.LeaseNamespace)
 	}
-	return a.newRunner(fleet).Preview(ctx, look)
+	return a.newRunner(api).Preview(ctx, look)
 }
 
 // noFleet stands for the API server in a check that was given none.

@@ -9,13 +9,12 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/internal/source/cgroups"
 	"github.com/nodeagent/nodeagent/internal/source/host"
 	"github.com/nodeagent/nodeagent/internal/source/log"
-	"github.com/nodeagent/nodeagent/internal/source/pods"
 	"github.com/nodeagent/nodeagent/internal/source/systemd"
 )
 
@@ -29,12 +28,12 @@ type sources struct {
 }
 
 // newSources takes a nil view where there is no API server.
-func newSources(options source.Options, settings engine.Settings, view *kube.View, m *metrics.Metrics, changed func()) *sources {
+func newSources(options source.Options, settings engine.Settings, view *watch.View, m *metrics.Metrics, changed func()) *sources {
 	options = options.Resolved()
 	s := &sources{systemd: systemd.New(options, changed, m.Probe)}
 	s.log = log.New(options, settings.Rules, log.Hooks{Changed: changed, Matched: m.Match, NewRun: s.systemd.Wake})
 	if view != nil {
-		s.all = append(s.all, pods.Source{View: view})
+		s.all = append(s.all, view)
 	}
 	s.all = append(s.all, s.systemd, s.log, cgroups.New(options, changed), host.New(options))
 	return s

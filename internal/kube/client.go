@@ -1,5 +1,5 @@
-// Package kube is all of the agent's traffic with the API server. It uses no
-// discovery and no clientset, which would cost a node 10 MB.
+// Package kube is the client of the API server, and the requests that its subpackages
+// share. It uses no discovery and no clientset, which would cost a node 10 MB.
 package kube
 
 import (
@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// requestTimeout bounds every request but a watch.
-const requestTimeout = 10 * time.Second
+// RequestTimeout bounds every request but a watch.
+const RequestTimeout = 10 * time.Second
 
 // ErrNoConfig means that there is no kubeconfig, and that this is no pod.
 var ErrNoConfig = errors.New("no way to reach the API server: give --kubeconfig, or run in a pod with a service account")
@@ -69,9 +69,9 @@ func Config(kubeconfig, server string) (*rest.Config, error) {
 
 // A Client speaks for one node.
 type Client struct {
-	node   string
-	core   *rest.RESTClient
-	leases *rest.RESTClient
+	// NodeName is empty on a workstation.
+	NodeName               string
+	CoreV1, CoordinationV1 *rest.RESTClient
 	// skew is how far the API server's clock is ahead of this node's.
 	skew atomic.Int64
 }
@@ -86,18 +86,18 @@ func NewClient(config *rest.Config, node string) (*Client, error) {
 	config.UserAgent = component
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	c := &Client{node: node}
+	c := &Client{NodeName: node}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, c} })
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the API server's credentials: %w", err)
 	}
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
-	if c.core, err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
+	if c.CoreV1, err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
 		return nil, err
 	}
 	config.APIPath, config.GroupVersion = "/apis", &coordinationv1.SchemeGroupVersion
-	c.leases, err = rest.RESTClientForConfigAndClient(config, transport)
+	c.CoordinationV1, err = rest.RESTClientForConfigAndClient(config, transport)
 	return c, err
 }
 
@@ -123,8 +123,8 @@ func (c *Client) ServerTime() time.Time { return time.Now().Add(time.Duration(c.
 // component names the agent in events and in the API server's audit log.
 const component = "nodeagent"
 
-// explain adds the mend to an error from a request that needs this permission.
-func explain(err error, permission string) error {
+// Explain adds the fix to an error from a request that needs this permission.
+func Explain(err error, permission string) error {
 	switch {
 	case err == nil:
 		return nil

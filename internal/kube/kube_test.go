@@ -19,7 +19,7 @@ func TestAnAnswerIsNotAnAbsentServer(t *testing.T) {
 		apierrors.NewTooManyRequests("later", 1):                                false,
 		&url.Error{Err: &tls.CertificateVerificationError{Err: errors.New("")}}: false,
 	} {
-		if got := Unreachable(explain(err, "act")); got != want {
+		if got := Unreachable(Explain(err, "act")); got != want {
 			t.Errorf("%v: got %v", err, got)
 		}
 	}

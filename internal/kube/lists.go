@@ -15,8 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// These lists are for a workstation. A node never makes one.
-
+// pageSize is for the lists of this file, which only a workstation makes.
 const pageSize = "500"
 
 // paged reads one page at a time, so that no list is ever whole in memory.
@@ -27,16 +26,22 @@ func paged(ctx context.Context, request func() *rest.Request, read func(rest.Res
 			r = r.Param("continue", token)
 		}
 		next, err := read(r.Do(ctx))
-		// A long list outlives its snapshot. The server then offers to go on from the present.
-		status, ok := errors.AsType[*apierrors.StatusError](err)
-		expired := ok && apierrors.IsResourceExpired(err)
-		if expired && status.ErrStatus.Continue != "" && status.ErrStatus.Continue != token {
-			next, err = status.ErrStatus.Continue, nil
+		if offered := ContinueAfter(err); offered != "" && offered != token {
+			next, err = offered, nil
 		}
 		if token = next; err != nil || token == "" {
 			return err
 		}
 	}
+}
+
+// ContinueAfter returns the token with which the API server offers to go on from the present,
+// if err says that a paged list has outlived its snapshot.
+func ContinueAfter(err error) string {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
+		return status.ErrStatus.Continue
+	}
+	return ""
 }
 
 type typedList[L any] interface {
@@ -71,22 +76,22 @@ func forEach[T any](items []T, each func(*T)) {
 
 // Nodes lists the nodes that a label selector picks.
 func (c *Client) Nodes(ctx context.Context, selector string, each func(*corev1.Node)) error {
-	return listTyped(ctx, c.core, "", "nodes", selector, func(page *corev1.NodeList) { forEach(page.Items, each) })
+	return listTyped(ctx, c.CoreV1, "", "nodes", selector, func(page *corev1.NodeList) { forEach(page.Items, each) })
 }
 
 // Pods lists the pods of a namespace, or of all if that is empty.
 func (c *Client) Pods(ctx context.Context, namespace string, each func(*corev1.Pod)) error {
-	return listTyped(ctx, c.core, namespace, "pods", "", func(page *corev1.PodList) { forEach(page.Items, each) })
+	return listTyped(ctx, c.CoreV1, namespace, "pods", "", func(page *corev1.PodList) { forEach(page.Items, each) })
 }
 
 // Events lists the events of a namespace, or of all if that is empty.
 func (c *Client) Events(ctx context.Context, namespace string, each func(*corev1.Event)) error {
-	return listTyped(ctx, c.core, namespace, "events", "", func(page *corev1.EventList) { forEach(page.Items, each) })
+	return listTyped(ctx, c.CoreV1, namespace, "events", "", func(page *corev1.EventList) { forEach(page.Items, each) })
 }
 
 // Leases lists the leases of a namespace.
 func (c *Client) Leases(ctx context.Context, namespace string, each func(*coordinationv1.Lease)) error {
-	return listTyped(ctx, c.leases, namespace, "leases", "", func(page *coordinationv1.LeaseList) { forEach(page.Items, each) })
+	return listTyped(ctx, c.CoordinationV1, namespace, "leases", "", func(page *coordinationv1.LeaseList) { forEach(page.Items, each) })
 }
 
 // ListJSON lists what is at an API path into a type of the caller's, which
@@ -107,19 +112,19 @@ func ListJSON[T any](ctx context.Context, c *Client, path string, each func(*T))
 
 // GetJSON reads one object as ListJSON does.
 func GetJSON[T any](ctx context.Context, c *Client, path string) (object T, err error) {
-	err = decodeJSON(c.jsonRequest(path).Timeout(requestTimeout).Do(ctx), &object)
+	err = decodeJSON(c.jsonRequest(path).Timeout(RequestTimeout).Do(ctx), &object)
 	return object, err
 }
 
 func (c *Client) jsonRequest(path string) *rest.Request {
-	return c.core.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON)
+	return c.CoreV1.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 func decodeJSON[T any](result rest.Result, into *T) error {
 	if err := result.Error(); err != nil {
 		return err
 	}
-	body, _ := result.Raw() // Error has had its say.
+	body, _ := result.Raw() // Raw returns the error that was just checked.
 	if err := json.Unmarshal(body, into); err != nil {
 		return fmt.Errorf("the API server's reply cannot be read: %w", err)
 	}

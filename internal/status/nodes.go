@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -117,7 +117,7 @@ func (j *judge) newNode(object *cluster.Node) *Node {
 		n.Health = NotCovered
 		return n
 	}
-	if news, ok := kube.LastRepair(&object.Node); ok {
+	if news, ok := fleet.LastRepair(&object.Node); ok {
 		n.Repair = &news
 	}
 	for _, c := range cluster.AgentConditions(&object.Node) {

@@ -11,7 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -77,10 +77,10 @@ func (j *judge) addQuarantine(n *Node, object *cluster.Node) {
 }
 
 func (j *judge) addPlace(lease *coordinationv1.Lease) {
-	place := Place{Name: lease.Name, Holder: text.Quote(kube.PlaceHolder(lease))}
+	place := Place{Name: lease.Name, Holder: text.Quote(slots.Holder(lease))}
 	if holder := j.snapshot.Nodes[place.Holder]; holder != nil {
-		use := kube.UseOfPlace(lease, &holder.Node, j.now)
-		place.Unused, place.SwitchedOff = use == kube.PlaceUnused, use == kube.PlaceSwitchedOff
+		use := slots.UseOf(lease, &holder.Node, j.now)
+		place.Unused, place.SwitchedOff = use == slots.Unused, use == slots.SwitchedOff
 	}
 	j.report.Places = append(j.report.Places, place)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -96,10 +96,10 @@ func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
 
 func (j *judge) addRepairs() {
 	for _, lease := range j.snapshot.Leases {
-		if kube.IsPlace(lease.Name) {
+		if slots.IsQuarantine(lease.Name) {
 			j.addPlace(lease)
-		} else if holder, until := kube.SlotHolder(lease, j.now); holder != "" {
-			slot := Slot{lease.Name, holder, lease.Annotations[kube.MarkAnnotation], until.UTC().Truncate(time.Second)}
+		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" {
+			slot := Slot{lease.Name, holder, lease.Annotations[slots.RestartedForAnnotation], until.UTC().Truncate(time.Second)}
 			j.report.Slots = append(j.report.Slots, slot)
 		}
 	}

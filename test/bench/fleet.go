@@ -16,7 +16,10 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/report"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
@@ -83,14 +86,16 @@ func (b *bench) fleet(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		view := client.NewView(func() {})
-		reporter := kube.NewReporter(view, zap.NewNop())
+		view := watch.NewView(client, func() {})
+		reporter := report.New(client, view, zap.NewNop())
 		fleet.Go(func() { view.Run(running) })
 		fleet.Go(func() { reporter.Run(running) })
 		fleet.Go(func() {
 			for ; running.Err() == nil; time.Sleep(time.Second) {
 				reporter.Publish([]engine.Verdict{{Condition: catalog.PodCgroupProblem, Status: engine.False, Reason: "Fine"}}, nil, time.Now())
-				well[i].Store(view.Pods().Known && reporter.Err() == nil)
+				var e evidence.Evidence
+				view.Fill(&e)
+				well[i].Store(e.Pods.Known && reporter.Err() == nil)
 			}
 		})
 	}

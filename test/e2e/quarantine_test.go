@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -92,7 +92,7 @@ func (r *rig) awaitQuarantine(t *testing.T, limit time.Duration, reason string) 
 		node, nodeErr := lab.Get[corev1.Node](t.Context(), r.Cluster, "/api/v1/nodes/"+lab.NodeName)
 		const leasesPath = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
 		leases, leasesErr := lab.Get[coordinationv1.LeaseList](t.Context(), r.Cluster, leasesPath)
-		placed := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return kube.IsPlace(lease.Name) })
+		placed := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return slots.IsQuarantine(lease.Name) })
 		if q := cluster.Quarantine(&node); string(q.TaintedFor) != reason || placed != q.Tainted {
 			return fmt.Errorf("the node shows %+v, and has a place: %t", q, placed)
 		}

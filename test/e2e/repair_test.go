@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -179,12 +180,12 @@ func (r *rig) label(t *testing.T, key, jsonValue string) {
 }
 
 // otherNode returns the slots as the host service of a second node has them.
-func (r *rig) otherNode(t *testing.T) *kube.Fleet {
+func (r *rig) otherNode(t *testing.T) *slots.Repair {
 	token, err := r.Token(t.Context(), lab.AgentNamespace, "nodeagent-host")
 	labtest.Check(t, err)
 	client, err := kube.NewClient(r.RESTConfig(token), "node2")
 	labtest.Check(t, err)
-	return kube.NewFleet(nil, client, lab.AgentNamespace)
+	return slots.NewRepair(client, lab.AgentNamespace)
 }
 
 func TestKubelet120(t *testing.T) {

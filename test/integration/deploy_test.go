@@ -19,7 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -164,7 +164,7 @@ func TestEachAgentIsHeldToItsOwn(t *testing.T) {
 		}
 		return nil
 	})
-	slots := kube.NewFleet(nil, s.clientFor(lab.NodeName, agent.token), lab.AgentNamespace)
+	slots := slots.NewRepair(s.clientFor(lab.NodeName, agent.token), lab.AgentNamespace)
 	s.check(errors.Join(slots.Take(t.Context(), 1, true), slots.Mark(t.Context(), time.Hour, "A"), slots.Free(t.Context(), 1)))
 	s.stop()
 	s.request("PATCH", "/api/v1/nodes/other/status", own)

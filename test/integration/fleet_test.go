@@ -22,6 +22,10 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/report"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -94,7 +98,7 @@ func (c *census) allowsCures() bool {
 
 // A sickNode has the founding bug until its kubelet is restarted. Its slots are real.
 type sickNode struct {
-	*kube.Fleet
+	*fleet.Fleet
 	// This stands for the methods that a plain restart of the kubelet does not call.
 	action.Host
 	census       *census
@@ -197,7 +201,7 @@ func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 		name, labels, dir := fmt.Sprint("n", i), "", t.TempDir()
 		client := s.clientFor(name, token)
 		node := &sickNode{
-			Fleet: kube.NewFleet(client.NewView(func() {}), client, lab.AgentNamespace), census: &count, began: time.Now().Add(-time.Hour),
+			Fleet: fleet.New(watch.NewView(client, func() {}), client, lab.AgentNamespace), census: &count, began: time.Now().Add(-time.Hour),
 			controlPlane: i%5 == 0, killedAfter: []string{"take", "restart", "mark", "free"}[i%4],
 			forGood: i == 1 || i == 9, // These two die just after their restarts, and so keep their slots.
 		}
@@ -228,7 +232,7 @@ func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 func TestSlotsAboveALoweredLimitStillCount(t *testing.T) {
 	s := newSite(t, "REPAIR=on")
 	ctx, token := t.Context(), s.agentToken()
-	slots := func(node string) *kube.Fleet { return kube.NewFleet(nil, s.clientFor(node, token), lab.AgentNamespace) }
+	slots := func(node string) *slots.Repair { return slots.NewRepair(s.clientFor(node, token), lab.AgentNamespace) }
 	for _, node := range []string{"a", "b", "c", "d"} {
 		fleet := slots(node)
 		s.check(errors.Join(fleet.Take(ctx, 4, false), fleet.Mark(ctx, time.Hour, "X")))
@@ -250,8 +254,8 @@ func TestSlotsAboveALoweredLimitStillCount(t *testing.T) {
 
 func TestASlotOutlivesItsHolderOnlyOnceMarked(t *testing.T) {
 	s := newSite(t, "REPAIR=on")
-	slots := func(node string) *kube.Fleet {
-		return kube.NewFleet(nil, s.clientFor(node, s.agentToken()), lab.AgentNamespace)
+	slots := func(node string) *slots.Repair {
+		return slots.NewRepair(s.clientFor(node, s.agentToken()), lab.AgentNamespace)
 	}
 	const lease = "/apis/coordination.k8s.io/v1/namespaces/nodeagent/leases/repair-0"
 	age := func(d time.Duration) {
@@ -283,8 +287,8 @@ func TestASlotOutlivesItsHolderOnlyOnceMarked(t *testing.T) {
 
 func TestHeartbeatsCarryTheLatestMessage(t *testing.T) {
 	s := newSite(t)
-	view := s.clientFor(lab.NodeName, s.agentToken()).NewView(func() {})
-	reporter := kube.NewReporter(view, zap.NewNop())
+	view := watch.NewView(s.clientFor(lab.NodeName, s.agentToken()), func() {})
+	reporter := report.New(view.Client, view, zap.NewNop())
 	reporter.Heartbeat = 4 * time.Second
 	go view.Run(t.Context())
 	go reporter.Run(t.Context())
@@ -308,8 +312,8 @@ func TestHeartbeatsCarryTheLatestMessage(t *testing.T) {
 
 func TestChangesInQuickSuccessionAreNotHeldBack(t *testing.T) {
 	s := newSite(t)
-	view := s.clientFor(lab.NodeName, s.agentToken()).NewView(func() {})
-	reporter := kube.NewReporter(view, zap.NewNop())
+	view := watch.NewView(s.clientFor(lab.NodeName, s.agentToken()), func() {})
+	reporter := report.New(view.Client, view, zap.NewNop())
 	go view.Run(t.Context())
 	go reporter.Run(t.Context())
 	began := time.Now()

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -99,7 +100,7 @@ func (s *site) toJSON(text string) []byte {
 func (c caller) createCanary() (corev1.Pod, error) {
 	node, err := lab.Get[corev1.Node](c.t.Context(), c.Cluster, nodePath)
 	c.check(err)
-	if _, err := c.clientFor(lab.NodeName, c.token).CreateCanary(c.t.Context(), &node); err != nil {
+	if _, err := canarypod.Create(c.t.Context(), c.clientFor(lab.NodeName, c.token), &node); err != nil {
 		return corev1.Pod{}, err
 	}
 	return lab.Get[corev1.Pod](c.t.Context(), c.Cluster, ownCanaryPath)
@@ -112,7 +113,7 @@ func (c caller) runCanary() (pod corev1.Pod) {
 		pod, err = c.createCanary()
 		return err
 	})
-	c.check(c.clientFor(lab.NodeName, c.token).DeleteCanary(c.t.Context(), string(pod.UID), true))
+	c.check(canarypod.Delete(c.t.Context(), c.clientFor(lab.NodeName, c.token), string(pod.UID), true))
 	return pod
 }
 
@@ -250,14 +251,14 @@ func onlyItsCanary(agent caller) {
 	if _, err := agent.createCanary(); !apierrors.IsAlreadyExists(err) {
 		t.Errorf("a second canary gives %v", err)
 	}
-	agent.check(client.DeleteCanary(t.Context(), string(canary.UID), true))
+	agent.check(canarypod.Delete(t.Context(), client, string(canary.UID), true))
 	if strings.Contains(agent.request("GET", ownCanaryPath, ""), `"deletionTimestamp"`) {
 		t.Error("deleting the last canary took this one")
 	}
-	agent.check(client.DeleteCanary(t.Context(), string(standing.UID), false))
+	agent.check(canarypod.Delete(t.Context(), client, string(standing.UID), false))
 	contains(t, agent.request("GET", ownCanaryPath, ""), `"deletionGracePeriodSeconds":1`)
 	for range 2 {
-		agent.check(client.DeleteCanary(t.Context(), string(standing.UID), true))
+		agent.check(canarypod.Delete(t.Context(), client, string(standing.UID), true))
 	}
 
 	// No kubelet is here to end the pod, so the drain does not wait for that.
@@ -294,7 +295,7 @@ func canaryRefusalsNameTheirCause(agent caller) {
 		labtest.Await(agent.t, soon, want, func() error {
 			pod, err := agent.createCanary()
 			if err == nil {
-				return errors.Join(errors.New("it is admitted"), agent.clientFor(lab.NodeName, agent.token).DeleteCanary(agent.t.Context(), string(pod.UID), true))
+				return errors.Join(errors.New("it is admitted"), canarypod.Delete(agent.t.Context(), agent.clientFor(lab.NodeName, agent.token), string(pod.UID), true))
 			}
 			if _, wraps := errors.AsType[*apierrors.StatusError](err); !wraps || !strings.HasPrefix(err.Error(), want) {
 				return err

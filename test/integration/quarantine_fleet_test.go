@@ -32,6 +32,10 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/report"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
+	"github.com/nodeagent/nodeagent/internal/kube/taint"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
@@ -128,12 +132,12 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 	defer parts.Wait()
 	ctx, n.kill = context.WithCancel(ctx)
 	defer n.kill()
-	view := n.client.NewView(func() {})
-	reporter := kube.NewReporter(view, zap.NewNop())
+	view := watch.NewView(n.client, func() {})
+	reporter := report.New(view.Client, view, zap.NewNop())
 	parts.Go(func() { view.Run(ctx) })
 	parts.Go(func() { reporter.Run(ctx) })
 	verdicts := []engine.Verdict{{Condition: catalog.SystemdProblem, Status: engine.False, Reason: "SystemdHealthy"}}
-	api := kube.NewQuarantine(view, n.client, lab.AgentNamespace)
+	api := taint.NewQuarantine(view, n.client, lab.AgentNamespace)
 	runner := action.QuarantineRunner{Mode: remedy.On, API: api, Now: now, Publish: func(p quarantine.Plan) {
 		reporter.Annotate(quarantine.Annotation, p.State.Encode())
 		reporter.Publish(verdicts, nil, time.Now())
@@ -315,7 +319,7 @@ type smallFleet struct {
 
 // A member is one agent of a smallFleet.
 type member struct {
-	*kube.Quarantine
+	*taint.Quarantine
 	fleet *smallFleet
 	name  string
 	// before, if set, is called ahead of each write. An error stands for a request that timed out.
@@ -402,7 +406,7 @@ func (f *smallFleet) shows(tainted, holders string) {
 		}
 	}
 	for _, lease := range leases.Items {
-		gotHolders = append(gotHolders, kube.PlaceHolder(&lease))
+		gotHolders = append(gotHolders, slots.Holder(&lease))
 	}
 	if strings.Join(gotTainted, " ") != tainted || strings.Join(gotHolders, " ") != holders {
 		f.t.Fatalf("%v are tainted and %v hold places, and these should be %q and %q", gotTainted, gotHolders, tainted, holders)

@@ -17,6 +17,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/taint"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -128,7 +130,7 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 }
 
 // quarantineAPI gives a node the real client, and calls before ahead of each write of a taint or a place.
-func (s *site) quarantineAPI(node string, before func(write string)) *kube.Quarantine {
+func (s *site) quarantineAPI(node string, before func(write string)) *taint.Quarantine {
 	client := s.clientWith(node, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if write := quarantineWrite(request); write != "" {
 			before(write)
@@ -138,11 +140,11 @@ func (s *site) quarantineAPI(node string, before func(write string)) *kube.Quara
 	return s.quarantineThrough(client)
 }
 
-func (s *site) quarantineThrough(client *kube.Client) *kube.Quarantine {
-	view := client.NewView(func() {})
+func (s *site) quarantineThrough(client *kube.Client) *taint.Quarantine {
+	view := watch.NewView(client, func() {})
 	go view.Run(s.t.Context())
 	labtest.Await(s.t, soon, "the view of a node", func() error { _, err := view.Node(); return err })
-	api := kube.NewQuarantine(view, client, lab.AgentNamespace)
+	api := taint.NewQuarantine(view, client, lab.AgentNamespace)
 	api.Node() // A runner looks before it acts.
 	return api
 }
@@ -159,7 +161,7 @@ func TestQuarantineInRaces(t *testing.T) {
 			race()
 		}
 	})
-	taint := func(api *kube.Quarantine, places int) error {
+	taint := func(api *taint.Quarantine, places int) error {
 		return api.Taint(ctx, quarantine.Command{Task: quarantine.Taint, Reason: "A", Cap: places})
 	}
 	refused := func(err error, holder string) {

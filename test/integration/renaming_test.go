@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -102,7 +103,7 @@ func (i install) actsOnlyOnItsNode() {
 	i.expect("GET", "/api/v1/namespaces/"+i.namespace, "", "200 OK")
 	i.expect("GET", "/api/v1/namespaces?fieldSelector=metadata.name="+i.namespace, "", "200 OK")
 	i.request("PATCH", "/apis/apps/v1/namespaces/"+i.namespace+"/daemonsets/"+i.named("nodeagent")+"/status", `{"status":{"desiredNumberScheduled":7}}`)
-	if size, err := i.clientFor(lab.NodeName, i.token).FleetSize(i.t.Context(), i.namespace); size != 7 {
+	if size, err := fleet.Size(i.t.Context(), i.clientFor(lab.NodeName, i.token), i.namespace); size != 7 {
 		i.t.Errorf("%s takes the fleet's size for %d: %v", i.named("nodeagent"), size, err)
 	}
 }

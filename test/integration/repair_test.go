@@ -13,7 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/action"
-	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
@@ -153,7 +154,7 @@ func TestAKubeletStoppedSinceTheLookCostsNoSlot(t *testing.T) {
 	client, host := s.clientFor(lab.NodeName, s.agentToken()), action.NewHost(source.Options{HostRoot: s.Host.Root})
 	runner := action.Runner{
 		Mode: remedy.On, StateDir: t.TempDir(), Host: host, Tell: func(remedy.Event) {},
-		Fleet: kube.NewFleet(client.NewView(func() {}), client, lab.AgentNamespace),
+		Fleet: fleet.New(watch.NewView(client, func() {}), client, lab.AgentNamespace),
 	}
 	s.sh("systemctl stop kubelet")
 	started := time.Now().Add(-time.Hour)

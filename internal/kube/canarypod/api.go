@@ -1,0 +1,37 @@
+package canarypod
+
+import (
+	"context"
+
+	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/watch"
+)
+
+// An API is the API server as one node's canary sees it.
+type API struct {
+	View *watch.View
+	// Client makes the pods. It may have other credentials than the view's.
+	Client *kube.Client
+	// Namespace is the agent's own.
+	Namespace string
+}
+
+// FleetSize is the number of nodes that have an agent.
+func (a API) FleetSize(ctx context.Context) (int, error) {
+	return fleet.Size(ctx, a.Client, a.Namespace)
+}
+
+// Create makes the canary of the view's node.
+func (a API) Create(ctx context.Context) (uid string, err error) {
+	node, err := a.View.Node()
+	if err != nil {
+		return "", err
+	}
+	return Create(ctx, a.Client, node)
+}
+
+// Delete removes it.
+func (a API) Delete(ctx context.Context, uid string, force bool) error {
+	return Delete(ctx, a.Client, uid, force)
+}
