@@ -35,7 +35,7 @@ func runCommand() *cobra.Command {
 			if err := flags.resolve(true); err != nil {
 				return err
 			}
-			tuneRuntime(profiling)
+			tuneRuntime()
 			a := agent.New(flags.Options)
 			stop, err := serve(cmd.Context(), listen, a.Handler(), profiling)
 			if err != nil && cmd.Flags().Changed("listen") {

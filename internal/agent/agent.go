@@ -124,7 +124,6 @@ func (a *Agent) Run(ctx context.Context) {
 	workers.Go(func() { a.reporter.Run(ctx) })
 	a.startActions(ctx, &workers)
 	a.awaitSources(ctx)
-	var started sync.Once
 	for reloaded := time.Now(); ctx.Err() == nil; {
 		began := time.Now()
 		if began.Sub(reloaded) >= tick/2 {
@@ -133,7 +132,6 @@ func (a *Agent) Run(ctx context.Context) {
 		}
 		e, d := a.look()
 		a.report(e, d)
-		started.Do(a.freeStartsMemory)
 		acting := a.act(turn{a.lookOf(e, d), d.Canary, a.Config})
 		pause := tick
 		if len(d.Suspicions) > 0 || acting {

@@ -67,16 +67,11 @@ func (s *sources) read() evidence.Evidence {
 		one.Fill(&e)
 	}
 	e.Now = time.Now()
-	expectingWhy := false
 	for _, missing := range e.Cgroups.Missing {
-		waited := e.Now.Sub(missing.Since)
-		// A pod that has waited a few seconds is reason to probe systemd early.
-		if missing.Looks > 1 && waited > 2*time.Second {
+		// A pod that has lacked its cgroup for a few seconds is a reason to probe systemd early.
+		if missing.Looks > 1 && e.Now.Sub(missing.Since) > 2*time.Second {
 			s.systemd.Suspect()
 		}
-		// The kubelet says why at each try, and has made its second by then.
-		expectingWhy = expectingWhy || waited < 20*time.Second
 	}
-	s.log.Expect(expectingWhy)
 	return e
 }

@@ -20,8 +20,6 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
-const expectingPeriod = 100 * time.Millisecond
-
 // Hooks hear of what a Source reads. None may block.
 type Hooks struct {
 	// Changed is called when a look is worth taking early.
@@ -44,7 +42,6 @@ type Source struct {
 	// progressed is when the reader last did, as time since began.
 	progressed atomic.Int64
 	newRules   atomic.Pointer[[]logmatch.Rule]
-	expecting  atomic.Bool
 
 	// Only Run's goroutine uses these.
 	stream logmatch.Stream
@@ -74,14 +71,6 @@ func New(options source.Options, rules []logmatch.Rule, hooks Hooks) *Source {
 func (s *Source) Configure(rules []logmatch.Rule) {
 	s.newRules.Store(&rules)
 	source.Signal(s.wake)
-}
-
-// Expect says whether a line is awaited. journald tells of one only 250 to 500 ms after it has
-// written it (journal_file_post_change), so meanwhile the log is read without waiting for that.
-func (s *Source) Expect(line bool) {
-	if !s.expecting.Swap(line) && line {
-		source.Signal(s.wake)
-	}
 }
 
 // Ready reports whether the log's past has been read, or could not be.
@@ -139,9 +128,7 @@ func (s *Source) Run(ctx context.Context) {
 			continue // Lines may have come before the watch.
 		}
 		pause := source.Period
-		if err == nil && s.expecting.Load() {
-			pause = expectingPeriod
-		} else if !watched || err != nil || s.stream.Open() {
+		if !watched || err != nil || s.stream.Open() {
 			pause = time.Second
 		}
 		source.Rest(ctx, s.wake, 0, pause)

@@ -99,31 +99,6 @@ func follow(t *testing.T, root string) (s *Source, await func(what string, good 
 
 const refused = "E0101 00:00:00.000000 1 generic.go:1] GenericPLEG: dial unix /run/containerd/containerd.sock: connect: connection refused"
 
-// inotify tells nothing of a write through a link in another folder, as it tells nothing of journald's through memory.
-func TestAnExpectedLineIsReadWithNoNotice(t *testing.T) {
-	root := t.TempDir()
-	file, err := os.Create(filepath.Join(t.TempDir(), "elsewhere"))
-	if err == nil {
-		defer file.Close()
-		err = os.Link(file.Name(), filepath.Join(root, "kubelet.log"))
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	s, await := follow(t, root)
-	s.Expect(true)
-	began := time.Now()
-	for lines := 1; lines <= 4; lines++ {
-		if _, err := file.WriteString(refused + "\n"); err != nil {
-			t.Fatal(err)
-		}
-		await("the line", func(e evidence.Evidence) bool { return len(e.Log.Series) == 1 && e.Log.Series[0].Lines == lines })
-	}
-	if took := time.Since(began); took >= source.Period {
-		t.Errorf("the lines took %s, so some waited for the usual look", took)
-	}
-}
-
 func TestAFileThatAppearsAndIsRotatedByANewKubelet(t *testing.T) {
 	root := t.TempDir()
 	_, await := follow(t, root)
