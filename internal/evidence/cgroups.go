@@ -41,6 +41,3 @@ type Cgroups struct {
 	// A new pod cgroup last appeared between BornAfter and BornBefore.
 	BornAfter, BornBefore time.Time
 }
-
-// PodWaits reports whether some pod has no cgroup, or has one and does not run yet.
-func (c *Cgroups) PodWaits() bool { return len(c.Missing) > 0 || len(c.Sandboxed) > 0 }

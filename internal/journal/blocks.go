@@ -3,7 +3,6 @@ package journal
 import (
 	"errors"
 	"io"
-	"unsafe"
 )
 
 const (
@@ -28,9 +27,6 @@ type cache struct {
 	bypass bool
 	// uncached holds the offsets of the fields that the last entry had to read.
 	uncached []uint64
-	// lent holds the last entry's message, for a reader that lends them.
-	lent  []byte
-	lends bool
 }
 
 type block struct {
@@ -44,18 +40,9 @@ func (b *cache) forget() {
 	for i := range b.slots {
 		b.slots[i].data = b.slots[i].data[:0]
 	}
-	if max(cap(b.scratch), cap(b.lent)) > 4*blockSize {
-		b.scratch, b.lent = nil, nil
+	if cap(b.scratch) > 4*blockSize {
+		b.scratch = nil
 	}
-}
-
-// message makes a string of one. Most are dropped at once, and collecting them would be a fifth of a flood's cost.
-func (b *cache) message(value []byte) string {
-	if !b.lends {
-		return string(value)
-	}
-	b.lent = append(b.lent[:0], value...)
-	return unsafe.String(unsafe.SliceData(b.lent), len(b.lent))
 }
 
 // read returns bytes that are good until the next read.

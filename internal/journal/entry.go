@@ -197,7 +197,7 @@ func (f *file) addField(e *Entry, offset uint64, evenIfPacked bool) (read bool, 
 	}
 	name, value := nameOf(payload)
 	if name == fieldMessage {
-		e.Message = f.message(value)
+		e.Message = string(value)
 		return true, nil
 	}
 	found := field{name, string(value)}

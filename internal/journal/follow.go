@@ -25,8 +25,6 @@ type Options struct {
 	Backlog uint64
 	// An entry is read if any of Matches selects it.
 	Matches []Match
-	// Lend means that an entry's Message is good only until the next entry is read.
-	Lend bool
 }
 
 // A Follower reads each selected entry of one boot once, in order, as journald
@@ -56,7 +54,7 @@ type Follower struct {
 // Follow returns a Follower that has yet to read.
 func Follow(options Options) *Follower {
 	return &Follower{
-		options: options, cache: cache{lends: options.Lend}, done: map[string]ID{}, doneIDs: map[ID]bool{},
+		options: options, done: map[string]ID{}, doneIDs: map[ID]bool{},
 		roots: [2]string{filepath.Join(options.HostRoot, "run/log/journal"), filepath.Join(options.HostRoot, "var/log/journal")},
 	}
 }

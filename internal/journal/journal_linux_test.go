@@ -115,13 +115,8 @@ func liveFile(t *testing.T, host *lab.Host) []byte {
 }
 
 func scan(content []byte) (entries []Entry, err error) {
-	err = Scan(bytes.NewReader(content), nil, func(e *Entry) { entries = append(entries, kept(*e)) })
+	err = Scan(bytes.NewReader(content), nil, func(e *Entry) { entries = append(entries, *e) })
 	return entries, err
-}
-
-func kept(lent Entry) Entry {
-	lent.Message = strings.Clone(lent.Message)
-	return lent
 }
 
 func TestEveryFormatReadsAsJournalctlReadsIt(t *testing.T) {

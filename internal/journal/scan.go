@@ -7,12 +7,12 @@ import (
 )
 
 // Scan gives see every entry of one file that want accepts. want sees an entry
-// before its long fields are unpacked. An entry and its Message are good only until the next is read.
+// before its long fields are unpacked. Each Entry is overwritten by the next.
 //
 // It goes by the objects and not by the indexes, so it reads past damage. It
 // then returns an error that says what it could not read.
 func Scan(r io.ReaderAt, want func(*Entry) bool, see func(*Entry)) error {
-	f := newFile(r, &cache{lends: true}, &codecs{})
+	f := newFile(r, &cache{}, &codecs{})
 	if err := f.readHeader(); err != nil {
 		return err
 	}

@@ -28,8 +28,6 @@ type Source struct {
 	lastTime    time.Time
 	runtime     cgroups.Runtime
 	runtimeRead time.Time
-	limitsRead  time.Time
-	calm        *calm
 
 	mu     sync.Mutex
 	units  units
@@ -63,32 +61,21 @@ func (s *Source) Fill(e *evidence.Evidence) {
 }
 
 func (s *Source) read(e evidence.Evidence, now time.Time) (evidence.Cgroups, error) {
-	if s.calm.lasts(e, now) && s.treeInOrder(now) {
-		s.lastTime = now
-		return s.last, nil
-	}
-	s.calm = nil
 	layout, err := cgroups.Detect(s.options.Cgroups)
 	if err != nil {
 		return evidence.Cgroups{}, err
 	}
-	u := units{layout, e.Kubelet, e.Runtime}
-	s.watch(u)
-	// The count comes first, so that a cgroup which the listing misses changes it.
-	census, censusErr := layout.Census()
+	s.watch(units{layout, e.Kubelet, e.Runtime})
 	c := evidence.Cgroups{
 		Known: true, HadTree: s.last.HadTree || len(layout.Trees) > 0,
 		NoTree: s.last.NoTree, Incomplete: s.last.Incomplete, Full: s.last.Full,
 		BornAfter: s.last.BornAfter, BornBefore: s.last.BornBefore,
 	}
-	if err := cmp.Or(s.readPods(&c, layout, e.Pods, now), readTrees(&c, layout, now), s.readLimits(&c, layout, now)); err != nil {
+	if err := cmp.Or(s.readPods(&c, layout, e.Pods, now), readTrees(&c, layout, now), readLimits(&c, layout, now)); err != nil {
 		return evidence.Cgroups{}, err
 	}
 	s.compareRuntime(&c, layout, e.Pods, now)
 	s.last, s.lastTime = c, now
-	if censusErr == nil && len(layout.Trees) == 1 && e.Pods.Known && inOrder(c) {
-		s.calm = &calm{u, e.Pods, census, now}
-	}
 	return c, nil
 }
 
@@ -118,12 +105,7 @@ func readTrees(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error 
 	return nil
 }
 
-// readLimits opens fifteen files, so it does that less often while no pod waits and no limit is reached.
-func (s *Source) readLimits(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error {
-	idle := !c.PodWaits() && s.last.Full.Looks == 0 && s.last.NoPIDs == ""
-	if idle && now.Sub(s.limitsRead) < source.SlowPeriod {
-		return nil
-	}
+func readLimits(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error {
 	var full string
 	for _, tree := range layout.Trees {
 		limits, err := layout.ReadLimits(tree)
@@ -140,7 +122,6 @@ func (s *Source) readLimits(c *evidence.Cgroups, layout cgroups.Layout, now time
 		}
 	}
 	c.Full.Extend(now, full)
-	s.limitsRead = now
 	return nil
 }
 

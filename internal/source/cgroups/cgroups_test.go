@@ -93,7 +93,7 @@ func TestACgroupThatIsRemovedGoesMissing(t *testing.T) {
 	}
 }
 
-func TestALimitIsSeenAtOnceWhenAPodWaitsAndSoIsItsEnd(t *testing.T) {
+func TestALimitIsSeenAtOnceAndSoIsItsEnd(t *testing.T) {
 	s, top := newTree(t, "kubepods/poda-b")
 	set := func(file, content string) {
 		check(t, os.WriteFile(filepath.Join(top, "kubepods", file), []byte(content), 0o600))
@@ -101,10 +101,8 @@ func TestALimitIsSeenAtOnceWhenAPodWaitsAndSoIsItsEnd(t *testing.T) {
 	look(s)
 	set("pids.max", "100")
 	set("pids.current", "100")
-	for _, pods := range [][]evidence.Pod{{pending("a-b")}, nil} {
-		if got := look(s, pods...).NoPIDs; got != "pids.max of /kubepods is 100, and 100 are in use" {
-			t.Errorf("with %d pods got %q", len(pods), got)
-		}
+	if got := look(s).NoPIDs; got != "pids.max of /kubepods is 100, and 100 are in use" {
+		t.Errorf("got %q", got)
 	}
 	set("pids.max", "max")
 	if got := look(s).NoPIDs; got != "" {

@@ -35,9 +35,6 @@ type Source struct {
 	mountsRead time.Time
 	runtimeDir string
 	images     growth
-
-	pidLimits     []pidLimit
-	pidLimitsRead time.Time
 }
 
 // New returns a Source that holds nothing open.
@@ -67,12 +64,8 @@ func (s *Source) Fill(e *evidence.Evidence) {
 
 func (s *Source) read(e evidence.Evidence, threads int, loadErr error, now time.Time) evidence.Host {
 	host := &s.last
-	var pidsErr error
-	if s.pidLimits == nil || e.Cgroups.PodWaits() || host.NoPIDs.Looks > 0 || now.Sub(s.pidLimitsRead) >= source.SlowPeriod {
-		s.pidLimits, pidsErr = readPIDLimits()
-		s.pidLimitsRead = now
-	}
-	host.NoPIDs.Extend(now, cmp.Or(e.Cgroups.NoPIDs, pidShortage(s.pidLimits, threads)))
+	pidLimits, pidsErr := readPIDLimits()
+	host.NoPIDs.Extend(now, cmp.Or(e.Cgroups.NoPIDs, pidShortage(pidLimits, threads)))
 	// Making a watch is not free, so it is tried only once the kubelet has complained.
 	complaint := slices.ContainsFunc(e.Log.Series, func(s evidence.Series) bool { return s.Reason == catalog.KernelLimitReached })
 	if complaint || host.NoInotify.Looks > 0 {

@@ -217,19 +217,12 @@ func TestOverloadIsSeenWhileOtherReadsAreLate(t *testing.T) {
 	})
 }
 
-func TestTheKernelsLimitsAreReadAgainOnceAPodWaitsOrOneIsReached(t *testing.T) {
+func TestTheKernelsLimitOnThreadsIsSeenAndSoIsItsEnd(t *testing.T) {
 	s := inPod(t, "", roomy)
-	outdate := func() { s.pidLimits, s.pidLimitsRead = []pidLimit{{"pid_max", 1}}, time.Now() }
-	outdate()
-	if got := look(s).NoPIDs; got.Looks != 1 {
-		t.Errorf("an idle node's limits were read again, and gave %+v", got)
-	}
-	if got := look(s).NoPIDs; got.Looks != 0 {
-		t.Errorf("a limit that was raised gives %+v", got)
-	}
-	outdate()
-	e := evidence.Evidence{Cgroups: evidence.Cgroups{Sandboxed: map[string]bool{"uid": false}}}
-	if s.Fill(&e); e.Host.NoPIDs.Looks != 0 {
-		t.Errorf("with a pod waiting got %+v", e.Host.NoPIDs)
+	for _, threads := range []int{1 << 30, 100} {
+		s.load = func() (load, error) { return load{threads: threads}, nil }
+		if got := look(s).NoPIDs; strings.HasPrefix(got.Detail, "kernel.pid_max is ") != (threads > 100) {
+			t.Errorf("%d threads give %+v", threads, got)
+		}
 	}
 }

@@ -107,7 +107,7 @@ func (r *journalReader) follow(clock source.BootClock) error {
 	r.close()
 	r.matches = matches
 	r.follower = journal.Follow(journal.Options{
-		HostRoot: options.HostRoot, Boot: boot, Matches: matches, Backlog: source.JournalBacklog, Lend: true,
+		HostRoot: options.HostRoot, Boot: boot, Matches: matches, Backlog: source.JournalBacklog,
 		Since: max(clock.Uptime-r.source.lookback, r.reached+time.Microsecond),
 	})
 	return nil
