@@ -13,7 +13,7 @@ const (
 	maxOffset = 1 << 48
 )
 
-// blocks spares a system call for each of the many small objects in a file.
+// blocks reads a file through a cache, which saves a system call for each of its many small objects.
 type blocks struct {
 	r io.ReaderAt
 	*cache

@@ -178,7 +178,7 @@ func (f *file) entry(offset uint64, e *Entry, want func(*Entry) bool) (bool, err
 }
 
 func (f *file) cachedField(offset uint64) (field, bool) {
-	// A new message is the last object before its entry.
+	// A new message comes after every cached field, so it needs no lookup.
 	if offset > f.lastCached {
 		return field{}, false
 	}

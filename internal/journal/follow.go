@@ -157,7 +157,7 @@ func (f *Follower) merge(ctx context.Context, see func(Entry)) error {
 			}
 		}
 		if next.err = next.advance(); next.offset == 0 && next.finished {
-			next.fields = map[uint64]field{} // The other files may take a while yet.
+			next.fields = map[uint64]field{} // This frees the memory while the other files are still being read.
 		}
 	}
 }

@@ -129,7 +129,7 @@ func (f *file) entryAt(c *cursor, i uint64) (uint64, error) {
 	if i < array.first {
 		array = c.arrays[sort.Search(len(c.arrays), func(n int) bool { return i < c.arrays[n].end() })]
 	}
-	// The array and its entries are far apart, and would take turns in the cache.
+	// The array is read past the cache, since it and its entries are far apart and would evict each other.
 	if i < c.aheadOf || (i-c.aheadOf)*width >= uint64(len(c.ahead)) {
 		count := min(readAhead, array.end()-i, c.data.entries-i)
 		c.ahead, c.aheadOf = append(c.ahead[:0], make([]byte, count*width)...), i

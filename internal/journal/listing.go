@@ -15,7 +15,7 @@ import (
 // oldest of any more. journald keeps 100 files, unless it is told otherwise.
 const MaxArchives = 256
 
-// A folderState has no info for a folder that is not there.
+// A folderState is a folder as it was listed. Its info is nil if the folder is not there.
 type folderState struct {
 	path string
 	info fs.FileInfo
@@ -42,7 +42,7 @@ func (s folderState) mayChangeUnseen(after time.Time) bool {
 	return stamp.After(after.Add(-step)) && time.Until(stamp) < step
 }
 
-// listIfChanged spares a node with many archives a listing for every line.
+// listIfChanged lists the folders only if one has changed, since a node can have thousands of archives.
 func (f *Follower) listIfChanged() error {
 	if f.listing != nil && !slices.ContainsFunc(f.listing, func(s folderState) bool { return !s.unchanged() }) {
 		return nil
@@ -71,7 +71,7 @@ func (f *Follower) list() (opened bool, problem error) {
 	crowded := 2 * MaxArchives
 	for root, top := range f.roots {
 		for _, path := range f.journalFiles(top, &problem) {
-			// An archive's name is its own for good; others pass from file to file.
+			// An archive keeps its name for good, but an active file's name passes to its successor.
 			id, isDone := known[path]
 			if !isDone || !namedAsArchive(path) {
 				t, err := f.open(path, root)
@@ -175,7 +175,7 @@ func (f *Follower) adopt(t *tail) bool {
 		if old.header.id == t.header.id {
 			old.listed = true
 			_ = old.handle.Close()
-			old.handle, old.r = t.handle, t.handle // For its new name.
+			old.handle, old.r = t.handle, t.handle // The new handle has the file's new name.
 			return false
 		}
 	}

@@ -30,7 +30,7 @@ func Scan(r io.ReaderAt, want func(*Entry) bool, see func(*Entry)) error {
 		// Bytes 2 to 7 are reserved, and zero.
 		plausible := kind >= objectData && kind <= objectLast && u64(b, 0)>>16 == 0 && size >= objectHeaderSize &&
 			(offset == f.header.lastObject || size <= f.header.lastObject-offset)
-		// After damage, only an entry that reads whole shows the way back.
+		// After damage, the scan resumes only at an entry that reads whole.
 		if !plausible || lost && kind != objectEntry {
 			if !lost {
 				note(damaged("no object", offset))

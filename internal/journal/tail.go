@@ -42,7 +42,7 @@ func (t *tail) snapshot(boot ID, recent func(ID, time.Duration) bool) error {
 	err := t.readHeader()
 	t.finished = t.archived() || !t.listed
 	if t.header.id != (ID{}) && t.header.lastBoot != boot {
-		return nil // Whatever its flags.
+		return nil // A file of another boot is no error, even if its flags are unknown.
 	}
 	if err != nil || t.finished && !recent(boot, t.header.lastMonotonic) {
 		return err

@@ -54,15 +54,14 @@ func BootID() (journal.ID, error) {
 	return boot, nil
 }
 
-// Period is how often the sources look at an idle node.
+// Period is how often the sources read an idle node.
 const Period = 10 * time.Second
 
-// SlowPeriod is for what costs more to read. It is every third look, with a margin for the timers.
+// SlowPeriod is for systemd's units and the mount table, which cost more to read. It is every third tick, with a margin for the timers.
 const SlowPeriod = 3*Period - time.Second
 
 // Rest waits for the next multiple of period, so that all the loops wake
-// together, which on an idle node is most of their cost. A signal on wake ends
-// the wait early, though not before least.
+// the process together. A signal on wake ends the wait early, though not before least.
 func Rest(ctx context.Context, wake <-chan struct{}, least, period time.Duration) {
 	began := time.Now()
 	select {

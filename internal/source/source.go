@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package source holds what the sources of evidence share. Each source has a
-// folder below this one. A source only reads, holds no threshold of a problem,
+// Package source holds what the sources of evidence share. Each source has a folder
+// below this one, but for the pods, which come from kube/watch. A source only reads, holds no threshold of a problem,
 // and fails alone.
 package source
 

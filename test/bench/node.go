@@ -89,7 +89,7 @@ func (b *bench) probe(ctx context.Context) error {
 	const rounds = 200
 	for what, ask := range map[string]func() error{
 		"probe": func() error { return client.Probe(ctx, b.Host.Root+"/sys/fs/cgroup").Slice.Err },
-		"look": func() error {
+		"tick": func() error {
 			_, err := client.Manager(ctx)
 			_, unitErr := client.Service(ctx, "kubelet.service")
 			return cmp.Or(err, unitErr)

@@ -44,8 +44,8 @@ func (t canaryTemplate) pod(node *corev1.Node) *corev1.Pod {
 	}
 	pod.OwnerReferences = []metav1.OwnerReference{
 		// 'kubectl drain' refuses a pod with no controller, and one whose controller is a DaemonSet.
-		// Source: kubernetes/kubectl, pkg/drain/filters.go. Karpenter neither waits for a node's own pod nor
-		// finds it a new home (pkg/utils/pod/scheduling.go), and cluster-autoscaler goes by the template's annotation.
+		// Source: kubernetes/kubectl, pkg/drain/filters.go. Karpenter neither waits for a pod that a node owns nor
+		// reschedules it (pkg/utils/pod/scheduling.go), and cluster-autoscaler goes by the template's annotation.
 		{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: ptr.To(true)},
 		// Karpenter puts off a node's consolidation whenever a pod ends there, unless a DaemonSet is among its owners.
 		// Source: kubernetes-sigs/karpenter, pkg/controllers/nodeclaim/podevents/controller.go.

@@ -23,7 +23,7 @@ type Options struct {
 	// Namespace, if set, is the only one read.
 	Namespace      string
 	AgentNamespace string
-	// Progress, if set, hears how many of a list's items have been read.
+	// Progress, if set, is told how many of a list's items have been read.
 	Progress func(resource string, read int)
 }
 
@@ -119,7 +119,7 @@ func (l *lister) listSlots(ctx context.Context) {
 			l.snapshot.Leases = append(l.snapshot.Leases, lease.DeepCopy())
 		}
 	}))
-	// Whoever may not read this may not read the leases either, and has been told.
+	// The error is dropped: a user who may not read the namespace has just been told so of its Leases.
 	namespace, _ := kube.GetJSON[metav1.PartialObjectMetadata](ctx, l.client, "/api/v1/namespaces/"+l.AgentNamespace)
 	l.snapshot.AgentNamespace = namespace.ObjectMeta
 }

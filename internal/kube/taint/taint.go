@@ -39,7 +39,7 @@ func (q *Quarantine) Taint(ctx context.Context, command quarantine.Command) erro
 			err = q.spare.find(ctx, nil)
 		}
 	} else if err = q.confirm(ctx, node, own, command.Cap); err != nil {
-		// An earlier try's taint may yet land, so the slot stays. The error is not wrapped, lest it pass for a refusal.
+		// An earlier try's taint may yet land, so the slot stays. The error is not wrapped, so that it is not taken for a refusal.
 		err = errors.New("its last try has yet to time out, and " + err.Error())
 	}
 	if err != nil {

@@ -34,7 +34,7 @@ type Source struct {
 	frozen evidence.Streak
 }
 
-// New returns a Source that calls changed, which must not block, when a look is worth taking early.
+// New returns a Source that calls changed, which must not block, when the next tick should come early.
 func New(options source.Options, changed func()) *Source {
 	return &Source{options: options, changed: changed, wake: make(chan struct{}, 1)}
 }
@@ -125,7 +125,7 @@ func readLimits(c *evidence.Cgroups, layout cgroups.Layout, now time.Time) error
 	return nil
 }
 
-// compareRuntime sets what the runtime really does against the trees.
+// compareRuntime compares the cgroup driver that the runtime really uses with that of the trees.
 func (s *Source) compareRuntime(c *evidence.Cgroups, layout cgroups.Layout, pods evidence.Pods, now time.Time) {
 	every := 5 * time.Minute
 	if suspicious := len(c.Missing) > 0 || len(layout.Trees) != 1; suspicious && !s.last.Unused {

@@ -33,7 +33,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func look(s *Source, pods ...evidence.Pod) evidence.Cgroups {
+func tick(s *Source, pods ...evidence.Pod) evidence.Cgroups {
 	e := evidence.Evidence{Pods: evidence.Pods{Known: true, All: pods, ReadySince: time.Now()}}
 	s.Fill(&e)
 	return e.Cgroups
@@ -46,7 +46,7 @@ func pending(uid string) evidence.Pod {
 func TestPodsAgainstTheirCgroups(t *testing.T) {
 	s, _ := newTree(t, "kubepods/poda-bare", "kubepods/poda-sandbox", "kubepods/poda-sandbox/1", "kubepods/poda-orphan", "kubepods/podstatic")
 	pods := []evidence.Pod{pending("a-bare"), pending("a-sandbox"), pending("a-missing")}
-	first, second := look(s, pods...), look(s, pods...)
+	first, second := tick(s, pods...), tick(s, pods...)
 	if !second.Known || second.Unreadable != nil || second.Expected != 3 || len(second.Present) != 4 {
 		t.Errorf("got %+v", second)
 	}
@@ -62,7 +62,7 @@ func TestPodsAgainstTheirCgroups(t *testing.T) {
 	}
 }
 
-// The first look is that of a new agent, or one that comes after systemd has taken cpuset.
+// The first tick is that of a new agent, or one that comes after systemd has taken cpuset.
 func TestOnlyAMissingCpusetThatTheKubeletCanPutBackIsNoFault(t *testing.T) {
 	for _, test := range []struct {
 		kubepods, pod string
@@ -77,8 +77,8 @@ func TestOnlyAMissingCpusetThatTheKubeletCanPutBackIsNoFault(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(top, "kubepods/cgroup.controllers"), []byte(test.kubepods), 0o600))
 		check(t, os.WriteFile(filepath.Join(top, "kubepods/poda-b/cgroup.controllers"), []byte(test.pod), 0o600))
 		for _, which := range []string{"first", "second"} {
-			if got := look(s, pending("a-b")); len(got.Missing) > 0 != test.missing || got.Present["a-b"] == test.missing {
-				t.Errorf("%+v, at the %s look: missing are %v, and present %v", test, which, got.Missing, got.Present)
+			if got := tick(s, pending("a-b")); len(got.Missing) > 0 != test.missing || got.Present["a-b"] == test.missing {
+				t.Errorf("%+v, at the %s tick: missing are %v, and present %v", test, which, got.Missing, got.Present)
 			}
 		}
 	}
@@ -86,9 +86,9 @@ func TestOnlyAMissingCpusetThatTheKubeletCanPutBackIsNoFault(t *testing.T) {
 
 func TestACgroupThatIsRemovedGoesMissing(t *testing.T) {
 	s, top := newTree(t, "kubepods/poda-b")
-	look(s, pending("a-b"))
+	tick(s, pending("a-b"))
 	check(t, os.RemoveAll(filepath.Join(top, "kubepods/poda-b")))
-	if got := look(s, pending("a-b")).Missing; len(got) != 1 {
+	if got := tick(s, pending("a-b")).Missing; len(got) != 1 {
 		t.Errorf("missing are %v", got)
 	}
 }
@@ -98,14 +98,14 @@ func TestALimitIsSeenAtOnceAndSoIsItsEnd(t *testing.T) {
 	set := func(file, content string) {
 		check(t, os.WriteFile(filepath.Join(top, "kubepods", file), []byte(content), 0o600))
 	}
-	look(s)
+	tick(s)
 	set("pids.max", "100")
 	set("pids.current", "100")
-	if got := look(s).NoPIDs; got != "pids.max of /kubepods is 100, and 100 are in use" {
+	if got := tick(s).NoPIDs; got != "pids.max of /kubepods is 100, and 100 are in use" {
 		t.Errorf("got %q", got)
 	}
 	set("pids.max", "max")
-	if got := look(s).NoPIDs; got != "" {
+	if got := tick(s).NoPIDs; got != "" {
 		t.Errorf("with no limit got %q", got)
 	}
 }
@@ -120,7 +120,7 @@ func TestWhatCannotBeReadIsNeitherHealthyNorMissing(t *testing.T) {
 		link := filepath.Join(top, path)
 		check(t, os.RemoveAll(link))
 		check(t, os.Symlink(link, link))
-		got := look(s, pending("a-b"), pending("c-d"))
+		got := tick(s, pending("a-b"), pending("c-d"))
 		if got.Unreadable == nil || !strings.Contains(got.Unreadable.Message, path) || len(got.Missing) > 0 || got.Incomplete.Looks > 0 {
 			t.Errorf("with %s unreadable got %+v, %v", path, got, got.Unreadable)
 		}

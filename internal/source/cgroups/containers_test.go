@@ -29,7 +29,7 @@ func TestOnlyTheNodeShowsThatNoContainerWasMade(t *testing.T) {
 		}
 		pod := pending("a-b")
 		pod.Namespace, pod.Name = "shop", "web"
-		if got := look(s, pod).NoContainer["a-b"]; got != c.want {
+		if got := tick(s, pod).NoContainer["a-b"]; got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -37,9 +37,9 @@ func TestOnlyTheNodeShowsThatNoContainerWasMade(t *testing.T) {
 
 func TestASandboxThatHasGoneIsRemembered(t *testing.T) {
 	s, top := newTree(t, "kubepods/poda-b", "kubepods/poda-b/1")
-	look(s, pending("a-b"))
+	tick(s, pending("a-b"))
 	check(t, os.RemoveAll(filepath.Join(top, "kubepods/poda-b/1")))
-	if look(s, pending("a-b")).NoContainer["a-b"] {
+	if tick(s, pending("a-b")).NoContainer["a-b"] {
 		t.Error("a container may have run in it")
 	}
 }

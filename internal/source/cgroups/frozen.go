@@ -14,15 +14,15 @@ import (
 )
 
 // The kubelet asks the runtime for its containers every second, so a runtime that
-// works uses some CPU in every second. containerd's shims share its cgroup, and tick
-// on when it is frozen. So a dip in the total is only a reason to sample closely,
-// and the proof is a time with no CPU at all.
+// works uses some CPU in every second. containerd's shims share its cgroup, and use
+// some even when it is frozen. So a dip in the total is only a reason to sample closely,
+// and only a time with no CPU at all shows a freeze.
 const (
 	closePeriod = 500 * time.Millisecond
 	stillAfter  = 1500 * time.Millisecond
 	// closeFor ends the close samples, and the streak, when the runtime has not been still for so long.
 	closeFor = 10 * time.Second
-	// dip is a share of the usual rate.
+	// dip is the share of the usual rate of CPU below which close samples begin.
 	dip = 0.6
 )
 
@@ -42,7 +42,7 @@ func (s *Source) Run(ctx context.Context) {
 		u, before := s.units, s.frozen
 		s.mu.Unlock()
 
-		// What was seen of one run says nothing of the next.
+		// The samples start afresh when the runtime restarts.
 		if !u.runtime.Started.Equal(run) {
 			watch, run = activity{}, u.runtime.Started
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
-// readPods sets the pod cgroups that exist against the pods that are bound to the node.
+// readPods compares the pod cgroups that exist with the pods that are bound to the node.
 func (s *Source) readPods(c *evidence.Cgroups, layout cgroups.Layout, pods evidence.Pods, now time.Time) error {
 	found, err := layout.ListPods()
 	if err != nil {

@@ -22,12 +22,12 @@ const podsDir = source.KubeletDir + "/pods"
 type folder struct {
 	// name is for people, and path is where the agent can measure its filesystem.
 	name, path string
-	// readOnly says how the filesystem shows that it is so.
+	// readOnly names the option that makes the filesystem read-only, if there is one.
 	readOnly string
 	images   bool
 }
 
-// findFolders reads the host's mounts where its systemd is in sight, and else the agent's own.
+// findFolders reads the host's mounts if PID 1 is its systemd, and otherwise the agent's own.
 func (s *Source) findFolders(runtimeDir string) ([]folder, error) {
 	first, _ := os.ReadFile(filepath.Join(s.hostRoot, "proc/1/comm")) // A pod has no /proc of the host's.
 	if string(first) == "systemd\n" {
@@ -90,7 +90,7 @@ func (s *Source) podFolders() ([]folder, error) {
 	// An overlay gives the figures of its upper layer, which is in the runtime's folder.
 	if dir := runtimeDirOf(mountOf(mounts, "/")); dir != "" && folders != nil {
 		runtime := folder{name: dir, path: s.ownRoot, images: true}
-		// It does not show that layer's state, but containerd keeps /etc/hostname beside it.
+		// The overlay does not show whether that layer is read-only, but containerd keeps /etc/hostname beside it.
 		if hostname := mountOf(mounts, "/etc/hostname"); strings.Contains(hostname.Root, "/io.containerd.grpc.v1.cri/sandboxes/") {
 			runtime.readOnly = readOnly(hostname)
 		}
@@ -125,7 +125,7 @@ func readMounts(path string) ([]*mountinfo.Info, error) {
 	return mountinfo.GetMountsFromReader(file, nil)
 }
 
-// mountOf returns the deepest mount that holds path. Of two at one place, the later is on top.
+// mountOf returns the deepest mount that holds path. Of two at one path, the later is on top.
 func mountOf(mounts []*mountinfo.Info, path string) (found mountinfo.Info) {
 	for _, mount := range mounts {
 		holds := strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/")

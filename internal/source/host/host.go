@@ -81,7 +81,7 @@ func (s *Source) read(e evidence.Evidence, threads int, loadErr error, now time.
 func (s *Source) readFilesystems(e evidence.Evidence, now time.Time) (problem error) {
 	host := &s.last
 	runtimeDir := source.RuntimeDir(e.Kubelet.Unit, e.Runtime.Unit)
-	// A host's table can have a thousand mounts.
+	// The mount table is read less often, since a host can have a thousand mounts.
 	troubled := host.ReadOnly.Looks > 0 || host.Full.Looks > 0
 	if troubled || runtimeDir != s.runtimeDir || now.Sub(s.mountsRead) >= source.SlowPeriod {
 		folders, err := s.findFolders(runtimeDir)

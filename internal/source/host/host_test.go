@@ -107,7 +107,7 @@ func inPod(t *testing.T, mounts string, statfs func(string, *unix.Statfs_t) erro
 	return &Source{hostRoot: "/host", ownRoot: root, statfs: statfs, load: readLoad}
 }
 
-func look(s *Source) evidence.Host {
+func tick(s *Source) evidence.Host {
 	e := evidence.Evidence{Runtime: evidence.Runtime{Unit: "containerd.service"}}
 	s.Fill(&e)
 	return e.Host
@@ -135,7 +135,7 @@ func TestReadOnlyAsAPodSeesIt(t *testing.T) {
 		{containerdPod, "sdb rw", "sdb ro", "/data/containerd is read-only (its ext4 filesystem has the option ro)"},
 		{coreOSPod, "rw,mode", "ro,mode", "/run is read-only (its tmpfs filesystem has the option ro)"},
 	} {
-		got := look(inPod(t, strings.Replace(test.mounts, test.from, test.to, 1), roomy))
+		got := tick(inPod(t, strings.Replace(test.mounts, test.from, test.to, 1), roomy))
 		if got.ReadOnly.Detail != test.want || got.Unreadable != nil || got.Full.Looks > 0 || got.ImagesGrew.IsZero() {
 			t.Errorf("with %q got %+v, want %q", test.to, got, test.want)
 		}
@@ -152,7 +152,7 @@ func TestAPodNamesTheHostsPaths(t *testing.T) {
 		// With no upper layer, the root's figures are those of a read-only image.
 		strings.Replace(coreOSPod, "upperdir", "other", 1): "/var/lib/kubelet/pods on /dev/sda4; /run",
 	} {
-		got := look(inPod(t, mounts, full)).Full.Detail
+		got := tick(inPod(t, mounts, full)).Full.Detail
 		if got = strings.ReplaceAll(got, " has no space left (0 KiB of 4096 MiB are free)", ""); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -174,14 +174,14 @@ func TestAHostWithAReadOnlyRootAndALinkOutOfIt(t *testing.T) {
 		if err := os.Symlink("/data/kubelet", root+"/var/lib/kubelet"); err != nil {
 			t.Fatal(err)
 		}
-		if got := look(&Source{hostRoot: root, statfs: roomy, load: readLoad}); got.ReadOnly.Detail != want || got.Unreadable != nil {
+		if got := tick(&Source{hostRoot: root, statfs: roomy, load: readLoad}); got.ReadOnly.Detail != want || got.Unreadable != nil {
 			t.Errorf("with %q read-only got %+v, want %q", from, got, want)
 		}
 	}
 }
 
 func TestADiskThatFailsOrHangsIsNotHealthy(t *testing.T) {
-	failing := look(inPod(t, coreOSPod, func(string, *unix.Statfs_t) error { return unix.EIO }))
+	failing := tick(inPod(t, coreOSPod, func(string, *unix.Statfs_t) error { return unix.EIO }))
 	if failing.Unreadable == nil || !strings.Contains(failing.Unreadable.Message, "input/output error") {
 		t.Errorf("got %+v", failing)
 	}
@@ -191,12 +191,12 @@ func TestADiskThatFailsOrHangsIsNotHealthy(t *testing.T) {
 			<-release
 			return roomy(path, fs)
 		})
-		if got := look(s); got.Known || got.Unreadable == nil || got.Unreadable.Reason != evidence.HostUnreadable {
+		if got := tick(s); got.Known || got.Unreadable == nil || got.Unreadable.Reason != evidence.HostUnreadable {
 			t.Errorf("while it hangs got %+v", got)
 		}
 		close(release)
 		synctest.Wait()
-		if got := look(s); !got.Known || got.Unreadable != nil {
+		if got := tick(s); !got.Known || got.Unreadable != nil {
 			t.Errorf("afterwards got %+v", got)
 		}
 	})
@@ -211,7 +211,7 @@ func TestOverloadIsSeenWhileOtherReadsAreLate(t *testing.T) {
 			return roomy(path, fs)
 		})
 		s.load = func() (load, error) { return load{lastMinute: 9999, runnable: 9999}, nil }
-		if got := look(s); !got.Overloaded || got.Unreadable == nil {
+		if got := tick(s); !got.Overloaded || got.Unreadable == nil {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -221,7 +221,7 @@ func TestTheKernelsLimitOnThreadsIsSeenAndSoIsItsEnd(t *testing.T) {
 	s := inPod(t, "", roomy)
 	for _, threads := range []int{1 << 30, 100} {
 		s.load = func() (load, error) { return load{threads: threads}, nil }
-		if got := look(s).NoPIDs; strings.HasPrefix(got.Detail, "kernel.pid_max is ") != (threads > 100) {
+		if got := tick(s).NoPIDs; strings.HasPrefix(got.Detail, "kernel.pid_max is ") != (threads > 100) {
 			t.Errorf("%d threads give %+v", threads, got)
 		}
 	}

@@ -15,7 +15,7 @@ const mebibyte = 1 << 20
 func blockSize(fs unix.Statfs_t) uint64 { return uint64(max(0, fs.Frsize)) }
 
 // shortage says what a filesystem has run out of, for root. A few free blocks
-// or inodes are none: files come and go, and a pod needs dozens.
+// or inodes count as none: files come and go, and a pod needs dozens.
 func shortage(fs unix.Statfs_t) string {
 	// Root may use the blocks that are free but not available, less up to 4,096
 	// that ext4 keeps for itself (ext4_set_resv_clusters in fs/ext4/super.c).

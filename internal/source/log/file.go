@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-// fileBacklog is how much of a log file's past is read at the start.
+// fileBacklog is how many bytes from a log file's end are read at the start.
 const fileBacklog = 1 << 20
 
 // A fileReader feeds a Source from a kubelet that logs to a file.
@@ -24,7 +24,7 @@ type fileReader struct {
 	file   *os.File
 	reader *bufio.Reader
 	offset int64
-	// line holds the start of one whose end has not been written.
+	// line holds the start of a line whose end has not been written.
 	line    []byte
 	started bool
 	run     string
@@ -115,7 +115,7 @@ func (r *fileReader) drain(ctx context.Context, see func(string)) error {
 
 func (r *fileReader) see(line string, at time.Time) {
 	r.source.rules.See("", "kubelet", true, line, at)
-	// A quoted line is inside a record that is still open.
+	// A line inside a record that is still open is quoted text, and its PID says nothing of the kubelet.
 	if record, ok := kubeletlog.Parse(line); ok && !r.source.stream.Open() && "pid "+record.PID != r.run {
 		r.run = "pid " + record.PID
 		r.source.enter(r.run, at)

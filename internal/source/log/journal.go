@@ -84,8 +84,7 @@ func (r *journalReader) poll(ctx context.Context) error {
 	return err
 }
 
-// follow starts to follow, and starts again where it was if the rules have
-// changed what is to be read.
+// follow opens the journal. If the rules have changed what is to be read, it opens it again after the last entry read.
 func (r *journalReader) follow(clock source.BootClock) error {
 	options := r.source.options
 	if !r.source.fromFile() {
@@ -144,7 +143,7 @@ func (r *journalReader) seeKubelet(e journal.Entry, at time.Time) {
 		r.source.enter(run, at)
 		r.run, r.split = run, false
 	}
-	// The rest of a long line could start with anything, a false header too.
+	// The rest of a long line is skipped, since a tenant's text there could pass for a log header.
 	if !r.split {
 		r.source.stream.Add(e.Message, at)
 	}

@@ -28,8 +28,7 @@ type pinger struct {
 	sent time.Time
 }
 
-// check returns what became of the last ping, and sends the next if it is due.
-// A frozen journald is so pinged only once.
+// check returns an error if the last ping is overdue, and sends the next only once that one has been read.
 func (p *pinger) check(socket string) error {
 	first := !p.open
 	if first {
@@ -53,7 +52,7 @@ func (p *pinger) check(socket string) error {
 	}
 	// Any other error is not journald's, and an agent that cannot reach the socket may still read a whole journal.
 	p.sent = time.Now()
-	// Only the first answer is waited for, since a check of the node may look only once.
+	// Only the first answer is waited for, since 'nodeagent check' may poll only once.
 	for first && p.unread() {
 		if err := p.overdue(socket); err != nil {
 			return err

@@ -20,9 +20,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
-// Hooks hear of what a Source reads. None may block.
+// Hooks are called as a Source reads. None may block.
 type Hooks struct {
-	// Changed is called when a look is worth taking early.
+	// Changed is called when the next tick should come early.
 	Changed func()
 	// Matched is called for each recognised line that was written since New.
 	Matched func(evidence.Match)
@@ -34,12 +34,12 @@ type Hooks struct {
 type Source struct {
 	options source.Options
 	hooks   Hooks
-	// lookback is how much of the log's past is read at the start.
+	// lookback is how far back the log is read at the start.
 	lookback time.Duration
 	began    time.Time
 	wake     chan struct{}
 	lag      atomic.Int64
-	// progressed is when the reader last did, as time since began.
+	// progressed is when the reader last made progress, as time since began.
 	progressed atomic.Int64
 	newRules   atomic.Pointer[[]logmatch.Rule]
 
@@ -73,7 +73,7 @@ func (s *Source) Configure(rules []logmatch.Rule) {
 	source.Signal(s.wake)
 }
 
-// Ready reports whether the log's past has been read, or could not be.
+// Ready reports whether the first poll has ended, well or badly.
 func (s *Source) Ready() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -115,7 +115,7 @@ func (s *Source) Run(ctx context.Context) {
 		folders := journal.folders()
 		if s.fromFile() {
 			if len(journal.ruleMatches) == 0 {
-				err = nil // The kernel's lines only add to the kubelet's.
+				err = nil // The journal then gives only the kernel's lines, which the agent can do without.
 			}
 			err = errors.Join(err, file.poll(ctx))
 			folders = append(slices.Clone(folders), filepath.Dir(file.path))
@@ -125,7 +125,7 @@ func (s *Source) Run(ctx context.Context) {
 
 		fresh, watched := waker.watch(folders)
 		if fresh {
-			continue // Lines may have come before the watch.
+			continue // Lines may have been written before the watch began.
 		}
 		pause := source.Period
 		if !watched || err != nil || s.stream.Open() {
@@ -159,7 +159,7 @@ func (s *Source) enter(run string, at time.Time) {
 	if !s.history.Enter(run, at) {
 		return
 	}
-	// The first run in the log may have begun long before.
+	// The first run in the log is no restart: it may have begun long before.
 	if s.runs++; s.runs > 1 {
 		s.newRun = at
 		s.hooks.NewRun()

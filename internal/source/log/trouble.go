@@ -14,7 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
-// stalled is how long the reader may be silent, or behind, and still be believed.
+// stalled is how long the reader may be silent, or behind, before the log counts as unreadable.
 const stalled = time.Minute
 
 // explain adds the fix to an error in reading.

@@ -56,7 +56,7 @@ func (w *folderWaker) forward() {
 		case _, open = <-w.watcher.Events:
 		case _, open = <-w.watcher.Errors:
 		}
-		time.Sleep(5 * time.Millisecond) // A log file can change at every line.
+		time.Sleep(5 * time.Millisecond) // This bounds the wake-ups, since a log file can change at every line.
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 const (
 	// troubledPeriod is the pause while systemd is silent or the kubelet is down.
 	troubledPeriod = 2 * time.Second
-	// staleAfter is longer than a look can take when each question times out.
+	// staleAfter is longer than a poll can take when each question times out.
 	staleAfter = 2 * time.Minute
 )
 
@@ -51,7 +51,7 @@ type facts struct {
 	runtime evidence.Runtime
 }
 
-// New returns a Source that calls changed when a look is worth taking early, and
+// New returns a Source that calls changed when the next tick should come early, and
 // onProbe after each probe. Neither may block.
 func New(options source.Options, changed func(), onProbe func(systemd.Report)) *Source {
 	return &Source{
@@ -70,7 +70,7 @@ func (s *Source) facts() facts {
 // Ready reports whether systemd has been asked.
 func (s *Source) Ready() bool { return s.facts().Known }
 
-// Fill sets what the last look found.
+// Fill sets what the last poll found.
 func (s *Source) Fill(e *evidence.Evidence) {
 	f := s.facts()
 	e.Systemd, e.Kubelet, e.Runtime = f.Systemd, f.kubelet, f.runtime
@@ -82,7 +82,7 @@ func (s *Source) Fill(e *evidence.Evidence) {
 	}
 }
 
-// Wake brings the next look forward.
+// Wake brings the next poll forward.
 func (s *Source) Wake() { source.Signal(s.wake) }
 
 // Suspect brings the next probe forward.
@@ -98,7 +98,7 @@ func (s *Source) Run(ctx context.Context) {
 	for {
 		before := s.facts()
 		now := before
-		s.look(ctx, &now)
+		s.poll(ctx, &now)
 		if ctx.Err() != nil {
 			return
 		}
@@ -119,14 +119,14 @@ func (s *Source) Run(ctx context.Context) {
 	}
 }
 
-// differs leaves out what moves at every look on a healthy node.
+// differs ignores the fields that change at every poll on a healthy node.
 func (f facts) differs(other facts) bool {
 	f.Asked, f.Units, f.Jobs = other.Asked, other.Units, other.Jobs
 	return f != other
 }
 
-// look reads a few properties, and logs nothing on the host unless a probe is due.
-func (s *Source) look(ctx context.Context, f *facts) {
+// poll reads a few properties, and logs nothing on the host unless a probe is due.
+func (s *Source) poll(ctx context.Context, f *facts) {
 	f.Known, f.Asked, f.AnswersPrivately = true, time.Now(), false
 	s.noteBusRun(f)
 	manager, err := s.bus.Manager(ctx)

@@ -21,7 +21,7 @@ import (
 var errUnit = errors.New("systemd does not tell the state")
 
 // readUnits asks about the units, unless they are known to be in the same runs
-// and were asked about lately. Questions over D-Bus are most of the idle cost.
+// and were asked about lately. Each question costs systemd CPU too.
 func (s *Source) readUnits(ctx context.Context, client *systemd.Client, f *facts) error {
 	invocations := [2]string{s.invocation(f.kubelet.Unit), s.invocation(f.runtime.Unit)}
 	sameRuns := invocations == s.invocations && invocations[0] != ""
@@ -64,7 +64,7 @@ func (s *Source) noteBusRun(f *facts) {
 	s.busRun = cmp.Or(run, s.busRun)
 }
 
-// readKubelet keeps to the unit that it found, for as long as that runs.
+// readKubelet tries the unit that it found last time first, and then the usual names.
 func (s *Source) readKubelet(ctx context.Context, q *questions, kubelet *evidence.Kubelet) {
 	var found systemd.Service
 	for _, name := range append([]string{kubelet.Unit}, s.options.KubeletUnits()...) {
@@ -124,7 +124,7 @@ func (s *Source) findRuntime(ctx context.Context, q *questions, kubeletUnit stri
 	return crio
 }
 
-// startOf keeps the known time for the same start: the two clocks are read apart, so it would differ by a little.
+// startOf keeps the known time for the same start: the two clocks are read apart, so each conversion differs a little.
 func startOf(service systemd.Service, known time.Time) time.Time {
 	at := source.ReadBootClock().At(service.Started)
 	if service.Started == 0 || at.Sub(known).Abs() < 50*time.Millisecond {
@@ -133,7 +133,7 @@ func startOf(service systemd.Service, known time.Time) time.Time {
 	return at
 }
 
-// runtimeMounts are the places at which a disk for the runtime is mounted, deepest first.
+// runtimeMounts are the paths at which a disk for the runtime is mounted, deepest first.
 func runtimeMounts(f facts) []string {
 	switch dir := source.RuntimeDir(f.kubelet.Unit, f.runtime.Unit); {
 	case dir == "":
