@@ -12,7 +12,7 @@ export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 tool = $$(command -v $(1) || go run ./test/setup -print $(1))
 GORELEASER ?= $(call tool,goreleaser)
 
-.PHONY: help build test core e2e demo lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
+.PHONY: help build unit test core e2e record demo lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -35,30 +35,39 @@ help: ## List the targets
 build: ## Build bin/nodeagent
 	go build -ldflags='-s -w' -o bin/nodeagent ./cmd/nodeagent
 
+unit: ## Run the unit tests and the replays, which need no lab
+	go test -short ./...
+
 # The longest packages are named first, so that the others run beside them.
 test: ## Run the unit and integration tests (as root; installs what they need)
 	go run ./test/setup hosts
 	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./test/integration ./pkg/systemd ./internal/journal ./...
 
 core: ## Run the end-to-end tests that CI runs (as root)
-	$(MAKE) e2e E2E_FLAGS='-run "Healing|Kubelet115|Kubelet120"'
+	go run ./test/setup node
+	go test -tags e2e -count 1 -timeout 30m -failfast -v ./test/e2e -run TestCore
 
 e2e: ## Run all the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
-	go test -tags e2e -count 1 -timeout 100m -v ./test/e2e $(E2E_FLAGS)
+	go test -tags e2e -count 1 -timeout 100m -v ./test/e2e -skip TestCore $(E2E_FLAGS)
+
+record: ## Record each fault from a real node again, for test/replay (as root)
+	go run ./test/setup node
+	go run ./test/drill -record test/replay/testdata $(DRILL_FLAGS)
+	go test -count 1 ./test/replay -update
 
 demo: ## Break a real node, and watch the agent find and cure it (as root)
 	go run ./test/setup node
 	go run ./test/demo
 
 lint: ## Run go vet and golangci-lint
-	go vet -tags e2e ./...
+	go vet -tags e2e,record ./...
 	GOOS=windows go build -o /dev/null ./cmd/nodeagent
 	$(call tool,golangci-lint) run
 
 docs: ## Make docs/reasons.md, the scripts' results, the golden files and the chart's schema again
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
-	go test -count 1 ./internal/engine ./internal/config ./cmd/nodeagent -run 'Scripts|Golden|ChartSchema' -update
+	go test -count 1 ./internal/engine ./internal/config ./cmd/nodeagent ./test/replay -run 'Scripts|Golden|ChartSchema|Recordings' -update
 
 setup: ## Install the lab's tools and fill its cache (as root)
 	go run ./test/setup hosts node

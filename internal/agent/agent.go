@@ -185,6 +185,7 @@ func sleep(ctx context.Context, d time.Duration) {
 func (a *Agent) look() (evidence.Evidence, engine.Diagnosis) {
 	e := a.sources.read()
 	e.Canary = a.canaryEvidence()
+	a.record(e)
 	if a.view != nil && !a.inherited {
 		a.inherit(e.Now)
 	}

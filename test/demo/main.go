@@ -60,8 +60,8 @@ func run(ctx context.Context, log *log) error {
 	return nil
 }
 
-// play runs a story on a node of its own.
-func play(ctx context.Context, log *log, title string, kubelet lab.Program, story func(*demo, context.Context)) error {
+// play runs a scenario on a node of its own.
+func play(ctx context.Context, log *log, title string, kubelet lab.Program, scenario func(*demo, context.Context)) error {
 	l, err := lab.Open(log)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func play(ctx context.Context, log *log, title string, kubelet lab.Program, stor
 	if d.node, err = l.StartNode(ctx, kubelet); err != nil {
 		return err
 	}
-	if story(d, ctx); d.err != nil && !errors.Is(d.err, context.Canceled) {
+	if scenario(d, ctx); d.err != nil && !errors.Is(d.err, context.Canceled) {
 		events, _ := d.node.Kubectl(ctx, "get", "events,pods", "--all-namespaces")
 		return fmt.Errorf("%w\n%s\n%s", d.err, events, d.node.Logs(ctx))
 	}

@@ -21,13 +21,17 @@ type fault struct {
 	key, title string
 	// reasons name it rightly. A look-alike has none, and must raise nothing.
 	reasons []string
-	// lasts is how long it takes a person to mend it.
+	// lasts is how long it takes a person to fix it.
 	lasts   time.Duration
 	make    maker
 	kubelet lab.Program
+	// curable means that the agent cures it by a restart.
+	curable bool
+	// workloads is how many a look-alike makes, if not lookAlikeWorkloads.
+	workloads int
 }
 
-type maker func(context.Context, *node) (podUse, lab.Mend, error)
+type maker func(context.Context, *node) (podUse, lab.Fix, error)
 
 func (f fault) needs() lab.Program { return cmp.Or(f.kubelet, lab.Kubelet134) }
 func (f fault) isLookAlike() bool  { return len(f.reasons) == 0 }
@@ -47,8 +51,8 @@ const (
 func faults() []fault {
 	named := strings.Fields
 	return []fault{
-		{key: "plugin", title: "A device plugin never answers", reasons: named("KubeletStalled"), lasts: usual, make: hangPlugin},
-		{key: "runtime", title: "containerd is frozen", reasons: named("RuntimeUnavailable"), lasts: usual, make: forAll((*lab.Node).FreezeRuntime)},
+		{key: "plugin", title: "A device plugin never answers", reasons: named("KubeletStalled"), lasts: usual, make: hangPlugin, curable: true},
+		{key: "runtime", title: "containerd is frozen", reasons: named("RuntimeUnavailable"), lasts: usual, make: forAll((*lab.Node).FreezeRuntime), curable: true},
 		{key: "network", title: "The network plugin is gone", reasons: named("SandboxFailing"), lasts: usual, make: forAll((*lab.Node).RemoveNetworkPlugin)},
 		{key: "bus", title: "D-Bus is frozen", reasons: named("DBusUnresponsive"), lasts: usual, make: forAll((*lab.Node).FreezeBus)},
 		{key: "cgroups", title: "A cgroup limit is reached", reasons: named("CgroupLimitReached"), lasts: usual, make: forAll((*lab.Node).LimitCgroups)},
@@ -61,7 +65,7 @@ func faults() []fault {
 		{key: "layer", title: "An image's layer is gone", reasons: named("ImageStoreDamaged"), lasts: usual, make: loseLayer},
 		{key: "pulls", title: "Pulls hang", reasons: named("ImagePullsStuck"), lasts: longest, make: hangPulls},
 
-		{key: "command", title: "A bad command", lasts: usual, make: ownFault(func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"/none"} })},
+		{key: "command", title: "A bad command", lasts: usual, make: ownFault(lab.Command("/none"))},
 		{key: "secret", title: "A missing Secret", lasts: long, make: ownFault(lab.Mount(corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "none"}}))},
 		{key: "init", title: "A slow init container", lasts: usual, make: ownFault(lab.SlowInit)},
 		{key: "name", title: "A wrong image name", lasts: usual, make: pullSlowly("mistyped")},
@@ -71,49 +75,49 @@ func faults() []fault {
 
 		// This one comes last, since it ends every pod on the node, the agent's too.
 		{key: "mismatch", title: "The cgroup drivers differ", reasons: named("CgroupDriverMismatch"), lasts: usual, make: mismatchDrivers},
-		{key: "stale", title: "Kubelet 1.20 has lost D-Bus", reasons: named("StaleDBusConnection"), lasts: usual, make: restartBus, kubelet: lab.Kubelet120},
-		{key: "delegation", title: "Kubelet 1.15 misjudges systemd", reasons: named("DelegationMismatch"), lasts: usual, make: misjudge, kubelet: lab.Kubelet115},
+		{key: "stale", title: "Kubelet 1.20 has lost D-Bus", reasons: named("StaleDBusConnection"), lasts: usual, make: restartBus, kubelet: lab.Kubelet120, curable: true},
+		{key: "delegation", title: "Kubelet 1.15 misjudges systemd", reasons: named("DelegationMismatch"), lasts: usual, make: misjudge, kubelet: lab.Kubelet115, curable: true},
 	}
 }
 
-func keys() (all []string) {
-	for _, f := range faults() {
+func keys(faults []fault) (all []string) {
+	for _, f := range faults {
 		all = append(all, f.key)
 	}
 	return all
 }
 
-func choose(only string) ([]fault, error) {
+func choose(from []fault, only string) ([]fault, error) {
 	if only == "" {
-		return faults(), nil
+		return from, nil
 	}
 	var chosen []fault
 	for key := range strings.SplitSeq(only, ",") {
-		at := slices.Index(keys(), key)
+		at := slices.Index(keys(from), key)
 		if at < 0 {
-			return nil, fmt.Errorf("there is no fault %q: choose from %s", key, strings.Join(keys(), ", "))
+			return nil, fmt.Errorf("there is no fault %q: choose from %s", key, strings.Join(keys(from), ", "))
 		}
-		chosen = append(chosen, faults()[at])
+		chosen = append(chosen, from[at])
 	}
 	return chosen, nil
 }
 
 // forAll is for a fault that touches every new pod.
-func forAll(breakNode func(*lab.Node, context.Context) (lab.Mend, error)) maker {
-	return func(ctx context.Context, n *node) (podUse, lab.Mend, error) {
-		mend, err := breakNode(n.Node, ctx)
-		return podUse{}, mend, err
+func forAll(breakNode func(*lab.Node, context.Context) (lab.Fix, error)) maker {
+	return func(ctx context.Context, n *node) (podUse, lab.Fix, error) {
+		fix, err := breakNode(n.Node, ctx)
+		return podUse{}, fix, err
 	}
 }
 
 func ownFault(change func(*corev1.Pod)) maker {
-	return func(context.Context, *node) (podUse, lab.Mend, error) {
+	return func(context.Context, *node) (podUse, lab.Fix, error) {
 		return podUse{change: func(pod *corev1.Pod, _ int) { change(pod) }}, func(context.Context) error { return nil }, nil
 	}
 }
 
 // hangPlugin has the first pod ask for the device. It is a bare pod, so that no replacement asks again.
-func hangPlugin(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func hangPlugin(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	// A resource of its own tells this plugin from that of an earlier turn.
 	device := corev1.ResourceName(fmt.Sprint("lab.test/widget", n.made))
 	endPlugin, err := n.HangDevicePlugin(ctx, device)
@@ -127,21 +131,21 @@ func hangPlugin(ctx context.Context, n *node) (podUse, lab.Mend, error) {
 	return podUse{}, func(ctx context.Context) error { return cmp.Or(endPlugin(ctx), n.DeletePod(ctx, "trainer", true)) }, err
 }
 
-func holdPods(_ context.Context, n *node) (podUse, lab.Mend, error) {
-	release := lab.Mend(func(context.Context) error { return nil })
-	mended := false
+func holdPods(_ context.Context, n *node) (podUse, lab.Fix, error) {
+	release := lab.Fix(func(context.Context) error { return nil })
+	fixed := false
 	use := podUse{
 		change: func(pod *corev1.Pod, _ int) {
 			lab.Mount(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})(pod)
 		},
 		ran: func(ctx context.Context, pod corev1.Pod) (err error) {
-			if !mended {
+			if !fixed {
 				release, err = n.HoldEmptyDirs(ctx, lab.VolumeName, pod.UID)
 			}
 			return err
 		},
 	}
-	return use, func(ctx context.Context) error { mended = true; return release(ctx) }, nil
+	return use, func(ctx context.Context) error { fixed = true; return release(ctx) }, nil
 }
 
 // withClaims gives each pod a volume of that driver.
@@ -155,29 +159,29 @@ func withClaims(ctx context.Context, n *node, driver string) (podUse, error) {
 	}}, n.CreateClaims(ctx, driver, claims...)
 }
 
-func missDriver(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func missDriver(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	const driver = "missing.csi.lab.test"
 	use, err := withClaims(ctx, n, driver)
 	return use, func(ctx context.Context) error { return n.StartCSIDriver(ctx, driver) }, err
 }
 
-func hangMounts(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func hangMounts(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	const driver = "hung.csi.lab.test"
 	use, err := withClaims(ctx, n, driver)
 	if err = cmp.Or(err, n.StartCSIDriver(ctx, driver)); err != nil {
 		return use, nil, err
 	}
-	mend, err := n.HangMounts(ctx, driver)
-	return use, mend, err
+	fix, err := n.HangMounts(ctx, driver)
+	return use, fix, err
 }
 
-func loseLayer(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func loseLayer(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	var images []string
 	for i := range manyWorkloads {
 		images = append(images, fmt.Sprintf("localhost/layerless-%c:lab", 'a'+i))
 	}
-	_, mend, err := n.LoseLayer(ctx, images...)
-	return podUse{change: func(pod *corev1.Pod, nth int) { pod.Spec.Containers[0].Image = images[nth%len(images)] }}, mend, err
+	_, fix, err := n.LoseLayer(ctx, images...)
+	return podUse{change: func(pod *corev1.Pod, nth int) { pod.Spec.Containers[0].Image = images[nth%len(images)] }}, fix, err
 }
 
 // pulling has the pods pull their own images, from two registries in turn.
@@ -185,7 +189,7 @@ func pulling(registries *lab.Registries, tag string) podUse {
 	return podUse{change: func(pod *corev1.Pod, nth int) { lab.Pull(registries.Hosts[nth%len(registries.Hosts)], tag)(pod) }}
 }
 
-func hangPulls(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func hangPulls(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	registries, err := n.StartRegistries(ctx)
 	if err != nil {
 		return podUse{}, nil, err
@@ -194,7 +198,7 @@ func hangPulls(ctx context.Context, n *node) (podUse, lab.Mend, error) {
 }
 
 func pullSlowly(tag string) maker {
-	return func(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+	return func(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 		registries, err := n.StartRegistries(ctx)
 		if err != nil {
 			return podUse{}, nil, err
@@ -204,7 +208,7 @@ func pullSlowly(tag string) maker {
 }
 
 // mismatchDrivers first adds the host service to the pass with everything on, since it alone outlives the pods.
-func mismatchDrivers(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func mismatchDrivers(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	if n.setup.name == healing.name {
 		if err := n.installService(ctx); err != nil {
 			return podUse{}, nil, err
@@ -213,10 +217,10 @@ func mismatchDrivers(ctx context.Context, n *node) (podUse, lab.Mend, error) {
 	return forAll((*lab.Node).MismatchCgroupDriver)(ctx, n)
 }
 
-func restartBus(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func restartBus(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	return podUse{}, n.RestartKubelet, n.Do(ctx, "systemctl restart dbus")
 }
 
-func misjudge(ctx context.Context, n *node) (podUse, lab.Mend, error) {
+func misjudge(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	return podUse{}, n.RestartKubelet, n.BreakDelegation(ctx, 1)
 }

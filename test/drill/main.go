@@ -33,18 +33,19 @@ var (
 )
 
 type options struct {
-	peer, only, passes, results, timeline string
-	soak                                  time.Duration
+	peer, only, passes, results, timeline, record string
+	soak                                          time.Duration
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.peer, "peer", "", "bin/node-problem-detector in its source folder, built with the tag journald")
-	flag.StringVar(&o.only, "only", "", "the faults to make, of "+strings.Join(keys(), ", "))
+	flag.StringVar(&o.only, "only", "", "the faults to make, of "+strings.Join(keys(faults()), ", "))
 	flag.StringVar(&o.passes, "passes", "watching,healing", "the passes to make; with none it prints the saved results")
 	flag.StringVar(&o.results, "results", "bin/drill.json", "where results are saved, so that a drill can be made in parts")
 	flag.StringVar(&o.timeline, "timeline", "bin/drill.svg", "where the timeline is drawn")
 	flag.DurationVar(&o.soak, "soak", 0, "make faults at random for this long instead, and kill the agent at random")
+	flag.StringVar(&o.record, "record", "", "record the agent's evidence of each fault in this folder instead, for test/replay")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
@@ -55,7 +56,14 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
-	chosen, err := choose(o.only)
+	if o.record != "" {
+		chosen, err := choose(recorded(), o.only)
+		if err != nil {
+			return err
+		}
+		return record(ctx, o.record, chosen)
+	}
+	chosen, err := choose(faults(), o.only)
 	if err != nil {
 		return err
 	}
@@ -88,6 +96,9 @@ func pass(ctx context.Context, o options, s setup, chosen []fault, saved results
 			continue
 		}
 		err := onNode(ctx, kubelet, s, func(n *node) error {
+			if err := n.timeHealthyStart(ctx); err != nil {
+				return err
+			}
 			if s.name == watching.name && o.peer != "" {
 				if err := n.startPeer(ctx, o.peer); err != nil {
 					return err

@@ -36,6 +36,8 @@ type node struct {
 	acted bool
 	// backlog is how many of a stream's pods the node may hold before the stream waits. Zero is no limit.
 	backlog int
+	// quick is for a recording: a fault's workloads come in one burst, and it is fixed soon after it is named.
+	quick bool
 	// repairs tells whoever waits on it that the agent has begun a restart.
 	repairs chan struct{}
 }
@@ -83,10 +85,7 @@ func (n *node) prepare(ctx context.Context, kubelet lab.Program, image string) e
 	}
 	_, namespaceErr := n.Request(ctx, http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+otherNamespace+"}")
 	_, uncordonErr := n.Request(ctx, http.MethodPatch, "/api/v1/nodes/"+standIn, `{"spec":{"unschedulable":false}}`)
-	if err := cmp.Or(namespaceErr, uncordonErr, n.Configure(ctx, n.setup.config)); err != nil {
-		return err
-	}
-	return n.timeHealthyStart(ctx)
+	return cmp.Or(namespaceErr, uncordonErr, n.Configure(ctx, n.setup.config))
 }
 
 // forget gives each fault an agent with no past, since waits grow with each taint and each restart.
@@ -98,7 +97,7 @@ func (n *node) forget(ctx context.Context) error {
 		return err
 	}
 	// A stopped agent cannot write its past again, and is killed with its pod.
-	if err := n.Do(ctx, "pkill -STOP -x nodeagent; rm -f /var/lib/nodeagent/repair.json"); err != nil {
+	if err := n.Do(ctx, "pkill -STOP -x nodeagent; rm -f /var/lib/nodeagent/repair.json "+evidenceFile); err != nil {
 		return err
 	}
 	_, annotationErr := n.Request(ctx, http.MethodPatch, nodePath, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}}}`, quarantine.Annotation))
@@ -118,13 +117,13 @@ func (n *node) replaceAgent(ctx context.Context) error {
 	if _, err := n.AwaitAgent(ctx); err != nil {
 		return err
 	}
-	return n.awaitWell(ctx, lab.Patience)
+	return n.awaitHealthy(ctx, lab.Patience)
 }
 
-func (n *node) awaitWell(ctx context.Context, limit time.Duration) error {
-	return lab.Await(ctx, limit, "the node to be well", func() error {
-		now, err := n.look(ctx)
-		if err == nil && !now.well() {
+func (n *node) awaitHealthy(ctx context.Context, limit time.Duration) error {
+	return lab.Await(ctx, limit, "the node to be healthy", func() error {
+		now, err := n.readState(ctx)
+		if err == nil && !now.isHealthy() {
 			return fmt.Errorf("it shows %+v", now)
 		}
 		return err

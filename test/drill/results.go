@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // seconds count from the making of a fault. Zero means never.
@@ -18,13 +19,15 @@ type seconds int
 // An outcome is what one fault came to in one pass.
 type outcome struct {
 	KubernetesNamed, KubernetesFenced, PeerNamed seconds
-	// Released is when the agent's conditions had cleared and its taint was gone. Mended is when a person stepped in.
-	Named, Fenced, Restarted, Cured, Mended, Released seconds
+	// Released is when the agent's conditions had cleared and its taint was gone. Fixed is when a person stepped in.
+	Named, Fenced, Restarted, Cured, Fixed, Released seconds
 	// Reasons are all that the agent raised.
 	Reasons          []string
 	Hit, Moved, Pods int
 	HealthyStart     float64
 	HasPeer          bool
+	// began is when the fault was made, and fixed is Fixed as a time.
+	began, fixed time.Time
 }
 
 // results holds outcomes by the setup's name and the fault's key.
@@ -109,16 +112,16 @@ func (r results) table() string {
 	return table.String()
 }
 
-// beforeMend leaves out what the mend itself sets off: a restarted kubelet is NotReady for a moment.
-func (o outcome) beforeMend(at seconds) seconds {
-	if o.Mended > 0 && at > o.Mended {
+// beforeFix leaves out what the fix itself sets off: a restarted kubelet is NotReady for a moment.
+func (o outcome) beforeFix(at seconds) seconds {
+	if o.Fixed > 0 && at > o.Fixed {
 		return 0
 	}
 	return at
 }
 
 func (o outcome) byKubernetes() string {
-	named, fenced := o.beforeMend(o.KubernetesNamed), o.beforeMend(o.KubernetesFenced)
+	named, fenced := o.beforeFix(o.KubernetesNamed), o.beforeFix(o.KubernetesFenced)
 	if fenced > 0 {
 		return fmt.Sprintf("%s, fenced at %s", named, fenced)
 	}
@@ -129,7 +132,7 @@ func (o outcome) byPeer() string {
 	if !o.HasPeer {
 		return ""
 	}
-	return o.beforeMend(o.PeerNamed).String()
+	return o.beforeFix(o.PeerNamed).String()
 }
 
 func (o outcome) naming(f fault) string {
@@ -138,8 +141,8 @@ func (o outcome) naming(f fault) string {
 		return "**wrongly:** " + strings.Join(o.Reasons, ", ")
 	case f.isLookAlike():
 		return "quiet"
-	case o.beforeMend(o.Named) != o.Named:
-		return "after the mend"
+	case o.beforeFix(o.Named) != o.Named:
+		return "after the fix"
 	default:
 		return o.Named.String()
 	}
@@ -148,13 +151,13 @@ func (o outcome) naming(f fault) string {
 func (o outcome) ending() string {
 	switch {
 	case o.Cured > 0:
-		return fmt.Sprintf("restarted at %s, cure proved at %s", o.Restarted, o.Cured)
+		return fmt.Sprintf("restarted at %s, cure verified at %s", o.Restarted, o.Cured)
 	case o.Released == 0:
 		return ""
-	case o.Released <= o.Mended:
-		return fmt.Sprintf("**at %s, before the mend**", o.Released)
+	case o.Released <= o.Fixed:
+		return fmt.Sprintf("**at %s, before the fix**", o.Released)
 	default:
-		return fmt.Sprintf("%s after the mend", o.Released-o.Mended)
+		return fmt.Sprintf("%s after the fix", o.Released-o.Fixed)
 	}
 }
 

@@ -25,16 +25,16 @@ const (
 	soakConfig = `{repair: {actions: [restart-kubelet, restart-runtime], cooldown: 1ms, maxAttempts: 12},
 		quarantine: {probation: 1m, maxProbation: 1m}}`
 	// repeatable are the faults that one node can have again and again. The look-alikes are among them,
-	// since a new agent that meets pods which have long been stuck is the likeliest to cry wolf.
+	// since a new agent that meets pods which have long been stuck is the likeliest to raise a false alarm.
 	repeatable = "plugin,runtime,network,bus,cgroups,run,read-only,refusal,command,secret,init,name,finalizer,grace,large"
-	// mostGrowthKB is a few of the collector's steps.
+	// mostGrowthKB is a few of the steps by which the garbage collector grows the heap.
 	mostGrowthKB = 2048
 )
 
 // soak makes faults at random with everything on. In the first half the agent is killed
 // at random. One agent lives through the second, to show whether its memory grows.
 func soak(ctx context.Context, length time.Duration) error {
-	pool, err := choose(repeatable)
+	pool, err := choose(faults(), repeatable)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func soak(ctx context.Context, length time.Duration) error {
 			}
 			f := order[0]
 			order = order[1:]
-			got, err := n.suffer(ctx, f)
+			got, err := n.runFault(ctx, f)
 			say("%s: %+v", f.key, got)
 			mistakes = errors.Join(mistakes, got.falseAlarm(f))
 			if mustName && !f.isLookAlike() && got.Named == 0 {
@@ -113,7 +113,7 @@ func flat(kB []int) error {
 }
 
 // killAtRandom leaves minutes between kills, so that the agent has time to act.
-// Chance seldom picks the minute in which a repair is proved, so each repair brings a kill too.
+// Chance seldom picks the minute in which a repair is verified, so each repair brings a kill too.
 func (n *node) killAtRandom(ctx context.Context) (stop func() (kills int)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var killer sync.WaitGroup
@@ -141,7 +141,7 @@ func (n *node) killAtRandom(ctx context.Context) (stop func() (kills int)) {
 }
 
 func (n *node) awaitNothingLeft(ctx context.Context) error {
-	if err := n.awaitWell(ctx, recoveryLimit); err != nil {
+	if err := n.awaitHealthy(ctx, recoveryLimit); err != nil {
 		return err
 	}
 	return lab.Await(ctx, recoveryLimit, "nothing to be left", func() error {

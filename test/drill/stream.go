@@ -31,8 +31,9 @@ const (
 // A stream makes unrelated workloads of one pod each, and deletes each when it has run.
 type stream struct {
 	*node
-	use  podUse
-	last time.Time
+	use   podUse
+	last  time.Time
+	every time.Duration
 	// count is how many workloads it has made. It makes no more than most, unless that is zero.
 	count, most int
 	pods        map[types.UID]*life
@@ -40,10 +41,12 @@ type stream struct {
 
 // podUse says what the pods do, where a fault touches only some pods.
 type podUse struct {
-	// change gets the workload's place in the stream.
+	// change gets the workload's number in the stream.
 	change func(pod *corev1.Pod, nth int)
 	// ran is called once for each pod, before it is deleted.
 	ran func(context.Context, corev1.Pod) error
+	// ending is called again and again while the pods are deleted.
+	ending func(context.Context) error
 	// oneNamespace is for pods that use objects of the default one.
 	oneNamespace bool
 }
@@ -68,11 +71,11 @@ func (l *life) hit(now time.Time) bool {
 }
 
 func (n *node) newStream(use podUse) *stream {
-	return &stream{node: n, use: use, pods: map[types.UID]*life{}}
+	return &stream{node: n, use: use, every: streamEvery, pods: map[types.UID]*life{}}
 }
 
 func (s *stream) step(ctx context.Context) error {
-	if time.Since(s.last) >= streamEvery && (s.most == 0 || s.count < s.most) && !s.backedUp() {
+	if time.Since(s.last) >= s.every && (s.most == 0 || s.count < s.most) && !s.backedUp() {
 		if err := s.add(ctx); err != nil {
 			return err
 		}
@@ -231,6 +234,9 @@ func (s *stream) end(ctx context.Context, watch func() error) error {
 				grace = "0"
 			}
 			err = errors.Join(err, s.remove(ctx, podPath(pod)+"?gracePeriodSeconds="+grace), errors.New(pod.Name+" is left"))
+		}
+		if s.use.ending != nil {
+			err = errors.Join(err, s.use.ending(ctx))
 		}
 		return errors.Join(err, watch())
 	})

@@ -19,7 +19,7 @@ const (
 	topMargin   = 50
 )
 
-// shownFor leaves a minute after the last mend.
+// shownFor leaves a minute after the last fix.
 const shownFor = seconds((longest + time.Minute) / time.Second)
 
 // across is how far from the left edge a moment is drawn.
@@ -46,8 +46,8 @@ func (r results) timeline() string {
 			continue
 		}
 		label(&body, 8, y+barHeight+4, "start", strings.ReplaceAll(f.title, "`", ""))
-		bar(&body, y, "Kubernetes alone", alone.KubernetesFenced, alone.Mended, alone.Hit)
-		bar(&body, y+barHeight+2, "nodeagent", healed.Fenced, max(cmp.Or(healed.Released, healed.Cured), healed.Mended), healed.Hit)
+		bar(&body, y, "Kubernetes alone", alone.KubernetesFenced, alone.Fixed, alone.Hit)
+		bar(&body, y+barHeight+2, "nodeagent", healed.Fenced, max(cmp.Or(healed.Released, healed.Cured), healed.Fixed), healed.Hit)
 		y += rowHeight
 	}
 	for i, p := range []phase{unnoticed, fenced, working} {

@@ -19,12 +19,19 @@ import (
 // recoveryLimit has room for a probation, which is the slowest way to a release.
 const recoveryLimit = 8 * time.Minute
 
+// A quick turn makes one workload more than a finding takes, and leaves the agent actsWithin for each next action.
+const (
+	burstEvery     = 4 * time.Second
+	burstWorkloads = workloadsPerKind + 1
+	actsWithin     = seconds(15)
+)
+
 var agentConditions = []corev1.NodeConditionType{
 	"PodCgroupProblem", "SystemdProblem", "KubeletSyncProblem", "PodVolumeProblem", "PodTerminationProblem",
 }
 
-// A sight is what the Node shows at one moment.
-type sight struct {
+// A nodeState is what the Node shows at one moment.
+type nodeState struct {
 	// reasons are those of the agent's conditions that are True, and healthy counts those that are False.
 	reasons []string
 	healthy int
@@ -33,11 +40,11 @@ type sight struct {
 	kubernetesNames, kubernetesFences bool
 }
 
-func (s sight) well() bool {
+func (s nodeState) isHealthy() bool {
 	return s.healthy == len(agentConditions) && !s.tainted && !s.kubernetesNames && !s.kubernetesFences
 }
 
-func (n *node) look(ctx context.Context) (s sight, err error) {
+func (n *node) readState(ctx context.Context) (s nodeState, err error) {
 	object, err := lab.Get[corev1.Node](ctx, n.Cluster, nodePath)
 	for _, c := range object.Status.Conditions {
 		ours, isTrue := slices.Contains(agentConditions, c.Type), c.Status == corev1.ConditionTrue
@@ -57,12 +64,11 @@ func (n *node) look(ctx context.Context) (s sight, err error) {
 	return s, err
 }
 
-// A turn is one fault, from its making until the node is well again.
+// A turn is one fault, from its making until the node is healthy again.
 type turn struct {
 	*stream
 	fault fault
-	began time.Time
-	now   sight
+	now   nodeState
 	outcome
 	// told holds the events that have been printed.
 	told map[string]bool
@@ -73,41 +79,47 @@ func (n *node) drill(ctx context.Context, f fault) (outcome, error) {
 	if err := n.forget(ctx); err != nil {
 		return outcome{}, err
 	}
-	return n.suffer(ctx, f)
+	return n.runFault(ctx, f)
 }
 
-// suffer makes the fault, and mends it when its time is up unless the agent has cured it.
-func (n *node) suffer(ctx context.Context, f fault) (outcome, error) {
+// runFault makes the fault, and fixes it when its time is up unless the agent has cured it.
+func (n *node) runFault(ctx context.Context, f fault) (outcome, error) {
 	say("%s", f.title)
-	use, mend, err := f.make(ctx, n)
+	use, fix, err := f.make(ctx, n)
 	if err != nil {
 		return outcome{}, err
 	}
-	t := &turn{stream: n.newStream(use), fault: f, began: time.Now(), told: map[string]bool{}}
+	t := &turn{stream: n.newStream(use), fault: f, outcome: outcome{began: time.Now()}, told: map[string]bool{}}
+	if n.quick {
+		t.every, t.most = burstEvery, burstWorkloads
+	}
 	if f.isLookAlike() {
-		t.most = lookAlikeWorkloads
+		t.most = cmp.Or(f.workloads, lookAlikeWorkloads)
 	}
 	t.HealthyStart, t.HasPeer = n.healthyStart.Seconds(), n.hasPeer
-	if err := t.until(ctx, func() bool { return t.Cured > 0 || time.Since(t.began) >= f.lasts }); err != nil {
+	if err := t.until(ctx, t.timeToFix); err != nil {
 		return t.outcome, err
 	}
 	if t.Cured == 0 {
-		t.Mended = t.seconds()
-		if err := mend(ctx); err != nil {
+		t.Fixed, t.fixed = t.seconds(), time.Now()
+		if err := fix(ctx); err != nil {
 			return t.outcome, err
 		}
 	}
+	if !f.isLookAlike() {
+		t.every, t.most = streamEvery, 0
+	}
 	over := time.Now()
-	recovered := func() bool { return t.now.well() && (t.Cured > 0 || f.isLookAlike() || t.ranSince(over)) }
+	recovered := func() bool { return t.now.isHealthy() && (t.Cured > 0 || f.isLookAlike() || t.ranSince(over)) }
 	if err := t.until(ctx, func() bool { return recovered() || time.Since(over) > recoveryLimit }); err != nil {
 		return t.outcome, err
 	}
 	if t.Hit, t.Pods = t.countHit(), t.count; !recovered() {
-		return t.outcome, fmt.Errorf("%s after the mend no pod has run, or the node shows %+v", recoveryLimit, t.now)
+		return t.outcome, fmt.Errorf("%s after the fix no pod has run, or the node shows %+v", recoveryLimit, t.now)
 	}
 	// What the agent has cured may still have parts to put away.
 	if t.Cured > 0 {
-		err = mend(ctx)
+		err = fix(ctx)
 	}
 	err = cmp.Or(err, t.end(ctx, func() error {
 		// A look-alike's pods are no fault of the node's while they are deleted, either.
@@ -117,6 +129,20 @@ func (n *node) suffer(ctx context.Context, f fault) (outcome, error) {
 		return cmp.Or(t.observe(ctx), t.readEvents(ctx))
 	}))
 	return t.outcome, err
+}
+
+func (t *turn) timeToFix() bool {
+	switch {
+	case t.Cured > 0:
+		return true
+	case !t.quick || t.fault.isLookAlike():
+		return time.Since(t.began) >= t.fault.lasts
+	case t.Named > 0 && !t.fault.curable:
+		return t.seconds() >= max(t.Named, t.Fenced)+actsWithin
+	default:
+		// A busy machine must not spoil a recording.
+		return time.Since(t.began) >= 2*t.fault.lasts
+	}
 }
 
 func (t *turn) seconds() seconds {
@@ -139,7 +165,7 @@ func (t *turn) note(at *seconds, holds bool) {
 }
 
 func (t *turn) observe(ctx context.Context) (err error) {
-	if t.now, err = t.look(ctx); err != nil {
+	if t.now, err = t.readState(ctx); err != nil {
 		return err
 	}
 	for _, reason := range t.now.reasons {
@@ -150,7 +176,7 @@ func (t *turn) observe(ctx context.Context) (err error) {
 	}
 	t.note(&t.Fenced, t.now.tainted)
 	// A fault that is made by a restart of the kubelet leaves the node NotReady for a moment, which names nothing.
-	if t.Mended == 0 && !t.now.kubernetesNames && !t.now.kubernetesFences {
+	if t.Fixed == 0 && !t.now.kubernetesNames && !t.now.kubernetesFences {
 		t.KubernetesNamed, t.KubernetesFenced = 0, 0
 	}
 	t.note(&t.KubernetesNamed, t.now.kubernetesNames)
@@ -181,7 +207,7 @@ func (t *turn) readEvents(ctx context.Context) error {
 			default:
 			}
 		}
-		t.note(&t.Cured, e.Reason == "RepairCured" && t.Mended == 0)
+		t.note(&t.Cured, e.Reason == "RepairCured" && t.Fixed == 0)
 		if t.acted = t.acted || t.Restarted > 0; e.Reason == "PodMoved" {
 			t.Moved++
 		}

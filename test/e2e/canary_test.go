@@ -114,7 +114,7 @@ func (r *rig) canaryCannotTell(t *testing.T) {
 }
 
 func (r *rig) canaryFindsNetwork(t *testing.T) {
-	mend, err := r.RemoveNetworkPlugin(t.Context())
+	fix, err := r.RemoveNetworkPlugin(t.Context())
 	labtest.Check(t, err)
 	began := time.Now()
 	labtest.Sh(t, r, "systemctl restart containerd")
@@ -133,10 +133,10 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 	r.await(t, 0, syncProblem, corev1.ConditionTrue, "SandboxFailing")
 	r.awaitQuarantine(t, lab.Patience, "SandboxFailing")
 
-	labtest.Check(t, mend(t.Context()))
-	mended := time.Now()
+	labtest.Check(t, fix(t.Context()))
+	fixed := time.Now()
 	r.await(t, 120*time.Second, syncProblem, corev1.ConditionFalse, "")
-	t.Logf("cleared %s after the mend", since(mended))
+	t.Logf("cleared %s after the fix", since(fixed))
 	r.awaitCanary(t, time.Time{}, evidence.CanaryPassed)
 	r.awaitNoCanary(t)
 	r.awaitQuarantine(t, lab.Patience, "")

@@ -28,10 +28,15 @@ func wantWidget(pod *corev1.Pod) {
 	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{widget: resource.MustParse("1")}
 }
 
+// hangDevicePlugin offers the device widget. The kubelet stalls on the first pod that asks for it.
+func (r *rig) hangDevicePlugin(t *testing.T) *fault {
+	labtest.Check(t, r.InstallStubPlugin(t.Context()))
+	return r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HangDevicePlugin(ctx, widget) })
+}
+
 // cures needs a bystander, and an agent with repair on and healingConfig.
 func (r *rig) cures(t *testing.T) {
-	labtest.Check(t, r.InstallStubPlugin(t.Context()))
-	plugin := r.inject(t, func(ctx context.Context) (lab.Mend, error) { return r.HangDevicePlugin(ctx, widget) })
+	plugin := r.hangDevicePlugin(t)
 	r.step(t, "a stalled kubelet is restarted", r.stallIsCured)
 	r.step(t, "a plugin that hangs again is named, and gets no second restart", func(t *testing.T) { r.secondStallIsHeld(t, plugin) })
 	r.step(t, "a frozen containerd is restarted", r.frozenRuntimeIsCured)
@@ -90,7 +95,7 @@ func (r *rig) secondStallIsHeld(t *testing.T, plugin *fault) {
 	contains(t, r.event(t, "RepairHeld", "DevicePluginHangsAgain").Message, widget)
 
 	// This is what the hold advises.
-	labtest.Check(t, plugin.mend())
+	labtest.Check(t, plugin.fix())
 	r.running(t, lab.Patience, behind)
 	r.awaitHealthy(t)
 	if now := r.kubeletRun(t); now != kubelet {

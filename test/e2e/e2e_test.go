@@ -16,7 +16,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -36,21 +35,28 @@ type rig struct {
 	bystanderPID string
 }
 
-// The first test builds these for the rest.
+// The first test that needs the image or the deb builds it for the rest.
 var image, deb string
 
 func boot(t *testing.T, kubelet lab.Program) *rig {
 	l := labtest.Open(t)
-	if deb == "" {
+	if image == "" {
 		var err error
 		image, err = l.BuildImage(t.Context())
-		labtest.Check(t, err)
-		deb, err = l.BuildDeb(t.Context())
 		labtest.Check(t, err)
 	}
 	node, err := l.StartNode(t.Context(), kubelet)
 	labtest.Check(t, err)
 	return &rig{Node: node, lab: l}
+}
+
+// buildDeb must come before installService, and before any step that is timed.
+func (r *rig) buildDeb(t *testing.T) {
+	if deb == "" {
+		var err error
+		deb, err = r.lab.BuildDeb(t.Context())
+		labtest.Check(t, err)
+	}
 }
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
@@ -169,7 +175,7 @@ func (r *rig) kubeletRun(t *testing.T) string {
 // bystander starts a pod that no repair may touch. untouched checks that its
 // process is still the first one.
 func (r *rig) bystander(t *testing.T) {
-	r.create(t, "bystander", command("sleep", "777777"))
+	r.create(t, "bystander", lab.Command("sleep", "777777"))
 	r.running(t, lab.Patience, "bystander")
 	r.bystanderPID = labtest.Sh(t, r, findBystander)
 }
@@ -183,8 +189,8 @@ func (r *rig) untouched(t *testing.T) {
 	}
 }
 
-// record notes every state of the three node conditions until stop is called.
-func (r *rig) record(t *testing.T) (stop func() []string) {
+// recordStates notes every state of the three node conditions until stop is called.
+func (r *rig) recordStates(t *testing.T) (stop func() []string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var states []string
 	var watch sync.WaitGroup
@@ -244,17 +250,6 @@ func (r *rig) installService(t *testing.T, config, flags string) {
 func (r *rig) serviceSays(t *testing.T, text string) {
 	t.Helper()
 	labtest.Check(t, r.AwaitServiceLog(t.Context(), text))
-}
-
-func limits(cpu, memory string) func(*corev1.Pod) {
-	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse(memory)}
-		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse("10m"), "memory": resource.MustParse(memory)}
-	}
-}
-
-func command(words ...string) func(*corev1.Pod) {
-	return func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = words }
 }
 
 func contains(t *testing.T, text string, parts ...string) {

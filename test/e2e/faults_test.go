@@ -17,6 +17,7 @@ const jumpy = "thresholds: {sandboxGrace: 15s, logGrace: 15s, podRestarts: 2}"
 
 func TestKubelet134(t *testing.T) {
 	r := boot(t, lab.Kubelet134)
+	r.buildDeb(t)
 	labtest.Check(t, r.RouteServiceIP(t.Context()))
 	r.deploy(t, jumpy, "REPAIR=on", "WITH=confinement")
 
@@ -28,7 +29,7 @@ func TestKubelet134(t *testing.T) {
 		r.create(t, "limited")
 		got := r.await(t, time.Minute, cgroupProblem, corev1.ConditionTrue, "CgroupLimitReached")
 		contains(t, got.Message, "cgroup.max.descendants of /kubepods.slice is 3")
-		labtest.Check(t, limit.mend())
+		labtest.Check(t, limit.fix())
 		r.running(t, lab.Patience, "limited")
 		r.awaitHealthy(t)
 	})
@@ -60,7 +61,7 @@ func TestKubelet134(t *testing.T) {
 		t.Log(got.Message)
 		checked, _ := r.Sh(t.Context(), "nodeagent check --kubeconfig /etc/kubernetes/kubelet.conf --node-name node1 || echo exit $?")
 		contains(t, checked, "PodCgroupProblem PROBLEM CgroupDriverMismatch", "slice:prefix:name", "exit 1")
-		labtest.Check(t, mismatch.mend())
+		labtest.Check(t, mismatch.fix())
 		r.running(t, lab.Patience, "mismatched")
 		r.awaitHealthy(t)
 	})

@@ -48,7 +48,7 @@ func TestLifecycle(t *testing.T) {
 	})
 	r.awaitHealthy(t)
 	r.bystander(t)
-	first, stop := r.await(t, 0, cgroupProblem, corev1.ConditionFalse, ""), r.record(t)
+	first, stop := r.await(t, 0, cgroupProblem, corev1.ConditionFalse, ""), r.recordStates(t)
 
 	// Nothing routes the API server's Service here, so only the agent's own address gives the pods.
 	t.Run("check in the pod", func(t *testing.T) {
@@ -78,7 +78,7 @@ func TestLifecycle(t *testing.T) {
 			labtest.Sh(t, r, "date --set '"+step+"'")
 			r.create(t, fmt.Sprint("stepped-", i))
 			r.running(t, lab.Patience, fmt.Sprint("stepped-", i))
-			r.awaitFreshLook(t)
+			r.awaitFreshTick(t)
 		}
 	})
 	r.step(t, "a reboot", func(t *testing.T) {
@@ -104,7 +104,7 @@ func TestLifecycle(t *testing.T) {
 			}
 			return err
 		})
-		r.awaitFreshLook(t)
+		r.awaitFreshTick(t)
 	})
 	events, err := r.AgentEvents(t.Context())
 	labtest.Check(t, err)
@@ -138,17 +138,17 @@ func (r *rig) agentMetric(t *testing.T, series string) (string, error) {
 	return value, nil
 }
 
-// awaitFreshLook waits for a look that began after the call. The next to end may have begun before it.
-func (r *rig) awaitFreshLook(t *testing.T) {
+// awaitFreshTick waits for a tick that began after the call. The next to end may have begun before it.
+func (r *rig) awaitFreshTick(t *testing.T) {
 	t.Helper()
-	looks := map[string]bool{}
-	labtest.Await(t, lab.Patience, "the agent to look again", func() error {
+	ticks := map[string]bool{}
+	labtest.Await(t, lab.Patience, "the agent's next tick", func() error {
 		last, err := r.agentMetric(t, "nodeagent_last_look_timestamp_seconds")
 		if err != nil {
 			return err
 		}
-		if looks[last] = true; len(looks) < 3 {
-			return errors.New("its last look was at " + last)
+		if ticks[last] = true; len(ticks) < 3 {
+			return errors.New("its last tick was at " + last)
 		}
 		return nil
 	})

@@ -93,7 +93,7 @@ func (r *rig) workloadFaults(registries *lab.Registries) []lookAlike {
 	noSecret := lab.Mount(corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "none"}})
 	wrongName := lab.Pull(registries.Hosts[0], "mistyped")
 	return []lookAlike{
-		{"a bad command", starting, lasts, podsWith("bad-command", command("/none")), waitingFor("CrashLoopBackOff", "RunContainerError")},
+		{"a bad command", starting, lasts, podsWith("bad-command", lab.Command("/none")), waitingFor("CrashLoopBackOff", "RunContainerError")},
 		{"a missing Secret", mounting, lasts, podsWith("no-secret", noSecret), waitingFor("ContainerCreating")},
 		{"a slow init container", starting, lasts, podsWith("slow-init", lab.SlowInit), initializing},
 		{"a wrong image name", starting, lasts, podsWith("wrong-image", wrongName), waitingFor("ErrImagePull", "ImagePullBackOff")},
@@ -119,7 +119,7 @@ func (r *rig) heldByFinalizer(t *testing.T) []string {
 // inLongGrace relies on sleep being PID 1, which ignores SIGTERM.
 func (r *rig) inLongGrace(t *testing.T) []string {
 	const seconds = "888888"
-	names := r.workloads(t, "long-grace", forAnyError, command("sleep", seconds), func(pod *corev1.Pod) {
+	names := r.workloads(t, "long-grace", forAnyError, lab.Command("sleep", seconds), func(pod *corev1.Pod) {
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(3600))
 	})
 	// Removing the pods by force need not cut short a grace period that has begun.

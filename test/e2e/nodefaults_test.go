@@ -23,7 +23,7 @@ const (
 )
 
 func (r *rig) devicePluginHangs(t *testing.T) {
-	f := r.inject(t, func(ctx context.Context) (lab.Mend, error) { return r.HangDevicePlugin(ctx, widget) })
+	f := r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HangDevicePlugin(ctx, widget) })
 	r.workloads(t, "widget", 1, wantWidget)
 	// The kubelet admits pods in the order of their creation, which it knows to the second.
 	time.Sleep(time.Second)
@@ -59,7 +59,7 @@ func (r *rig) podsCannotStop(t *testing.T) {
 	for _, name := range names {
 		uids = append(uids, r.running(t, lab.Patience, name).UID)
 	}
-	f := r.inject(t, func(ctx context.Context) (lab.Mend, error) { return r.HoldEmptyDirs(ctx, lab.VolumeName, uids...) })
+	f := r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HoldEmptyDirs(ctx, lab.VolumeName, uids...) })
 	r.delete(t, names...)
 	f.expect(t, verdict{terminationProblem, "PodsNotStopping", 200 * time.Second, []string{"default/held-"}})
 	r.awaitGone(t, lab.Patience, names...)
@@ -68,7 +68,7 @@ func (r *rig) podsCannotStop(t *testing.T) {
 func (r *rig) driverIsMissing(t *testing.T) {
 	const driver = "missing.csi.lab.test"
 	labtest.Check(t, r.CreateClaims(t.Context(), driver, unrelated("driverless", forKnownError)...))
-	f := r.inject(t, func(context.Context) (lab.Mend, error) {
+	f := r.inject(t, func(context.Context) (lab.Fix, error) {
 		return func(ctx context.Context) error { return r.StartCSIDriver(ctx, driver) }, nil
 	})
 	waiting := r.workloads(t, "driverless", forKnownError, mountOwnClaim)
@@ -80,7 +80,7 @@ func (r *rig) mountsHang(t *testing.T) {
 	const driver = "hung.csi.lab.test"
 	labtest.Check(t, r.CreateClaims(t.Context(), driver, unrelated("unmounted", forAnyError)...))
 	labtest.Check(t, r.StartCSIDriver(t.Context(), driver))
-	f := r.inject(t, func(ctx context.Context) (lab.Mend, error) { return r.HangMounts(ctx, driver) })
+	f := r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HangMounts(ctx, driver) })
 	waiting := r.workloads(t, "unmounted", forAnyError, mountOwnClaim)
 	f.expect(t, verdict{volumeProblem, "MountsStuck", 200 * time.Second, []string{driver}})
 	r.allRunning(t, waiting)
@@ -93,9 +93,9 @@ func (r *rig) layerIsGone(t *testing.T) {
 		images = append(images, imageOf(pod))
 	}
 	var layer string
-	f := r.inject(t, func(ctx context.Context) (mend lab.Mend, err error) {
-		layer, mend, err = r.LoseLayer(ctx, images...)
-		return mend, err
+	f := r.inject(t, func(ctx context.Context) (fix lab.Fix, err error) {
+		layer, fix, err = r.LoseLayer(ctx, images...)
+		return fix, err
 	})
 	waiting := r.workloads(t, "layerless", forKnownError, func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = imageOf(pod.Name) })
 	f.expect(t, verdict{syncProblem, "ImageStoreDamaged", 200 * time.Second, []string{layer}})
@@ -148,7 +148,7 @@ func (p *largePulls) stillArriving() lookAlike {
 
 func (p *largePulls) hang(t *testing.T) {
 	p.start(t)
-	f := p.inject(t, func(context.Context) (lab.Mend, error) { return p.registries.Hang(), nil })
+	f := p.inject(t, func(context.Context) (lab.Fix, error) { return p.registries.Hang(), nil })
 	f.expect(t, verdict{syncProblem, "ImagePullsStuck", 10 * time.Minute, []string{"pulling-"}})
 	p.allRunning(t, p.names)
 }

@@ -28,7 +28,7 @@ const deploymentsPath = "/apis/apps/v1/namespaces/default/deployments"
 // quarantine needs the canary, quarantine and moves on, and a cordoned stand-in named node2.
 func (r *rig) quarantine(t *testing.T) {
 	r.step(t, "a workload's own fault moves nothing", r.ownFaultMovesNothing)
-	r.step(t, "with the network plugin gone the node is fenced", r.fencedUntilMended)
+	r.step(t, "with the network plugin gone the node is tainted, and its pods move", r.taintedUntilFixed)
 }
 
 func (r *rig) ownFaultMovesNothing(t *testing.T) {
@@ -49,9 +49,9 @@ func (r *rig) ownFaultMovesNothing(t *testing.T) {
 	}
 }
 
-func (r *rig) fencedUntilMended(t *testing.T) {
+func (r *rig) taintedUntilFixed(t *testing.T) {
 	taints := r.countEvents(t, "Quarantined")
-	mend, err := r.RemoveNetworkPlugin(t.Context())
+	fix, err := r.RemoveNetworkPlugin(t.Context())
 	labtest.Check(t, err)
 	began := time.Now()
 	stuck := r.scheduleHere(t, "swallowed")
@@ -73,10 +73,10 @@ func (r *rig) fencedUntilMended(t *testing.T) {
 		r.event(t, "PodMoved", "default/"+name)
 	}
 
-	labtest.Check(t, mend(t.Context()))
-	mended := time.Now()
+	labtest.Check(t, fix(t.Context()))
+	fixed := time.Now()
 	r.awaitQuarantine(t, 180*time.Second, "")
-	t.Logf("released %s after the mend", since(mended))
+	t.Logf("released %s after the fix", since(fixed))
 	contains(t, r.event(t, "QuarantineLifted", "").Message, "SandboxFailing has cleared")
 	if count := r.countEvents(t, "Quarantined") - taints; count != 1 {
 		t.Errorf("the node was tainted %d times", count)
@@ -85,16 +85,16 @@ func (r *rig) fencedUntilMended(t *testing.T) {
 	r.awaitHealthy(t)
 }
 
-// awaitQuarantine waits for the node to have both the taint and a place, or with no reason for it to have neither.
+// awaitQuarantine waits for the node to have both the taint and a slot, or with no reason for it to have neither.
 func (r *rig) awaitQuarantine(t *testing.T, limit time.Duration, reason string) {
 	t.Helper()
 	labtest.Await(t, limit, fmt.Sprintf("the taint's value to be %q", reason), func() error {
 		node, nodeErr := lab.Get[corev1.Node](t.Context(), r.Cluster, "/api/v1/nodes/"+lab.NodeName)
 		const leasesPath = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
 		leases, leasesErr := lab.Get[coordinationv1.LeaseList](t.Context(), r.Cluster, leasesPath)
-		placed := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return slots.IsQuarantine(lease.Name) })
-		if q := cluster.Quarantine(&node); string(q.TaintedFor) != reason || placed != q.Tainted {
-			return fmt.Errorf("the node shows %+v, and has a place: %t", q, placed)
+		hasSlot := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return slots.IsQuarantine(lease.Name) })
+		if q := cluster.Quarantine(&node); string(q.TaintedFor) != reason || hasSlot != q.Tainted {
+			return fmt.Errorf("the node shows %+v, and has a slot: %t", q, hasSlot)
 		}
 		return errors.Join(nodeErr, leasesErr)
 	})
@@ -116,7 +116,8 @@ func (r *rig) createDeployment(t *testing.T, pod *corev1.Pod, replicas int32) {
 		},
 	})
 	labtest.Check(t, err)
-	r.post(t, "/apis/apps/v1/namespaces/"+pod.Namespace+"/deployments", string(body))
+	_, err = r.Request(t.Context(), http.MethodPost, "/apis/apps/v1/namespaces/"+pod.Namespace+"/deployments", string(body))
+	labtest.Check(t, err)
 }
 
 // scheduleHere makes a Deployment, waits for the scheduler to put its pods on the node, and returns their names.

@@ -77,12 +77,16 @@ func (r *rig) pauseRepair(t *testing.T, paused bool) {
 	r.annotate(t, remedy.PauseAnnotation, map[bool]string{true: `"to look"`, false: "null"}[paused])
 }
 
+// deployOnKubelet115 cures the kubelet by hand until the agent runs, since it can misjudge systemd at any start.
+func (r *rig) deployOnKubelet115(t *testing.T) {
+	defer r.CureDelegation(t.Context())()
+	r.deploy(t, patient, "API_SERVER="+lab.APIServerFromNode, "REPAIR=on", "CANARY=on")
+}
+
 func TestKubelet115(t *testing.T) {
 	r := boot(t, lab.Kubelet115)
-	func() {
-		defer r.CureDelegation(t.Context())()
-		r.deploy(t, patient, "API_SERVER="+lab.APIServerFromNode, "REPAIR=on", "CANARY=on")
-	}()
+	r.buildDeb(t)
+	r.deployOnKubelet115(t)
 	r.step(t, "the canary finds it before any user's pod", r.canaryCuresDelegation)
 
 	r.pauseRepair(t, true)
@@ -113,7 +117,7 @@ func TestKubelet115(t *testing.T) {
 		r.remove(t, "stuck")
 		agent, err := r.AwaitAgent(t.Context())
 		labtest.Check(t, err)
-		stop := r.record(t)
+		stop := r.recordStates(t)
 		labtest.Sh(t, r, "pkill -KILL -x nodeagent")
 		labtest.Await(t, lab.Patience, "a new agent", func() error {
 			return r.Do(t.Context(), "sleep 1; grep -q 'watching the node' /var/log/pods/nodeagent_"+agent.Name+"_*/nodeagent/1.log")
@@ -190,9 +194,10 @@ func (r *rig) otherNode(t *testing.T) *slots.Repair {
 
 func TestKubelet120(t *testing.T) {
 	r := boot(t, lab.Kubelet120)
+	r.buildDeb(t)
 	// This kubelet logs a container's spec as it is, so a command can hold whole lines.
 	forged := forgedLines("0123456789abcdef0123456789abcdef")
-	r.create(t, "forger", command("x\n"+forged+"\nTerminationMessagePolicy:\n"+forged+"\n"))
+	r.create(t, "forger", lab.Command("x\n"+forged+"\nTerminationMessagePolicy:\n"+forged+"\n"))
 	r.label(t, "disk", `"fast"`)
 	r.installService(t, brisk, "--repair-offline")
 	r.awaitHealthy(t)
@@ -209,7 +214,7 @@ func TestKubelet120(t *testing.T) {
 	})
 
 	r.step(t, "a restart that rejects a running pod stops the fleet", func(t *testing.T) {
-		r.create(t, "picky", command("sleep", "555555"), func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "fast"} })
+		r.create(t, "picky", lab.Command("sleep", "555555"), func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "fast"} })
 		r.running(t, lab.Patience, "picky")
 		r.label(t, "disk", "null")
 		labtest.Sh(t, r, "systemctl restart dbus")
@@ -234,7 +239,7 @@ func TestKubelet120(t *testing.T) {
 	r.step(t, "the agent cures a static pod with the API server stopped", func(t *testing.T) {
 		r.StopAPIServer()
 		labtest.Sh(t, r, "systemctl restart dbus")
-		labtest.Check(t, r.AddStaticPod(t.Context(), lab.Pod("etcd", command("sleep", "424242"))))
+		labtest.Check(t, r.AddStaticPod(t.Context(), lab.Pod("etcd", lab.Command("sleep", "424242"))))
 		labtest.Await(t, lab.Patience, "the static pod to run", func() error { return r.Do(t.Context(), "sleep 1; pgrep -f 'sleep 42424[2]'") })
 		r.untouched(t)
 		labtest.Check(t, r.StartAPIServer(t.Context()))

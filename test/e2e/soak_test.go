@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
 
@@ -25,7 +26,7 @@ func (r *rig) soak(t *testing.T) {
 	pods := 0
 	for end := time.Now().Add(*soak); time.Now().Before(end); pods++ {
 		name := fmt.Sprint("soak-", pods)
-		r.create(t, name, []func(*corev1.Pod){command("sleep", "999"), limits("500m", "32Mi"), command("false")}[pods%3])
+		r.create(t, name, []func(*corev1.Pod){lab.Command("sleep", "999"), lab.Limits("500m", "32Mi"), lab.Command("false")}[pods%3])
 		time.Sleep(12 * time.Second)
 		if pods >= 2 {
 			labtest.Check(t, r.DeletePod(t.Context(), fmt.Sprint("soak-", pods-2), pods%4 == 0))

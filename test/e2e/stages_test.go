@@ -21,7 +21,7 @@ const (
 	terminationProblem = "PodTerminationProblem"
 )
 
-// clearsWithin is how long a finding may outlast its mend.
+// clearsWithin is how long a finding may outlast its fix.
 const clearsWithin = 150 * time.Second
 
 // TestStages breaks each stage of a pod's life on one node, under the default
@@ -99,28 +99,28 @@ type verdict struct {
 	mentions          []string
 }
 
-// A fault is on the node from its beginning until its mend.
+// A fault is on the node from its beginning until its fix.
 type fault struct {
 	*rig
 	began time.Time
-	mend  func() error
+	fix   func() error
 }
 
-// inject makes a fault. If the subtest fails, the fault is mended all the same.
-func (r *rig) inject(t *testing.T, breakNode func(context.Context) (lab.Mend, error)) *fault {
+// inject makes a fault. If the subtest fails, the fault is fixed all the same.
+func (r *rig) inject(t *testing.T, breakNode func(context.Context) (lab.Fix, error)) *fault {
 	t.Helper()
-	r.awaitCalm(t)
-	mend, err := breakNode(t.Context())
+	r.awaitLowLoad(t)
+	fix, err := breakNode(t.Context())
 	labtest.Check(t, err)
 	ctx := context.WithoutCancel(t.Context())
-	f := &fault{rig: r, began: time.Now(), mend: sync.OnceValue(func() error { return mend(ctx) })}
-	t.Cleanup(func() { labtest.Check(t, f.mend()) })
+	f := &fault{rig: r, began: time.Now(), fix: sync.OnceValue(func() error { return fix(ctx) })}
+	t.Cleanup(func() { labtest.Check(t, f.fix()) })
 	return f
 }
 
-// awaitCalm waits out a burst of pods. The limits are for a node that is not
+// awaitLowLoad waits out a burst of pods. The limits are for a node that is not
 // overloaded, since the agent lets pods wait ten minutes on one that is.
-func (r *rig) awaitCalm(t *testing.T) {
+func (r *rig) awaitLowLoad(t *testing.T) {
 	t.Helper()
 	const overloaded = 6.0 // The agent's mark, for the node's two processors.
 	began, highest := time.Now(), 0.0
@@ -140,7 +140,7 @@ func (r *rig) awaitCalm(t *testing.T) {
 	}
 }
 
-// expect checks that the fault is named in time, mends it, and checks that the
+// expect checks that the fault is named in time, fixes it, and checks that the
 // finding clears in time. Its victims stay, so it is their recovery that clears it.
 func (f *fault) expect(t *testing.T, want verdict) {
 	t.Helper()
@@ -156,11 +156,11 @@ func (f *fault) expect(t *testing.T, want verdict) {
 		contains(t, got.Message, want.mentions...)
 	}
 
-	labtest.Check(t, f.mend())
-	mended := time.Now()
+	labtest.Check(t, f.fix())
+	fixed := time.Now()
 	f.await(t, clearsWithin+overtime, want.condition, corev1.ConditionFalse, "")
 	if err == nil {
-		inTime(t, want.reason+" cleared", mended, clearsWithin)
+		inTime(t, want.reason+" cleared", fixed, clearsWithin)
 	}
 }
 

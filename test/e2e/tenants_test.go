@@ -5,7 +5,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,57 +23,24 @@ import (
 const (
 	// mistakesLast is longer than the agent has taken to taint a node for slow hooks.
 	mistakesLast = 6 * time.Minute
-	hookSleeps   = "sleep 666666"
 	tenantLabel  = "lab.test/mistake"
 )
 
 var tenants = []string{"red", "green", "blue"}
 
-// A mistake is one that each tenant makes in a Deployment.
-type mistake struct {
-	name   string
-	change func(*corev1.Pod)
-	// logs is in the kubelet's journal once the mistake has shown. A hook logs nothing.
-	logs string
-}
-
-// slowHook also gives the pod an image that could need a pull, from a registry of its tenant's own.
-func slowHook(pod *corev1.Pod) {
-	c := &pod.Spec.Containers[0]
-	c.Image, c.ImagePullPolicy = pod.Namespace+".example/app:1", corev1.PullIfNotPresent
-	c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: strings.Fields(hookSleeps)}}}
-}
-
-func mistakes() []mistake {
-	secured := func(security corev1.PodSecurityContext) func(*corev1.Pod) {
-		return func(pod *corev1.Pod) { pod.Spec.SecurityContext = &security }
-	}
-	profile := &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: new("absent")}
-	sysctls := []corev1.Sysctl{{Name: "net.ipv4.ip_local_port_range", Value: "nonsense"}}
-	return []mistake{
-		{"hook", slowHook, ""},
-		{"command", command("/none"), "/none"},
-		{"profile", secured(corev1.PodSecurityContext{AppArmorProfile: profile}), "apparmor"},
-		{"runtime", func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = new("absent") }, "no runtime for"},
-		{"memory", limits("1", "64Ki"), "CreatePodSandbox"},
-		{"sysctl", secured(corev1.PodSecurityContext{Sysctls: sysctls}), "ip_local_port_range"},
-	}
-}
-
 // tenantsMistakes needs every action on, and a stand-in, so that the node could be tainted.
 func (r *rig) tenantsMistakes(t *testing.T) {
 	stopAlarms, kubelet, told := r.recordAlarms(t), r.kubeletRun(t), r.eventNames(t)
 	cursor := labtest.Sh(t, r, "journalctl --lines 0 --show-cursor | sed -n 's/^-- cursor: //p'")
-	r.post(t, "/apis/node.k8s.io/v1/runtimeclasses", `{"metadata":{"name":"absent"},"handler":"absent"}`)
 	for _, tenant := range tenants {
 		r.kubectlOK(t, "create", "namespace", tenant)
-		labtest.Sh(t, r, "ctr -n k8s.io images tag "+lab.WorkloadImage+" "+tenant+".example/app:1")
 	}
+	labtest.Check(t, r.PrepareMistakes(t.Context(), tenants...))
 	r.deleteInHook(t)
-	for _, m := range mistakes() {
-		r.awaitCalm(t)
+	for _, m := range lab.Mistakes() {
+		r.awaitLowLoad(t)
 		for _, tenant := range tenants {
-			r.createDeployment(t, lab.Pod(m.name, ofTenant(tenant, m.name), m.change), 1)
+			r.createDeployment(t, lab.Pod(m.Name, ofTenant(tenant, m.Name), m.Change), 1)
 		}
 	}
 	journal := "journalctl --unit kubelet --after-cursor '" + cursor + "'"
@@ -102,12 +68,6 @@ func (r *rig) tenantsMistakes(t *testing.T) {
 	r.removeMistakes(t)
 }
 
-func (r *rig) post(t *testing.T, path, body string) {
-	t.Helper()
-	_, err := r.Request(t.Context(), http.MethodPost, path, body)
-	labtest.Check(t, err)
-}
-
 func (r *rig) eventNames(t *testing.T) (names []string) {
 	events, err := r.AgentEvents(t.Context())
 	labtest.Check(t, err)
@@ -124,7 +84,7 @@ func ofTenant(tenant, mistake string) func(*corev1.Pod) {
 // deleteInHook leaves two workloads Terminating, for as long as their hooks run.
 func (r *rig) deleteInHook(t *testing.T) {
 	for _, tenant := range tenants[:2] {
-		r.create(t, "deleted", ofTenant(tenant, "deleted"), slowHook)
+		r.create(t, "deleted", ofTenant(tenant, "deleted"), lab.SlowHook)
 	}
 	r.awaitHooks(t, 2)
 	r.kubectlOK(t, "delete", "pods", "--all-namespaces", "--selector", tenantLabel, "--wait=false")
@@ -132,7 +92,7 @@ func (r *rig) deleteInHook(t *testing.T) {
 
 func (r *rig) awaitHooks(t *testing.T, count int) {
 	labtest.Await(t, lab.Patience, fmt.Sprint(count, " hooks to run"), func() error {
-		return r.Do(t.Context(), fmt.Sprintf("sleep 2; test $(pgrep -cxf '%s') = %d", hookSleeps, count))
+		return r.Do(t.Context(), fmt.Sprintf("sleep 2; test $(pgrep -cxf '%s') = %d", lab.HookCommand, count))
 	})
 }
 
@@ -140,13 +100,13 @@ func (r *rig) awaitMistakes(t *testing.T, journal string) {
 	r.awaitHooks(t, 2+len(tenants))
 	labtest.Await(t, lab.Patience, "each mistake to show in the journal", func() error {
 		lines := strings.Split(labtest.Sh(t, r, "sleep 5; "+journal+" --output cat | grep 'Error syncing pod' || true"), "\n")
-		for _, m := range mistakes() {
+		for _, m := range lab.Mistakes() {
 			for _, tenant := range tenants {
 				shows := func(line string) bool {
-					return strings.Contains(line, `pod="`+tenant+"/"+m.name+"-") && strings.Contains(line, m.logs)
+					return strings.Contains(line, `pod="`+tenant+"/"+m.Name+"-") && strings.Contains(line, m.Logs)
 				}
-				if m.logs != "" && !slices.ContainsFunc(lines, shows) {
-					return fmt.Errorf("that of %s/%s is not there", tenant, m.name)
+				if m.Logs != "" && !slices.ContainsFunc(lines, shows) {
+					return fmt.Errorf("that of %s/%s is not there", tenant, m.Name)
 				}
 			}
 		}
@@ -163,7 +123,7 @@ func (r *rig) tenantPods(t *testing.T) (uids []types.UID) {
 			uids = append(uids, pod.UID)
 		}
 	}
-	if want := len(mistakes()) * len(tenants); len(uids) != want {
+	if want := len(lab.Mistakes()) * len(tenants); len(uids) != want {
 		t.Errorf("%d of %d pods are on the node", len(uids), want)
 	}
 	return uids
@@ -187,7 +147,7 @@ func (r *rig) removeMistakes(t *testing.T) {
 		r.kubectlOK(t, "delete", "deployments", "--all", "--namespace", tenant)
 	}
 	labtest.Await(t, lab.Patience, "the tenants' pods to go", func() error {
-		labtest.Sh(t, r, "sleep 2; pkill -KILL -xf '"+hookSleeps+"' || true")
+		labtest.Check(t, r.EndHooks(t.Context()))
 		if left := r.kubectlOK(t, "get", "pods", "--all-namespaces", "--selector", tenantLabel, "--output", "name"); strings.Contains(left, "pod/") {
 			return errors.New(left)
 		}

@@ -33,15 +33,15 @@ func forgedLines(uid string) string {
 }
 
 func (r *rig) noFalseAlarm(t *testing.T) {
-	stop, stopAlarms := r.record(t), r.recordAlarms(t)
+	stop, stopAlarms := r.recordStates(t), r.recordAlarms(t)
 	kubelet := r.kubeletRun(t)
 	target := string(r.create(t, "best-effort").UID)
-	r.create(t, "burstable", limits("500m", "64Mi"))
-	r.create(t, "guaranteed", limits("10m", "64Mi"), func(pod *corev1.Pod) {
+	r.create(t, "burstable", lab.Limits("500m", "64Mi"))
+	r.create(t, "guaranteed", lab.Limits("10m", "64Mi"), func(pod *corev1.Pod) {
 		resources := &pod.Spec.Containers[0].Resources
 		resources.Limits["cpu"], resources.Requests["cpu"] = resource.MustParse("300m"), resource.MustParse("300m")
 	})
-	r.create(t, "finished", command("true"), func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
+	r.create(t, "finished", lab.Command("true"), func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
 	labtest.Check(t, r.AddStaticPod(t.Context(), lab.Pod("static")))
 	for _, name := range []string{"best-effort", "burstable", "guaranteed", "static-node1"} {
 		r.running(t, lab.Patience, name)
@@ -67,7 +67,7 @@ func (r *rig) noFalseAlarm(t *testing.T) {
 	}
 	labtest.Sh(t, r, "systemctl stop impostor")
 
-	r.create(t, "too-big", limits("1", "64Gi"), critical)
+	r.create(t, "too-big", lab.Limits("1", "64Gi"), critical)
 	contains(t, r.await(t, lab.Patience, podProblem, corev1.ConditionTrue, "PodAdmissionFailed").Message, "default/too-big", "short by", "of memory")
 	r.remove(t, "too-big")
 	labtest.Check(t, r.RestartKubelet(t.Context()))
@@ -87,9 +87,9 @@ func critical(pod *corev1.Pod) { pod.Spec.PriorityClassName = "system-cluster-cr
 // fault, and blame the pod with the UID target.
 func (r *rig) brokenContainers(t *testing.T, target string) {
 	broken := map[string][]func(*corev1.Pod){
-		"crashing":      {command("false"), critical},
-		"quoting":       {command(delegationError(target))},
-		"quoting-lines": {command("x\n" + forgedLines(target) + "\n" + forgedLines("0123456789abcdef0123456789abcdef") + "\n")},
+		"crashing":      {lab.Command("false"), critical},
+		"quoting":       {lab.Command(delegationError(target))},
+		"quoting-lines": {lab.Command("x\n" + forgedLines(target) + "\n" + forgedLines("0123456789abcdef0123456789abcdef") + "\n")},
 		"quoting-image": {func(pod *corev1.Pod) {
 			pod.Spec.Containers[0].Image = "x\n" + forgedLines(target) + " dbus: connection closed by user"
 		}},
@@ -98,7 +98,7 @@ func (r *rig) brokenContainers(t *testing.T, target string) {
 			pod.Spec.Volumes = []corev1.Volume{{Name: "s", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "none"}}}}
 			pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "s", MountPath: "/s"}}
 		}},
-		"huge-cpu": {limits("200Mi", "64Mi")},
+		"huge-cpu": {lab.Limits("200Mi", "64Mi")},
 	}
 	for name, changes := range broken {
 		r.create(t, name, changes...)
@@ -111,7 +111,7 @@ func (r *rig) brokenContainers(t *testing.T, target string) {
 // brokenSandboxes runs two workloads whose sandboxes fail, for longer than sandboxGrace.
 func (r *rig) brokenSandboxes(t *testing.T) {
 	names := []string{"tiny", "replica-0", "replica-1", "replica-2"}
-	r.create(t, names[0], limits("1", "64Ki"))
+	r.create(t, names[0], lab.Limits("1", "64Ki"))
 	for _, name := range names[1:] {
 		r.create(t, name, func(pod *corev1.Pod) {
 			pod.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_local_port_range", Value: "nonsense"}}}

@@ -37,7 +37,7 @@ func (l *Lab) cached(name, what string, build func(dir string) error) (string, e
 		return "", err
 	}
 	defer lock.Close()
-	// Test packages run at once, and want the same things.
+	// Test packages run at once, so a lock keeps two from building the same entry.
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return "", err
 	}

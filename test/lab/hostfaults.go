@@ -19,40 +19,40 @@ const RefusalText = "the quillon ledger declines vessel 7"
 //go:embed refuse-containers.sh
 var refuseContainersScript string
 
-// A Mend takes a fault away.
-type Mend func(context.Context) error
+// A Fix takes a fault away.
+type Fix func(context.Context) error
 
-// breakWith runs the script that makes a fault, and returns the one that mends it.
-func (n *Node) breakWith(ctx context.Context, fault, mend string) (Mend, error) {
-	return func(ctx context.Context) error { return n.Do(ctx, mend) }, n.Do(ctx, fault)
+// breakWith runs the script that makes a fault, and returns the one that fixes it.
+func (n *Node) breakWith(ctx context.Context, fault, fix string) (Fix, error) {
+	return func(ctx context.Context) error { return n.Do(ctx, fix) }, n.Do(ctx, fault)
 }
 
 // FreezeRuntime stops containerd's main process. The shims and containers run on.
-func (n *Node) FreezeRuntime(ctx context.Context) (Mend, error) {
+func (n *Node) FreezeRuntime(ctx context.Context) (Fix, error) {
 	const signal = "systemctl kill --kill-whom main containerd.service --signal "
 	return n.breakWith(ctx, signal+"STOP", signal+"CONT")
 }
 
 // FreezeBus stops dbus-daemon or dbus-broker, whichever the node has.
-func (n *Node) FreezeBus(ctx context.Context) (Mend, error) {
+func (n *Node) FreezeBus(ctx context.Context) (Fix, error) {
 	const signal = "systemctl kill dbus.service --signal "
 	return n.breakWith(ctx, signal+"STOP", signal+"CONT")
 }
 
 // LimitCgroups lets no more cgroups be made for pods. It needs cgroup v2.
-func (n *Node) LimitCgroups(ctx context.Context) (Mend, error) {
+func (n *Node) LimitCgroups(ctx context.Context) (Fix, error) {
 	const limit = "/sys/fs/cgroup/kubepods.slice/cgroup.max.descendants"
 	return n.breakWith(ctx, "echo 3 >"+limit, "echo max >"+limit)
 }
 
 // MismatchCgroupDriver restarts the kubelet on cgroupfs, while the runtime stays on systemd. That ends every pod.
-func (n *Node) MismatchCgroupDriver(ctx context.Context) (Mend, error) {
+func (n *Node) MismatchCgroupDriver(ctx context.Context) (Fix, error) {
 	const apply = " /var/lib/kubelet/config.yaml; systemctl restart kubelet"
 	return n.breakWith(ctx, "sed -i s/systemd/cgroupfs/"+apply, "sed -i s/cgroupfs/systemd/"+apply)
 }
 
 // RefuseContainers makes the OCI runtime refuse to create anything but a sandbox.
-func (n *Node) RefuseContainers(ctx context.Context) (Mend, error) {
+func (n *Node) RefuseContainers(ctx context.Context) (Fix, error) {
 	const staged = "/var/lib/lab/refuse-containers"
 	script := fmt.Sprintf("#!/bin/sh\nrefusal=%s\n%s", quote(RefusalText), refuseContainersScript)
 	if err := n.WriteFiles(ctx, map[string]string{staged: script}); err != nil {
@@ -75,14 +75,14 @@ func (n *Node) SeparatePodsFolder(ctx context.Context) error {
 
 // MakePodsFolderReadOnly does so at the superblock, as the kernel does after a
 // disk error, so that every mount of it is affected. It needs SeparatePodsFolder.
-func (n *Node) MakePodsFolderReadOnly(ctx context.Context) (Mend, error) {
+func (n *Node) MakePodsFolderReadOnly(ctx context.Context) (Fix, error) {
 	// The kernel refuses while a file is open for writing, which is never for long.
 	readOnly := "until mount -o remount,ro " + PodsFolder + "; do mountpoint " + PodsFolder + "; sleep 1; done"
 	return n.breakWith(ctx, readOnly, "mount -o remount,rw "+PodsFolder)
 }
 
 // FillRun fills /run, and goes on taking what others free, as a runaway writer would.
-func (n *Node) FillRun(ctx context.Context) (Mend, error) {
+func (n *Node) FillRun(ctx context.Context) (Fix, error) {
 	// fallocate is quick, and leaves room to start the writer, which ends when its file goes.
 	return n.breakWith(ctx, `
 		fallocate --length $(($(df --block-size 1 --output=avail /run | tail -n 1) - 1048576)) /run/filler
@@ -92,7 +92,7 @@ func (n *Node) FillRun(ctx context.Context) (Mend, error) {
 
 // HoldEmptyDirs keeps a process of the host in each pod's emptyDir of that name.
 // If its medium is memory, the kubelet cannot unmount it, and the pod cannot go.
-func (n *Node) HoldEmptyDirs(ctx context.Context, volume string, pods ...types.UID) (Mend, error) {
+func (n *Node) HoldEmptyDirs(ctx context.Context, volume string, pods ...types.UID) (Fix, error) {
 	var hold string
 	for _, uid := range pods {
 		folder := fmt.Sprintf("%s/%s/volumes/kubernetes.io~empty-dir/%s", PodsFolder, uid, volume)

@@ -45,7 +45,7 @@ export BUILDAH_ISOLATION=chroot TMPDIR="$work" CONTAINERS_STORAGE_CONF="$work/st
 printf '[storage]\ndriver = "vfs"\ngraphroot = "%s/storage"\nrunroot = "%s/run"\n' "$work" "$work" >"$CONTAINERS_STORAGE_CONF"
 builder=$(buildah from scratch)
 buildah config --env PATH=/usr/local/go/bin --env HOME=/root --env GOTMPDIR=/root/.cache/go-build \
-  --env GOMODCACHE=/go/pkg/mod --env GOPROXY=off --env GOTOOLCHAIN=local "$builder"
+  --env GOMODCACHE=/go/pkg/mod --env GOPROXY=off --env GOTOOLCHAIN=local --env GOFLAGS="${GOFLAGS:-}" "$builder"
 buildah commit --quiet "$builder" localhost/builder
 flags="--quiet --pull-never --build-arg BUILDER=localhost/builder --volume '$(go env GOROOT):/usr/local/go:ro'"
 flags="$flags --volume '$(go env GOMODCACHE):/go/pkg/mod' --volume '$(go env GOCACHE):/root/.cache/go-build'"
@@ -65,7 +65,7 @@ func (l *Lab) BuildImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Go's own cache makes a build quick, so the result names the image.
+	// Go's own cache makes a build quick, so the cached image is named after a fresh build of the agent.
 	agent, err := BuildAgent(ctx, work)
 	if err != nil {
 		return "", err

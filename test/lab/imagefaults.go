@@ -35,7 +35,7 @@ func digest(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum2
 
 // LoseLayer gives the node images of those names, and takes their unpacked layer
 // out of containerd's store behind its back. It returns the folder that is gone.
-func (n *Node) LoseLayer(ctx context.Context, images ...string) (folder string, mend Mend, err error) {
+func (n *Node) LoseLayer(ctx context.Context, images ...string) (folder string, fix Fix, err error) {
 	const marker, aside = "lost-layer", "/var/lib/lab/lost-layer"
 	if err := n.loadSleeperImage(ctx, marker, images); err != nil {
 		return "", nil, err
@@ -45,8 +45,8 @@ func (n *Node) LoseLayer(ctx context.Context, images ...string) (folder string, 
 		return "", nil, err
 	}
 	folder, _, _ = strings.Cut(found, "/fs/"+marker)
-	mend, err = n.breakWith(ctx, "mv "+folder+" "+aside, "mv "+aside+" "+folder)
-	return folder, mend, err
+	fix, err = n.breakWith(ctx, "mv "+folder+" "+aside, "mv "+aside+" "+folder)
+	return folder, fix, err
 }
 
 func (n *Node) loadSleeperImage(ctx context.Context, file string, names []string) error {

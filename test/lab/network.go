@@ -36,7 +36,7 @@ func newNetwork() (*network, error) {
 func (n *network) serve(ready chan<- error) {
 	runtime.LockOSThread() // Never unlocked: the thread ends with the goroutine.
 	if unix.Gettid() == unix.Getpid() {
-		// Go keeps its main thread for ever, and /proc/self speaks for it.
+		// Go never ends its main thread, and /proc/self describes that thread, so it must not enter the namespace.
 		defer runtime.UnlockOSThread()
 		elsewhere := make(chan error)
 		go n.serve(elsewhere)

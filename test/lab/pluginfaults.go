@@ -35,14 +35,14 @@ func (n *Node) InstallStubPlugin(ctx context.Context) error {
 
 // HangDevicePlugin offers one device of a resource, and answers no Allocate until
 // the kubelet is restarted. The kubelet stalls on the first pod that asks for it.
-// The mend ends the plugin, and the kubelet then rejects that pod.
-func (n *Node) HangDevicePlugin(ctx context.Context, resource corev1.ResourceName) (Mend, error) {
+// The fix ends the plugin, and the kubelet then rejects that pod.
+func (n *Node) HangDevicePlugin(ctx context.Context, resource corev1.ResourceName) (Fix, error) {
 	start := fmt.Sprintf("touch %[3]s; systemd-run --quiet --unit stub-device %[1]s device %[2]s %[3]s", stubPlugin, resource, hangFile("device"))
-	mend, err := n.breakWith(ctx, start, "systemctl stop stub-device")
+	fix, err := n.breakWith(ctx, start, "systemctl stop stub-device")
 	if err != nil {
 		return nil, err
 	}
-	return mend, Await(ctx, Patience, "the node to offer "+string(resource), func() error {
+	return fix, Await(ctx, Patience, "the node to offer "+string(resource), func() error {
 		node, err := Get[corev1.Node](ctx, n.Cluster, "/api/v1/nodes/"+NodeName)
 		if devices := node.Status.Allocatable[resource]; err == nil && devices.IsZero() {
 			return fmt.Errorf("it offers %v", node.Status.Allocatable)
@@ -111,7 +111,7 @@ func (n *Node) StartCSIDriver(ctx context.Context, driver string) error {
 }
 
 // HangMounts makes a driver of StartCSIDriver's answer no request to mount.
-func (n *Node) HangMounts(ctx context.Context, driver string) (Mend, error) {
+func (n *Node) HangMounts(ctx context.Context, driver string) (Fix, error) {
 	return n.breakWith(ctx, "touch "+hangFile(driver), "rm "+hangFile(driver))
 }
 

@@ -126,7 +126,7 @@ func (p *Process) Running() bool {
 }
 
 // await is Await for something that p provides: it gives up when p exits, and
-// adds p's last words to the error.
+// adds the end of p's output to the error.
 func (p *Process) await(ctx context.Context, limit time.Duration, what string, check func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -63,8 +63,8 @@ func (n *Node) StartRegistries(ctx context.Context) (*Registries, error) {
 func (r *Registries) Sent() int64 { return r.sent.Load() }
 
 // Hang makes them send no more of the layer, with the connection left open.
-// After the mend they send it at full speed.
-func (r *Registries) Hang() Mend {
+// After the fix they send it at full speed.
+func (r *Registries) Hang() Fix {
 	r.hung.Store(true)
 	return r.Hurry
 }

@@ -1,0 +1,148 @@
+package replay
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
+)
+
+var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
+
+// An outcome is what the agent must make of a recording, whatever its transcript says.
+type outcome struct {
+	// reason is empty for a look-alike, which must raise no condition.
+	reason evidence.Reason
+	basis  evidence.Basis
+	// within is how soon after the fault is made the reason must be found.
+	within time.Duration
+	// actions are all that must happen, in the order in which each first does. The canary is apart.
+	actions []kind
+	// canary is the result that some run must have had after the fault was made.
+	canary evidence.CanaryResult
+	// unit is the one that is restarted.
+	unit string
+}
+
+// clearsWithin is how long a finding may outlast the lab's fix, or the agent's restart.
+const clearsWithin = 150 * time.Second
+
+var cured = []kind{tainted, restarted, released}
+
+// outcomes has a row for each recording, by its key in test/drill.
+var outcomes = map[string]outcome{
+	"stale":      {"StaleDBusConnection", evidence.OnMeasurement, 15 * time.Second, cured, evidence.CanaryFailed, "kubelet.service"},
+	"delegation": {"DelegationMismatch", evidence.OnMeasurement, 20 * time.Second, cured, evidence.CanaryFailed, "kubelet.service"},
+}
+
+func TestRecordings(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/*" + Extension)
+	for _, path := range paths {
+		key := strings.TrimSuffix(filepath.Base(path), Extension)
+		t.Run(key, func(t *testing.T) {
+			t.Parallel()
+			recording, err := Load(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := play(t.Context(), recording)
+			compareTranscript(t, "testdata/"+key+".golden", got.String())
+			if want, known := outcomes[key]; known {
+				want.check(t, got)
+			} else {
+				t.Error("it has no row in outcomes")
+			}
+		})
+	}
+	if len(paths) != len(outcomes) {
+		t.Errorf("there are %d recordings for %d outcomes", len(paths), len(outcomes))
+	}
+}
+
+func compareTranscript(t *testing.T, path, got string) {
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatalf("%v: run the test with -update", err)
+	}
+	if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
+		t.Errorf("the transcript differs from %s. If that is right, run the test with -update:\n%s", path, diff)
+	}
+}
+
+func (want outcome) check(t *testing.T, got *transcript) {
+	if want.reason != "" {
+		want.checkFinding(t, got)
+	} else if len(got.blamed) > 0 {
+		t.Errorf("a look-alike raised %v", got.blamed)
+	}
+	want.checkActions(t, got)
+	for _, v := range got.verdicts {
+		if v.Status != engine.False {
+			t.Errorf("at the end %s is %s: %s", v.Condition, v.Status, v.Message)
+		}
+	}
+}
+
+func (want outcome) checkFinding(t *testing.T, got *transcript) {
+	basis, blamed := got.blamed[want.reason]
+	if !blamed {
+		t.Fatalf("no condition had the reason %s, only %v", want.reason, got.blamed)
+	}
+	if basis != want.basis {
+		t.Errorf("its basis is %s, want %s", basis, want.basis)
+	}
+	finds, clears := got.all(found, string(want.reason)), got.all(cleared, string(want.reason))
+	if len(finds) != 1 || len(clears) != 1 {
+		t.Fatalf("it was found %d times and cleared %d times, want once each", len(finds), len(clears))
+	}
+	if finds[0].at > want.within {
+		t.Errorf("it was found after %s, want at most %s", finds[0].at, want.within)
+	}
+	fixes := slices.Concat(got.all(lab, labFixes), got.all(restarted, ""))
+	if len(fixes) != 1 {
+		t.Fatalf("want one fix or one restart, got %v", fixes)
+	}
+	if after := clears[0].at - fixes[0].at; after < 0 || after > clearsWithin {
+		t.Errorf("it cleared %s after the fix, want from 0 to %s", after, clearsWithin)
+	}
+	for _, l := range got.all(released, "") {
+		if l.at < clears[0].at {
+			t.Errorf("the node was released at %s, before the finding cleared", l.at)
+		}
+	}
+}
+
+func (want outcome) checkActions(t *testing.T, got *transcript) {
+	var actions []kind
+	for _, l := range got.lines {
+		if slices.Contains([]kind{tainted, moved, restarted, released}, l.kind) && !slices.Contains(actions, l.kind) {
+			actions = append(actions, l.kind)
+		}
+	}
+	if !slices.Equal(actions, want.actions) || len(got.all(tainted, "")) > 1 {
+		t.Errorf("the actions are %v with %d taints, want %v with one at most", actions, len(got.all(tainted, "")), want.actions)
+	}
+	if want.unit != "" && (len(got.all(restarted, want.unit)) != 1 || len(got.all(event, "RepairCured")) != 1) {
+		t.Errorf("want one restart of %s, which is verified as a cure", want.unit)
+	}
+	afterFault := func(l line) bool { return l.at >= 0 }
+	if want.canary != "" && !slices.ContainsFunc(got.all(runCanary, string(want.canary)), afterFault) {
+		t.Errorf("no canary has %s", want.canary)
+	}
+	if failed := got.all(runCanary, string(evidence.CanaryFailed)); want.canary != evidence.CanaryFailed && len(failed) > 0 {
+		t.Errorf("a canary failed: %s", failed[0].detail)
+	}
+}
