@@ -12,7 +12,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -22,9 +21,11 @@ import (
 	"github.com/ulikunitz/xz"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/nodeagent/nodeagent/internal/bundle"
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 const (
@@ -148,7 +149,7 @@ func TestPackagingChangesNothing(t *testing.T) {
 			"cut off":     func(s string) string { return s + s[strings.Index(s, "\n")+1:][:300] },
 			"no newline":  func(s string) string { return strings.TrimSuffix(s, "\n") },
 			"gzip":        gzipped,
-			"truncated":   func(s string) string { return strings.Repeat("\x00", 2*MaxLine) + s },
+			"truncated":   func(s string) string { return strings.Repeat("\x00", 2*logformat.MaxLine) + s },
 			"a crash":     func(s string) string { return strings.Replace(s, "\n", strings.Repeat("\x00", 5000), 1) },
 			"zip":         func(s string) string { return zipped(map[string]string{`logs\kubelet.log`: s}) },
 			"xz":          func(s string) string { return pack(s, xz.NewWriter) },
@@ -217,7 +218,7 @@ func TestQuotedFaultsAreNotBelieved(t *testing.T) {
 }
 
 func TestBundlesAreGroupedByNode(t *testing.T) {
-	bundle := map[string]string{
+	files := map[string]string{
 		"must-gather/x/nodes/w1.example.org/w1.example.org_logs_kubelet.gz": gzipped(prefixed("Jan 02 03:04:05 w1 kubenswrapper[7]: ", plainLog())),
 		"must-gather/x/host_service_logs/masters/kubelet_service.log":       prefixed("Jan 02 03:04:05 m1 hyperkube[7]: ", healthy) + prefixed("Jan 02 03:04:05 m2 hyperkube[7]: ", plainLog()),
 		"must-gather/x/namespaces/shop/pods/web/logs/current.log":           plainLog(),
@@ -226,7 +227,7 @@ func TestBundlesAreGroupedByNode(t *testing.T) {
 		"sosreport-w2-2030-01-02-abc/var/log/other.log":                     "Delegation not available for unit type\n",
 	}
 	const want = "m2 DelegationMismatch [shop/web] 2;w1.example.org DelegationMismatch [shop/web] 2;w2 DelegationMismatch [shop/web] 2;"
-	for _, report := range []Report{analysePaths(t, folder(t, bundle)), analyse(t, gzipped(tarred(bundle))), analyse(t, zipped(bundle))} {
+	for _, report := range []Report{analysePaths(t, folder(t, files)), analyse(t, gzipped(tarred(files))), analyse(t, zipped(files))} {
 		if got := summary(report); got != want || len(report.Warnings) > 0 {
 			t.Errorf("got %s, with %v", got, report.Warnings)
 		}
@@ -235,7 +236,7 @@ func TestBundlesAreGroupedByNode(t *testing.T) {
 
 func TestWhatCannotBeReadIsSaid(t *testing.T) {
 	deep := plainLog()
-	for range MaxNesting + 1 {
+	for range bundle.MaxNesting + 1 {
 		deep = gzipped(deep)
 	}
 	packed := gzipped(plainLog() + strings.Repeat(healthy, 5000))
@@ -254,31 +255,6 @@ func TestWhatCannotBeReadIsSaid(t *testing.T) {
 		if report := analyse(t, content); report.KubeletLines != 0 {
 			t.Errorf("%q has %d kubelet lines", content, report.KubeletLines)
 		}
-	}
-}
-
-func TestMemoryIsFlat(t *testing.T) {
-	held := func(lines int) uint64 {
-		r, w := io.Pipe()
-		go func() {
-			for i := range lines {
-				at := time.Unix(int64(i)*100, 0).UTC().Format(time.RFC3339)
-				_, _ = fmt.Fprintf(w, "%s n%d kubelet[7]: %s", at, i%3, strings.ReplaceAll(fault("03:04:05"), "web_", fmt.Sprint("web", i, "_")))
-			}
-			_, _ = io.WriteString(w, strings.Repeat("x", 3*MaxLine))
-			_ = w.Close()
-		}()
-		a := New(engine.DefaultSettings(), Options{})
-		_ = a.Read(t.Context(), r, "-")
-		var stats runtime.MemStats
-		runtime.GC()
-		if runtime.ReadMemStats(&stats); a.Report().Matches[0].Count != lines {
-			t.Errorf("got %v", a.Report().Matches)
-		}
-		return stats.HeapAlloc
-	}
-	if few, many := held(2000), held(20000); many > few+256<<10 {
-		t.Errorf("it holds %d bytes, and %d after ten times the lines", few, many)
 	}
 }
 

@@ -18,7 +18,9 @@ import (
 
 	"github.com/ulikunitz/xz"
 
+	"github.com/nodeagent/nodeagent/internal/bundle"
 	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
@@ -171,7 +173,7 @@ func TestAHoleWithinTheLimitCanBeInterrupted(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	a := New(engine.DefaultSettings(), Options{})
-	err := a.Read(ctx, strings.NewReader(sparseTar(MaxUnpacked/2, healthy)), "-")
+	err := a.Read(ctx, strings.NewReader(sparseTar(bundle.MaxUnpacked/2, healthy)), "-")
 	if lines := a.Report().KubeletLines; !errors.Is(err, context.DeadlineExceeded) || lines > 0 {
 		t.Errorf("got %v, after %d lines", err, lines)
 	}
@@ -179,12 +181,12 @@ func TestAHoleWithinTheLimitCanBeInterrupted(t *testing.T) {
 
 func TestWhatWouldTakeMuchMemoryToListIsRefused(t *testing.T) {
 	longNames := map[string]string{}
-	for i := range maxZipIndex/60_000 + 1 {
+	for i := range bundle.MaxZipIndex/60_000 + 1 {
 		longNames[fmt.Sprint(i, strings.Repeat("x", 60_000))] = ""
 	}
 	for want, content := range map[string]string{
 		"members is over the limit of 32 MiB": zipped(longNames),
-		"damaged in":                          "_time,host,_raw\n" + strings.Repeat(",", 2*maxCells) + "\n",
+		"damaged in":                          "_time,host,_raw\n" + strings.Repeat(",", 2*logformat.MaxCells) + "\n",
 	} {
 		if report := analyse(t, content); !report.Incomplete || !strings.Contains(fmt.Sprint(report.Warnings), want) {
 			t.Errorf("got %.300s, want %s", fmt.Sprint(report.Warnings), want)

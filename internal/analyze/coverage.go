@@ -3,10 +3,11 @@ package analyze
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
+	"github.com/nodeagent/nodeagent/internal/bundle"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -53,12 +54,6 @@ type File struct {
 	OtherLines int `json:"otherLines,omitempty"`
 	Objects    int `json:"objects,omitempty"`
 	Repeated   int `json:"repeatedLines,omitempty"`
-
-	id int32
-	// skipped is the reason to give if it turns out to have nothing of use.
-	skipped string
-	// linesBefore and outsideBefore are the Analyzer's counts as it began.
-	linesBefore, outsideBefore int
 }
 
 // A FileGroup is the files to which one thing happened. Files lists the first of them.
@@ -126,7 +121,7 @@ func (a *Analyzer) warn(name, problem string) {
 }
 
 // inView reports whether the options keep a line, and counts it if they do not.
-func (a *Analyzer) inView(host string, at moment) bool {
+func (a *Analyzer) inView(host string, at logformat.Moment) bool {
 	const mostNamed = 20
 	switch files := &a.files; {
 	case !a.options.picks(host):
@@ -135,7 +130,7 @@ func (a *Analyzer) inView(host string, at moment) bool {
 		}
 	case !a.options.hasBounds():
 		return true
-	case at.time.IsZero():
+	case at.Time.IsZero():
 		files.Untimed++
 		return true
 	case a.options.covers(at):
@@ -145,16 +140,19 @@ func (a *Analyzer) inView(host string, at moment) bool {
 	return false
 }
 
-// begin starts the account of one file, and end closes it.
-func (a *Analyzer) begin(in input) *File {
+// begin starts on a file.
+func (a *Analyzer) begin(file bundle.File) *source {
 	a.files.begun++
-	return &File{Name: text.Quote(in.name), id: a.files.begun, linesBefore: a.kubeletLines, outsideBefore: a.files.Outside}
+	s := &source{Analyzer: a, file: file, id: a.files.begun, counts: File{Name: text.Quote(file.Name)}, outsideBefore: a.files.Outside}
+	s.log = logformat.NewReader(file, s)
+	a.rules.Restart(s.hit)
+	return s
 }
 
-func (a *Analyzer) end(in input) {
-	a.packIdleNodes()
-	file, files := in.file, &a.files
-	file.KubeletLines = a.kubeletLines - file.linesBefore
+// end puts the file into the coverage. skipped, if set, is the reason to give if it had nothing of use.
+func (s *source) end(skipped string) {
+	file, files := s.counts, &s.files
+	s.kubeletLines += file.KubeletLines
 	files.Repeated += file.Repeated
 	switch {
 	case file.KubeletLines+file.RuntimeLines+file.OtherLines+file.Objects > 0:
@@ -165,26 +163,19 @@ func (a *Analyzer) end(in input) {
 			room /= 2
 		}
 		if files.FilesRead++; len(files.Files) < room {
-			files.Files = append(files.Files, *file)
+			files.Files = append(files.Files, file)
 		}
 	case file.Repeated > 0:
 		files.used++
-		a.skip(in.name, "all its lines are in another file too")
-	case files.Outside > file.outsideBefore:
+		s.skip(s.file.Name, "all its lines are in another file too")
+	case files.Outside > s.outsideBefore:
 		files.used++
-		a.skip(in.name, "all its lines are left out by --node, --since or --until")
+		s.skip(s.file.Name, "all its lines are left out by --node, --since or --until")
 	default:
-		a.skip(in.name, cmp.Or(file.skipped, "no line of a kubelet's or a runtime's"))
-		a.expectKubelet(in)
-	}
-}
-
-// expectKubelet notes a node for which a bundle holds an empty kubelet's log.
-func (a *Analyzer) expectKubelet(in input) {
-	name := strings.ToLower(path.Base(in.member))
-	isLog := strings.Contains(name, "log") || strings.Contains(name, "journal")
-	if host, _ := nodeOf(in.member); host != "" && isLog && strings.Contains(name, "kubelet") && a.options.picks(host) {
-		a.node(host).mention.emptyLog = true
+		s.skip(s.file.Name, cmp.Or(skipped, "no line of a kubelet's or a runtime's"))
+		if host, _ := s.file.Node(); host != "" && s.file.IsKubeletLog() && s.options.picks(host) {
+			s.node(host).mention.emptyLog = true
+		}
 	}
 }
 

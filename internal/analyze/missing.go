@@ -1,9 +1,7 @@
 package analyze
 
 import (
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -27,19 +25,16 @@ func (m *mention) absorb(other mention) {
 	}
 }
 
-// seeSkippedNode takes the lines of must-gather's nodes/skipped_nodes.txt. It runs a pod on each node, waits five minutes
-// for them, and saves a worker's log only where the pod runs (openshift/must-gather, collection-scripts/gather_ppc).
-func (t *textReader) seeSkippedNode(line string) bool {
-	rest, isSkip := strings.CutPrefix(line, "Failed to collect performance data from node ")
-	if !isSkip || filepath.Base(t.name) != "skipped_nodes.txt" {
-		return false
+// seeSkippedNode takes a line that names a node on which must-gather's pod did not start.
+func (s *source) seeSkippedNode(line string) bool {
+	host, ok := s.file.SkippedNode(line)
+	if ok {
+		s.counts.OtherLines++
 	}
-	t.file.OtherLines++
-	// A pod that the scheduler found no room for has the node <none>.
-	if host, _, _ := strings.Cut(rest, " "); host != "" && host != "<none>" && t.options.picks(host) {
-		t.node(host).mention.skipped = true
+	if host != "" && s.options.picks(host) {
+		s.node(host).mention.skipped = true
 	}
-	return true
+	return ok
 }
 
 // markMissingLogs marks the nodes that an all-clear would speak for with no line of their kubelet's.

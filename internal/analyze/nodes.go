@@ -16,7 +16,7 @@ const maxNodes = 10_000
 // A node is what has been read under one name. The name is empty for lines that give none.
 type node struct {
 	name string
-	// id is its place in the order in which nodes were met.
+	// id counts the nodes that were met before it.
 	id int
 	// span covers all its lines, and kubeletSpan those of its kubelet.
 	span, kubeletSpan          span
@@ -29,9 +29,13 @@ type node struct {
 	namesakes   []*node
 	namesakesAt int
 
-	problems problems
-	status   statusLog
-	unknown  unknownErrors
+	timeline *engine.Timeline
+	// dated covers the matches whose year is known, and is no guess.
+	dated span
+	// hits are by the rule's key.
+	hits    map[string]*ruleHits
+	status  statusLog
+	unknown unknownErrors
 }
 
 // nodeIndex keeps apart all names that differ. Which of them are one node is known only at the end.
@@ -70,7 +74,7 @@ func (a *Analyzer) node(host string) *node {
 		a.warn("the input", "it names over 10,000 nodes, and the rest are shown as one: use --node")
 		return a.node("")
 	case n == nil:
-		n = &node{name: name, id: len(a.nodes), problems: problems{hits: map[string]*ruleHits{}}}
+		n = &node{name: name, id: len(a.nodes), timeline: engine.NewTimeline(&a.settings), hits: map[string]*ruleHits{}}
 		a.nodes[key] = n
 		if short := shortName(key); short != key {
 			a.byShortName[short] = append(a.byShortName[short], n)
@@ -111,13 +115,13 @@ func (a *Analyzer) findNamesakes(n *node) []*node {
 // joinNodes returns the nodes by name, once each machine's names are joined.
 func (a *Analyzer) joinNodes() []*node {
 	if unnamed, named := a.nodes[""], a.seen.ownerOfUnnamed(); unnamed != nil && named != nil {
-		named.absorb(unnamed, &a.settings)
+		named.absorb(unnamed)
 		delete(a.nodes, "")
 	}
 	// A short name that fits two long ones stays by itself.
 	for short, long := range a.byShortName {
 		if n := a.nodes[short]; n != nil && short != "" && len(long) == 1 {
-			long[0].absorb(n, &a.settings)
+			long[0].absorb(n)
 			delete(a.nodes, short)
 		}
 	}
@@ -125,13 +129,17 @@ func (a *Analyzer) joinNodes() []*node {
 	return slices.SortedFunc(maps.Values(a.nodes), func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 }
 
-func (n *node) absorb(other *node, settings *engine.Settings) {
+func (n *node) absorb(other *node) {
 	n.span.join(other.span)
 	n.kubeletSpan.join(other.kubeletSpan)
 	n.kubeletLines += other.kubeletLines
 	n.runtimeLines += other.runtimeLines
 	n.mention.absorb(other.mention)
-	n.problems.absorb(other.problems, settings)
+	n.timeline.Absorb(other.timeline)
+	n.dated.join(other.dated)
+	for key, hits := range other.hits {
+		n.addHits(key, hits)
+	}
 	n.status.absorb(&other.status)
 	n.unknown.absorb(&other.unknown)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
@@ -36,7 +37,7 @@ type statusSign struct {
 
 // tellsOfNodeStatus reports whether a file of the kubelet's source logs signs that are no errors.
 func tellsOfNodeStatus(file string) bool {
-	return strings.HasPrefix(file, "kubelet_node_status.go") || strings.HasPrefix(file, "eviction_manager.go")
+	return strings.Contains(file, " kubelet_node_status.go") || strings.Contains(file, " eviction_manager.go")
 }
 
 // statusSignIn goes by a record's first words, which no pod can choose. They are from
@@ -85,18 +86,18 @@ func statusSignIn(record kubeletlog.Record) (statusSign, bool) {
 type statusLog struct {
 	runs [outageCount]runs
 	// ended holds the last line that said an outage was over.
-	ended [outageCount]*moment
+	ended [outageCount]*logformat.Moment
 	// death is the latest line that ended the kubelet.
 	death *run
 }
 
-func (l *statusLog) died(at moment, words Quote) {
-	if l.death == nil || at.time.After(l.death.last.time) {
+func (l *statusLog) died(at logformat.Moment, words Quote) {
+	if l.death == nil || at.Time.After(l.death.last.Time) {
 		l.death = &run{span: span{at, at}, lines: 1, quotes: []wordingQuote{{Quote: words}}}
 	}
 }
 
-func (l *statusLog) add(sign statusSign, at moment, quote func() Quote) {
+func (l *statusLog) add(sign statusSign, at logformat.Moment, quote func() Quote) {
 	if sign.ended {
 		l.end(sign.outage, at)
 	} else {
@@ -104,8 +105,8 @@ func (l *statusLog) add(sign statusSign, at moment, quote func() Quote) {
 	}
 }
 
-func (l *statusLog) end(o outage, at moment) {
-	if l.ended[o] == nil || at.time.After(l.ended[o].time) {
+func (l *statusLog) end(o outage, at logformat.Moment) {
+	if l.ended[o] == nil || at.Time.After(l.ended[o].Time) {
 		l.ended[o] = &at
 	}
 }
@@ -130,7 +131,7 @@ const (
 )
 
 // lastsToTheEnd reports whether the log stops before the kubelet would have said it again.
-func (l *statusLog) lastsToTheEnd(o outage, r *run, logEnd moment) bool {
+func (l *statusLog) lastsToTheEnd(o outage, r *run, logEnd logformat.Moment) bool {
 	// A request to the API server can take 10 s, and is made every 10 s, as is the check for pressure.
 	silence := 30 * time.Second
 	if o == notReady {
@@ -140,7 +141,7 @@ func (l *statusLog) lastsToTheEnd(o outage, r *run, logEnd moment) bool {
 	if o == cutOff {
 		ended = l.ended[unregistered]
 	}
-	return logEnd.time.Sub(r.last.time) <= silence && (ended == nil || ended.time.Before(r.last.time))
+	return logEnd.Time.Sub(r.last.Time) <= silence && (ended == nil || ended.Time.Before(r.last.Time))
 }
 
 // outages returns what the log shows, but for what the other findings explain.
@@ -180,7 +181,7 @@ func (n *node) lastDeath(others []Finding) []Finding {
 	// A dying kubelet may still print its stacks.
 	const lastBreath = 2 * time.Second
 	death := n.status.death
-	if death == nil || n.kubeletSpan.last.time.Sub(death.last.time) > lastBreath {
+	if death == nil || n.kubeletSpan.last.Time.Sub(death.last.Time) > lastBreath {
 		return nil
 	}
 	if slices.ContainsFunc(others, func(f Finding) bool { return f.weight == weighsAsProblem && f.span.meets(death.span, lastBreath) }) {

@@ -243,7 +243,7 @@ func TestHalfAnObjectIsNotJudged(t *testing.T) {
 			"a long line": strings.Replace(whole, "\nstatus:", "\nits wrapped end\nstatus:", 1),
 		} {
 			report := analyse(t, input)
-			if verdictOf(report) != "unknown; incomplete" || len(report.Notices) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), errCutOff.Error()) {
+			if verdictOf(report) != "unknown; incomplete" || len(report.Notices) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), "its status is missing or cut off") {
 				t.Errorf("%s, %s: got %s, with %v", kind, damage, verdictOf(report), report.Warnings)
 			}
 		}

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodeagent/nodeagent/internal/logformat"
+	"github.com/nodeagent/nodeagent/internal/objects"
 )
 
 // Options narrow an analysis to some nodes, and to a time.
@@ -22,17 +25,17 @@ func (o Options) picks(node string) bool {
 }
 
 // covers keeps what has no time, since nothing shows that it is outside.
-func (o Options) covers(at moment) bool {
+func (o Options) covers(at logformat.Moment) bool {
 	early := o.Since.text != "" && o.Since.compare(at) > 0
 	late := o.Until.text != "" && o.Until.compare(at) < 0
-	return at.time.IsZero() || !early && !late
+	return at.Time.IsZero() || !early && !late
 }
 
 func (o Options) hasBounds() bool { return o.Since.text != "" || o.Until.text != "" }
 
 // Validate refuses a span that ends before it begins.
 func (o Options) Validate() error {
-	until := moment{o.Until.time, o.Until.time.Year() != 0}
+	until := logformat.Moment{Time: o.Until.time, Dated: o.Until.time.Year() != 0}
 	if o.Since.text != "" && o.Until.text != "" && o.Since.compare(until) > 0 {
 		return errors.New("--since is after --until: swap them")
 	}
@@ -55,7 +58,7 @@ func (b *Bound) Type() string { return "time" }
 
 // Set reads a time as a report prints it, a date, or an age.
 func (b *Bound) Set(value string) error {
-	if age := parseAge(value); age > 0 {
+	if age := objects.ParseAge(value); age > 0 {
 		*b = Bound{value, time.Now().Add(-age).Truncate(time.Second), true}
 		return nil
 	}
@@ -75,13 +78,13 @@ func (b *Bound) Set(value string) error {
 
 // compare orders the bound and a line's time, to the second. Where either lacks
 // a zone it goes by the clocks as written, and where either lacks a year, by the nearest.
-func (b *Bound) compare(at moment) int {
-	bound, line := b.time, at.time.Truncate(time.Second)
-	if b.zoned && at.dated && bound.Year() != 0 {
+func (b *Bound) compare(at logformat.Moment) int {
+	bound, line := b.time, at.Time.Truncate(time.Second)
+	if b.zoned && at.Dated && bound.Year() != 0 {
 		return bound.Compare(line)
 	}
 	bound, line = wallClock(bound), wallClock(line)
-	if bound.Year() == 0 || !at.dated {
+	if bound.Year() == 0 || !at.Dated {
 		const halfYear = 183 * 24 * time.Hour
 		bound = bound.AddDate(line.Year()-bound.Year(), 0, 0)
 		if ahead := bound.Sub(line); ahead.Abs() > halfYear {

@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"strings"
 
-	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 // These bound the lines that are remembered, to tell when another file has them too.
@@ -48,11 +48,11 @@ type seenLine struct {
 }
 
 // repeated reports whether an earlier file had the line, under this name for the node or another.
-func (s *source) repeated(n *node, line string, at moment, recognised bool) bool {
-	if !s.severalPaths && s.member == "" {
+func (s *source) repeated(n *node, line string, at logformat.Moment, recognised bool) bool {
+	if !s.severalPaths && s.file.Member == "" {
 		return false
 	}
-	seen, file := &s.seen, s.file.id
+	seen, file := &s.seen, s.id
 	hash, stamped := seen.hash(line, at)
 	// A key is the line's hash, moved by a different amount for each node.
 	keyFor := func(n *node) uint64 { return hash + uint64(n.id)*0x9e3779b97f4a7c15 }
@@ -88,16 +88,16 @@ func (s *source) repeated(n *node, line string, at moment, recognised bool) bool
 }
 
 // hash goes by the line's own stamp where it has one, since each file can give the time in its own zone.
-func (s *seenLines) hash(record string, at moment) (hash uint64, stamped bool) {
+func (s *seenLines) hash(record string, at logformat.Moment) (hash uint64, stamped bool) {
 	line, _, _ := strings.Cut(record, "\n")
 	line = strings.TrimSpace(line)
 	hash = maphash.String(s.seed, line)
-	if kubeletlog.HasHeader(line) || strings.HasPrefix(line, kubeletJSON) || strings.HasPrefix(line, `time="`) {
+	if logformat.HasOwnStamp(line) {
 		return hash, true
 	}
 	// One of the files may have given no year.
-	_, month, day := at.time.Date()
-	hour, minute, second := at.time.Clock()
+	_, month, day := at.Time.Date()
+	hour, minute, second := at.Time.Clock()
 	return hash ^ maphash.Comparable(s.seed, [...]int{int(month), day, hour, minute, second}), false
 }
 

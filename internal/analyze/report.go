@@ -81,7 +81,7 @@ const (
 // newFinding weighs a finding of the engine's as a problem if it would set a condition.
 func (n *node) newFinding(found engine.Finding, when span, lines int, quotes []Quote) Finding {
 	f := Finding{
-		Finding: found.ForReport(), Node: n.name, From: when.first.String(), To: when.last.String(),
+		Finding: found, Node: n.name, From: when.first.String(), To: when.last.String(),
 		Lines: lines, Quotes: append([]Quote{}, quotes...), span: when,
 	}
 	switch {
@@ -141,7 +141,7 @@ func (a *Analyzer) Report() Report {
 	if a.seen.overflowed && a.files.Repeated > 0 {
 		a.warn("the input", "its files overlap, and have too many lines to compare them all, so some may count twice")
 	}
-	objects := a.judgeObjects()
+	fromObjects := a.judgeObjects()
 	nodes := a.joinNodes()
 	a.markMissingLogs(nodes)
 	r := Report{
@@ -149,14 +149,14 @@ func (a *Analyzer) Report() Report {
 		Warnings: append([]string{}, a.warnings...), Incomplete: a.files.lost > 0, Doubts: []string{}, Coverage: a.coverage(nodes),
 	}
 	all := a.timelines(nodes)
-	for _, f := range joinObjectFindings(joinUnnamed(all), objects.findings) {
+	for _, f := range joinObjectFindings(joinUnnamed(all), fromObjects.findings) {
 		if f.weight == weighsAsProblem {
 			r.Findings = append(r.Findings, f)
 		} else {
 			r.Notices = append(r.Notices, f)
 		}
 	}
-	r.Doubts = append(r.Doubts, a.doubts(r, nodes, objects)...)
+	r.Doubts = append(r.Doubts, a.doubts(r, nodes, fromObjects)...)
 	r.decide()
 	return r
 }
@@ -183,7 +183,7 @@ func (a *Analyzer) timeline(n *node) []Finding {
 	found = append(found, n.lastDeath(found)...)
 	found = append(found, n.unknownErrors(found)...)
 	found = slices.DeleteFunc(found, func(f Finding) bool { return slices.Contains(a.settings.Disabled, f.Reason) })
-	slices.SortStableFunc(found, func(a, b Finding) int { return a.span.first.time.Compare(b.span.first.time) })
+	slices.SortStableFunc(found, func(a, b Finding) int { return a.span.first.Time.Compare(b.span.first.Time) })
 	return found
 }
 
@@ -200,17 +200,17 @@ func (a *Analyzer) sortedMatches() []Match {
 	return matches
 }
 
-func (a *Analyzer) doubts(r Report, nodes []*node, objects objectReport) (doubts []string) {
+func (a *Analyzer) doubts(r Report, nodes []*node, fromObjects objectReport) (doubts []string) {
 	switch {
-	case r.KubeletLines > 0, objects.vouched:
-	case a.objects.count > 0:
+	case r.KubeletLines > 0, fromObjects.vouched:
+	case a.objects.Count > 0:
 		doubts = append(doubts, "to show that a node is healthy takes its kubelet's log, or its pods and its agent's conditions")
 	case r.Coverage.Outside > 0:
 		doubts = append(doubts, "--node, --since or --until leave out every line of a kubelet's")
 	default:
 		doubts = append(doubts, "the input holds no line of a kubelet's")
 	}
-	doubts = append(doubts, objects.doubts(r.Findings)...)
+	doubts = append(doubts, fromObjects.doubts(r.Findings)...)
 	if r.Incomplete {
 		doubts = append(doubts, "some of the input could not be read")
 	}

@@ -1,12 +1,19 @@
 package analyze
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 // These are lines from their severity on, with no stamp.
@@ -185,7 +192,7 @@ func TestOptions(t *testing.T) {
 
 func TestTheJournalsHeadingTellsTheYear(t *testing.T) {
 	heading := "-- Logs begin at Mon 2021-01-01 09:10:29 UTC, end at Tue 2021-01-02 10:13:48 UTC. --\n"
-	if f := analyse(t, heading+onHost("n1", plainLog())).Findings; len(f) != 1 || f[0].span.first.time.Year() != 2021 {
+	if f := analyse(t, heading+onHost("n1", plainLog())).Findings; len(f) != 1 || f[0].span.first.Time.Year() != 2021 {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -273,6 +280,48 @@ func TestKernelLinesCountOnlyFromTheKernel(t *testing.T) {
 	} {
 		if report := analysePaths(t, folder(t, map[string]string{file[0]: file[1]})); len(report.Matches) != want {
 			t.Errorf("%v: got %v", file, report.Matches)
+		}
+	}
+}
+
+func TestTheNumberOfCoresChangesNoReport(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var log strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&log, "I0102 03:00:%02d.%06d 7 kubelet.go:1] \"SyncLoop\" n=%[2]d\r\n", i%60, i)
+		switch i % 500 {
+		case 1:
+			log.WriteString(fault(fmt.Sprintf("03:04:%02d", i/100)))
+		case 2:
+			log.WriteString("I0102 03:00:00.000000 7 prober.go:1] \"Probe failed\" output=<\n\t" + fault("04:00:00") + " >\n")
+		case 3:
+			log.WriteString(`{"ts":1704164645000,"caller":"kubelet/kubelet.go:1","msg":"Unheard of","err":"x"}` + "\n\x00\x00\n")
+		}
+	}
+	const entry = "__CURSOR=1\n_SYSTEMD_UNIT=kubelet.service\nMESSAGE\n\x03\x00\x00\x00\x00\x00\x00\x00a\nb\n\n"
+	files := map[string]string{
+		"nodes/a/kubelet.log":    log.String(),
+		"nodes/a/kubelet.log.gz": gzipped(log.String()),
+		"nodes/b/journal":        prefixed("Jan 02 03:04:05 b kubelet[7]: ", log.String()[:60_000]) + strings.Repeat("x", 2*logformat.MaxLine),
+		"nodes/c/kubelet.gz":     gzipped(log.String())[:9000],
+		"nodes/d/kubelet.export": strings.Repeat(entry, 2000),
+	}
+	for name, content := range networkForms() {
+		files[fmt.Sprint("objects/", name)] = content
+	}
+	for _, content := range []string{gzipped(tarred(files)), zipped(files)} {
+		reports := map[int]string{}
+		for _, cores := range []int{1, 4} {
+			runtime.GOMAXPROCS(cores)
+			report := analyse(t, content)
+			printed, err := json.MarshalIndent(report, "", " ")
+			if reports[cores] = string(printed); err != nil || len(report.Findings) < 3 || report.KubeletLines < 6000 {
+				t.Fatal(report.Summary, err)
+			}
+		}
+		if diff := cmp.Diff(reports[1], reports[4]); diff != "" {
+			t.Error(diff)
 		}
 	}
 }

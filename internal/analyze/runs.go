@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
@@ -49,11 +50,11 @@ func (r *run) quote(wording string, quote func() Quote) {
 type runs []*run
 
 // add returns the run that now holds the line.
-func (rs *runs) add(at moment) *run { return rs.merge(run{span: span{at, at}, lines: 1}) }
+func (rs *runs) add(at logformat.Moment) *run { return rs.merge(run{span: span{at, at}, lines: 1}) }
 
 func (rs *runs) merge(added run) *run {
 	const mostRuns = 50
-	i, _ := slices.BinarySearchFunc(*rs, added.first.time, func(r *run, t time.Time) int { return r.last.time.Add(runGap).Compare(t) })
+	i, _ := slices.BinarySearchFunc(*rs, added.first.Time, func(r *run, t time.Time) int { return r.last.Time.Add(runGap).Compare(t) })
 	if i == len(*rs) || !(*rs)[i].meets(added.span, runGap) {
 		kept := new(added)
 		if *rs = slices.Insert(*rs, i, kept); len(*rs) > mostRuns {

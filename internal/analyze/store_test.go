@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 // A storeRecord is a line of node n1's kubelet, with the time that a store gave it.
@@ -202,7 +203,7 @@ func TestADamagedExportGivesWhatItCanAndSaysSo(t *testing.T) {
 		"one line":      cutAt("Loki", "03:04:17"),
 		"a table":       cutAt("Splunk, CSV", "03:04:17"),
 		"in the middle": `{"_HOSTNAME":"n1","MESSAGE":"lost",` + "\n" + cutAt("journal", "\n{") + "\n",
-		"a huge value":  `{"MESSAGE":"` + strings.Repeat("x", 2*maxValue) + "\"}\n" + cutAt("journal", "\n{") + "\n",
+		"a huge value":  `{"MESSAGE":"` + strings.Repeat("x", 2*logformat.MaxValue) + "\"}\n" + cutAt("journal", "\n{") + "\n",
 	} {
 		report := analyse(t, export)
 		if got := summary(report); got != "n1 DelegationMismatch [shop/web] 1;" || !strings.Contains(fmt.Sprint(report.Coverage.Unread), "first at line") {
@@ -237,7 +238,7 @@ func TestAnExportOnOneLineMayBeOfAnyLength(t *testing.T) {
 	const routine = 60_000
 	more := strings.Repeat(`["1704164645000000000",`+quoted(healthy)+`],`, routine)
 	export := strings.Replace(exports(storeRecords(plainLog()))["Loki"], `"values":[`, `"values":[`+more, 1)
-	if report := analyse(t, export); len(export) < maxValue || report.KubeletLines != routine+3 || len(report.Warnings) > 0 {
+	if report := analyse(t, export); len(export) < logformat.MaxValue || report.KubeletLines != routine+3 || len(report.Warnings) > 0 {
 		t.Errorf("got %d lines of %d bytes, with %v", report.KubeletLines, len(export), report.Warnings)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
@@ -42,7 +43,7 @@ type unknownSeries struct {
 	pod string
 }
 
-func (u *unknownErrors) add(record kubeletlog.Record, at moment, quote func() Quote) {
+func (u *unknownErrors) add(record kubeletlog.Record, at logformat.Moment, quote func() Quote) {
 	key := unknownKey{wording: wordingOf(record)}
 	pod := ""
 	if record.Pod.Name != "" {
@@ -133,7 +134,7 @@ func (u *unknownErrors) lasting() map[string][]workloadRun {
 	}
 	for _, all := range byWording {
 		slices.SortFunc(all, func(a, b workloadRun) int {
-			return cmp.Or(a.first.time.Compare(b.first.time), cmp.Compare(a.workload, b.workload))
+			return cmp.Or(a.first.Time.Compare(b.first.Time), cmp.Compare(a.workload, b.workload))
 		})
 	}
 	return byWording

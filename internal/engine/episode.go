@@ -84,6 +84,8 @@ func (e *episode) finish() Episode {
 	}
 	problem, _ := catalog.Describe(e.reason)
 	done := Episode{Finding: newFinding(problem, r), First: e.first, Last: e.last, Lines: e.lines, Matches: e.quotes}
+	// These are for the engine and the remedies, and are most of a finding's memory.
+	done.Victims, done.result = nil, detect.Result{}
 	if e.first.IsZero() {
 		done.Last = e.first
 	}

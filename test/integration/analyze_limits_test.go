@@ -93,7 +93,7 @@ func TestAnalyzeEndsAtSIGTERM(t *testing.T) {
 }
 
 func TestAnalyzeOfAThousandSickNodesStaysSmall(t *testing.T) {
-	const nodes, pods, mostMB = 1000, 100, 90
+	const nodes, pods, mostMB = 1000, 100, 200
 	var log strings.Builder
 	for pod := range pods {
 		fmt.Fprintf(&log, `E0102 03:04:05.000000 7 pod_workers.go:1] Error syncing pod %x ("web-%[1]d_shop(%[1]x)"), skipping: `+

@@ -1,54 +1,58 @@
-package analyze
+package logformat
 
 import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-// A speaker is the kind of program that a line is from.
-type speaker int
+// A Program is the kind of program that a line is from.
+type Program int
 
+// The programs.
 const (
-	stranger speaker = iota
-	kubelet
-	containerRuntime
-	initSystem
-	kernel
-	// unnamed is for a line with no prefix, which must speak for itself.
-	unnamed
+	OtherProgram Program = iota
+	Kubelet
+	Runtime
+	// Init is systemd, its bus or its journal.
+	Init
+	Kernel
+	// Unnamed is for a line with no prefix, whose own words must show whose it is.
+	Unnamed
 )
 
-// speakerOf believes the unit where there is one: any program can take any identifier.
-func speakerOf(unit, identifier string) speaker {
+// programOf believes the unit where there is one: any program can take any identifier.
+func programOf(unit, identifier string) Program {
 	switch {
 	case unit == "":
-		return speakerOfProgram(identifier)
+		return programNamed(identifier)
 	case kubeletUnit(unit):
-		return kubelet
+		return Kubelet
 	case unit == "containerd.service", unit == "crio.service", unit == "snap.microk8s.daemon-containerd.service":
-		return containerRuntime
+		return Runtime
 	case initUnit(unit):
-		return initSystem
+		return Init
 	default:
-		return stranger
+		return OtherProgram
 	}
 }
 
-func speakerOfProgram(identifier string) speaker {
+func programNamed(identifier string) Program {
 	switch {
 	case identifier == "":
-		return unnamed
+		return Unnamed
 	case kubeletProgram(identifier):
-		return kubelet
+		return Kubelet
 	case identifier == "containerd", identifier == "crio", identifier == "microk8s.daemon-containerd":
-		return containerRuntime
+		return Runtime
 	case initProgram(identifier):
-		return initSystem
+		return Init
 	case identifier == "kernel":
-		return kernel
+		return Kernel
 	default:
-		return stranger
+		return OtherProgram
 	}
 }
 
@@ -91,4 +95,9 @@ func kubeletSource(file string) bool {
 		}
 	}
 	return false
+}
+
+// HasOwnStamp reports whether a line tells its time without a prefix.
+func HasOwnStamp(line string) bool {
+	return kubeletlog.HasHeader(line) || strings.HasPrefix(line, kubeletJSON) || strings.HasPrefix(line, `time="`)
 }

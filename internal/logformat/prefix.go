@@ -1,4 +1,4 @@
-package analyze
+package logformat
 
 import (
 	"net/netip"
@@ -63,7 +63,7 @@ func cutPrefix(line string) (p prefix, rest string) {
 	var timed bool
 	p.stamp, rest, timed = cutTime(line)
 	first, afterFirst := cutWord(rest)
-	if identifier, ok := program(first); ok {
+	if identifier, ok := cutProgram(first); ok {
 		hasPID := strings.HasSuffix(first, "]:")
 		if timed || hasPID || kubeletProgram(identifier) && !strings.Contains(identifier, ".go") {
 			p.identifier = identifier
@@ -71,7 +71,7 @@ func cutPrefix(line string) (p prefix, rest string) {
 		}
 	}
 	second, afterSecond := cutWord(afterFirst)
-	if identifier, ok := program(second); ok && (timed || strings.HasSuffix(second, "]:")) && !strings.ContainsAny(first, `"{:`) {
+	if identifier, ok := cutProgram(second); ok && (timed || strings.HasSuffix(second, "]:")) && !strings.ContainsAny(first, `"{:`) {
 		p.host, p.identifier = first, identifier
 		return p, afterSecond
 	}
@@ -88,8 +88,8 @@ func cutPrefix(line string) (p prefix, rest string) {
 	return p, rest
 }
 
-// program reads "NAME:" or "NAME[PID]:".
-func program(word string) (string, bool) {
+// cutProgram reads "NAME:" or "NAME[PID]:".
+func cutProgram(word string) (string, bool) {
 	name, ok := strings.CutSuffix(word, ":")
 	name, _, _ = strings.Cut(name, "[")
 	return name, ok && name != "" && !strings.ContainsAny(name, `"{:=`)

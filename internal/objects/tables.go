@@ -1,4 +1,4 @@
-package analyze
+package objects
 
 import (
 	"slices"
@@ -26,13 +26,13 @@ func (s tableState) has(columns ...string) bool {
 }
 
 // seeTable takes a command, a header, or a row of 'get pods' or 'get nodes'.
-func (t *textReader) seeTable(line string) bool {
+func (t *Reader) seeTable(line string) bool {
 	const longestRow = 1000
-	if len(line) > longestRow || kubeletlog.HasHeader(line) || t.inObjects.sawLog && t.inAQuote {
+	if len(line) > longestRow || kubeletlog.HasHeader(line) || t.sawLog && t.log.InQuote {
 		return false
 	}
 	isHeader := strings.Contains(line, "NAME") || strings.Contains(line, "LAST SEEN")
-	if !isHeader && !t.trusted && t.table.header == nil {
+	if !isHeader && !t.log.Trusted && t.table.header == nil {
 		return false
 	}
 	words := strings.Fields(line)
@@ -63,7 +63,7 @@ func namespaceFlag(words []string) string {
 
 func agoInPaste(age time.Duration) metav1.Time { return metav1.NewTime(pastedAt.Add(-age)) }
 
-func isAge(word string) bool { return word == "0s" || parseAge(word) > 0 }
+func isAge(word string) bool { return word == "0s" || ParseAge(word) > 0 }
 
 // parseReady reads the column READY, such as "1/2".
 func parseReady(word string) (all, ok bool) {
@@ -74,7 +74,7 @@ func parseReady(word string) (all, ok bool) {
 }
 
 // seePodRow reads "[NAMESPACE] NAME READY STATUS RESTARTS [(AGE ago)] AGE [IP NODE ...]".
-func (t *textReader) seePodRow(words []string) bool {
+func (t *Reader) seePodRow(words []string) bool {
 	namespace := t.table.namespace
 	if _, ok := parseReady(words[2]); ok {
 		namespace, words = words[0], words[1:]
@@ -92,13 +92,13 @@ func (t *textReader) seePodRow(words []string) bool {
 		return false
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-		Namespace: namespace, Name: strings.TrimPrefix(words[0], "pod/"), CreationTimestamp: agoInPaste(parseAge(words[4])),
+		Namespace: namespace, Name: strings.TrimPrefix(words[0], "pod/"), CreationTimestamp: agoInPaste(ParseAge(words[4])),
 	}}
 	if wide := len(words) > 6 && (t.table.header == nil || t.table.has("NODE")); wide {
 		pod.Status.PodIP, pod.Spec.NodeName = orEmpty(words[5]), orEmpty(words[6])
 	}
 	setPrintedStatus(pod, status, ready, int32(restarts))
-	t.addPastedPod(pod)
+	t.addPastedPod(pod, t.line())
 	return true
 }
 
@@ -135,32 +135,32 @@ func setPrintedStatus(pod *corev1.Pod, printed string, ready bool, restarts int3
 	status.ContainerStatuses = []corev1.ContainerStatus{container}
 }
 
-func (t *textReader) addPastedPod(pod *corev1.Pod) {
-	if t.roomForPasted() {
-		t.objects.pasted.Now = pastedAt
-		t.objects.pasted.AddPod(pod)
+func (t *Reader) addPastedPod(pod *corev1.Pod, line int) {
+	if t.roomForPasted(line) {
+		t.set.Pasted.Now = pastedAt
+		t.set.Pasted.AddPod(pod)
 		t.countObject()
 	}
 }
 
-// roomForPasted also notes the place of the object that is about to be added.
-func (t *textReader) roomForPasted() bool {
-	if liveHeap() > maxMemory {
-		t.failObject(t.line, errTooManyObjects)
+// roomForPasted also notes the line of the object that is about to be added.
+func (t *Reader) roomForPasted(line int) bool {
+	if err := t.handler.RoomForObject(); err != nil {
+		t.failObject(line, err)
 		return false
 	}
-	t.objects.pasted.Place = t.place(t.line)
+	t.set.Pasted.Place = t.log.Location(line)
 	return true
 }
 
 // seeNodeRow reads "NAME STATUS ROLES AGE VERSION [...]".
-func (t *textReader) seeNodeRow(words []string) bool {
+func (t *Reader) seeNodeRow(words []string) bool {
 	state, _, _ := strings.Cut(words[1], ",")
 	if len(words) < 5 || state != "Ready" && state != "NotReady" || !isAge(words[3]) || words[4][0] != 'v' {
 		return false
 	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
-		Name: strings.TrimPrefix(words[0], "node/"), CreationTimestamp: agoInPaste(parseAge(words[3])),
+		Name: strings.TrimPrefix(words[0], "node/"), CreationTimestamp: agoInPaste(ParseAge(words[3])),
 	}}
 	node.Status.NodeInfo.KubeletVersion = words[4]
 	if slices.Contains(words, "Windows") {
@@ -174,11 +174,11 @@ func (t *textReader) seeNodeRow(words []string) bool {
 	return true
 }
 
-func (t *textReader) addPastedNode(node *corev1.Node, ready corev1.NodeCondition) {
-	if t.roomForPasted() {
+func (t *Reader) addPastedNode(node *corev1.Node, ready corev1.NodeCondition) {
+	if t.roomForPasted(t.line()) {
 		node.Status.Conditions = []corev1.NodeCondition{ready}
-		t.objects.pasted.Now = pastedAt
-		t.objects.pasted.AddNode(node)
+		t.set.Pasted.Now = pastedAt
+		t.set.Pasted.AddNode(node)
 		t.countObject()
 	}
 }

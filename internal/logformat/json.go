@@ -1,4 +1,4 @@
-package analyze
+package logformat
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 )
 
 // seeJSON reads the JSON that starts on this line, to its end. It reports false if the line starts none.
-func (t *textReader) seeJSON(line string) bool {
+func (t *Reader) seeJSON(line string) bool {
 	if strings.HasPrefix(line, `data: {"`) { // journalctl's json-sse
 		line = line[len("data: "):]
 	}
@@ -18,21 +18,21 @@ func (t *textReader) seeJSON(line string) bool {
 		return false
 	}
 	start := strings.TrimLeft(line, " \t\x1e") // journalctl's json-seq starts each record with 0x1e.
-	quoted := t.joiner.Open() || t.describe.kind != "" || t.inAQuote || t.last.identifier != ""
+	quoted := t.joiner.Open() || t.embedded.InDescription() || t.InQuote || t.last.identifier != ""
 	switch {
 	case t.store.damaged > 0 && strings.HasPrefix(start, `"`):
 		return true // A member of a broken object has lost the fields that say whose it is.
-	case !startsJSON(start), strings.HasPrefix(start, kubeletJSON), quoted && (line[0] == ' ' || line[0] == '\t'):
+	case !StartsJSON(start), strings.HasPrefix(start, kubeletJSON), quoted && (line[0] == ' ' || line[0] == '\t'):
 		return false
 	}
 	t.last = prefix{}
 	if t.seeJournalJSON(start) {
 		return true
 	}
-	for first := true; startsJSON(start); first = false {
+	for first := true; StartsJSON(start); first = false {
 		began, records := t.lines.number, t.store.records
-		feed := newFeeder(t.lines, start)
-		sawMessage, err := t.readValues(feed)
+		decoder := NewDecoder(t.lines, start)
+		sawMessage, err := t.readValues(decoder)
 		if err == nil {
 			// A runtime that logs in JSON writes no store's record, and is read as any other line.
 			ownLine := first && t.lines.number == began && t.store.records == records && startsAsLogrus(start)
@@ -47,15 +47,15 @@ func (t *textReader) seeJSON(line string) bool {
 			return true
 		}
 		// The line that broke the value may be a good one, after a record that was cut off.
-		if start = strings.TrimLeft(feed.latest, " \t\x1e"); !startsJSON(start) {
-			t.see(feed.latest, t.lines.whole())
+		if start = strings.TrimLeft(decoder.LatestLine(), " \t\x1e"); !StartsJSON(start) {
+			t.see(decoder.LatestLine(), t.lines.whole())
 		}
 	}
 	return true
 }
 
 // seeJournalJSON reads a line of 'journalctl -o json' at once. Going through its many fields token by token takes three times as long.
-func (t *textReader) seeJournalJSON(line string) bool {
+func (t *Reader) seeJournalJSON(line string) bool {
 	var entry struct {
 		Message    json.RawMessage `json:"MESSAGE"`
 		Realtime   string          `json:"__REALTIME_TIMESTAMP"`
@@ -67,7 +67,7 @@ func (t *textReader) seeJournalJSON(line string) bool {
 	if t.lines.unfinished || !strings.Contains(line, `"__CURSOR"`) || json.Unmarshal([]byte(line), &entry) != nil {
 		return false
 	}
-	r := stored{at: parseStoreTime(entry.Realtime), line: t.line, leftOut: string(entry.Message) == "null"}
+	r := storedRecord{at: parseStoreTime(entry.Realtime), line: t.line, leftOut: string(entry.Message) == "null"}
 	if entry.Message == nil || r.at.IsZero() {
 		return false
 	}
@@ -80,7 +80,8 @@ func (t *textReader) seeJournalJSON(line string) bool {
 // kubeletJSON starts each line of a kubelet that logs in JSON.
 const kubeletJSON = `{"ts":`
 
-func startsJSON(line string) bool {
+// StartsJSON reports whether a line starts a JSON object, or an array of objects, arrays or strings.
+func StartsJSON(line string) bool {
 	if line == "" || line[0] != '{' && line[0] != '[' {
 		return false
 	}
@@ -89,28 +90,25 @@ func startsJSON(line string) bool {
 }
 
 // readValues reads one value, and any others that follow it on its last line.
-func (t *textReader) readValues(feed *feeder) (sawMessage bool, err error) {
-	w := jsonWalker{textReader: t, decoder: json.NewDecoder(feed), feed: feed}
-	w.decoder.UseNumber()
+func (t *Reader) readValues(decoder Decoder) (sawMessage bool, err error) {
+	w := jsonWalker{Reader: t, Decoder: decoder}
 	for {
-		feed.thisLine = false
-		if err := w.value(stored{}, 0); err != nil {
+		if err := w.value(storedRecord{}, 0); err != nil {
 			return w.sawMessage, err
 		}
-		if feed.thisLine = true; !w.decoder.More() || !w.atOpening() {
+		if !w.MoreOnLine() || !w.atOpening() {
 			return w.sawMessage, nil
 		}
 	}
 }
 
 // readWrapped reads a message that is itself a record in JSON, and reports whether it was one.
-func (t *textReader) readWrapped(message string, outer stored) bool {
+func (t *Reader) readWrapped(message string, outer storedRecord) bool {
 	message = strings.TrimLeft(message, " ")
 	if !strings.HasPrefix(message, "{") || strings.HasPrefix(message, kubeletJSON) {
 		return false
 	}
-	w := jsonWalker{textReader: t, decoder: json.NewDecoder(strings.NewReader(message)), feed: &feeder{}, wrapped: true}
-	w.decoder.UseNumber()
+	w := jsonWalker{Reader: t, Decoder: newDecoder(strings.NewReader(message), &feeder{}), wrapped: true}
 	before := t.store.records
 	outer.depth++
 	_ = w.value(outer, 0) // What is not JSON is a plain message.
@@ -119,10 +117,9 @@ func (t *textReader) readWrapped(message string, outer stored) bool {
 
 // A jsonWalker finds the records in JSON of any size and shape, token by token.
 type jsonWalker struct {
-	*textReader
-	decoder *json.Decoder
-	feed    *feeder
-	// wrapped means that the JSON is another record's message, and has that record's place.
+	*Reader
+	Decoder
+	// wrapped means that the JSON is another record's message, and has that record's line number.
 	wrapped    bool
 	sawMessage bool
 	// holder is the object whose rows are being kept until its labels come.
@@ -136,14 +133,7 @@ func (w *jsonWalker) token(depth int) (json.Token, error) {
 	if depth > mostDepth {
 		return nil, errJSONTooDeep
 	}
-	w.feed.taken = 0
-	return w.decoder.Token()
-}
-
-func (w *jsonWalker) raw() (raw json.RawMessage, err error) {
-	w.feed.taken = 0
-	err = w.decoder.Decode(&raw)
-	return raw, err
+	return w.Token()
 }
 
 func (w *jsonWalker) atOpening() bool {
@@ -152,18 +142,18 @@ func (w *jsonWalker) atOpening() bool {
 	return next[0] == '{' || next[0] == '['
 }
 
-func (w *jsonWalker) setMessage(r *stored, name fieldName, message string) {
+func (w *jsonWalker) setMessage(r *storedRecord, name fieldName, message string) {
 	w.sawMessage = true
 	if r.set(name, message); !w.wrapped && r.ranks[messageField] == name.rank {
 		r.line = w.lines.number
 	}
 }
 
-func (w *jsonWalker) value(outer stored, depth int) error {
+func (w *jsonWalker) value(outer storedRecord, depth int) error {
 	token, err := w.token(depth)
 	switch token {
 	case json.Delim('{'):
-		o := jsonObject{stored: outer.inner()}
+		o := jsonObject{storedRecord: outer.inner()}
 		if err = w.object(&o, depth+1); err == nil {
 			w.finish(&o)
 		}
@@ -175,14 +165,14 @@ func (w *jsonWalker) value(outer stored, depth int) error {
 
 // A jsonObject gathers the members that may make it a record.
 type jsonObject struct {
-	stored
+	storedRecord
 	// own holds those of a record in the kubelet's own JSON.
 	own map[string]json.RawMessage
 	// A cell of a row from CloudWatch Logs Insights is {"field": NAME, "value": VALUE}.
 	cellName, cellValue string
 	cellLine            int
 	// held are the rows that came before its labels did.
-	held      []stored
+	held      []storedRecord
 	heldBytes int
 	labelled  bool
 }
@@ -191,12 +181,12 @@ func (w *jsonWalker) finish(o *jsonObject) {
 	if o.own["ts"] != nil && o.own["msg"] != nil {
 		stamp := o.own["ts"]
 		delete(o.own, "ts")
-		others, _ := json.Marshal(o.own) // Each was JSON a moment ago.
+		others, _ := json.Marshal(o.own) // Each was JSON a Moment ago.
 		o.ranks[messageField], o.values[podField] = 0, ""
-		w.setMessage(&o.stored, fieldName{messageField, 1}, kubeletJSON+string(stamp)+","+string(others[1:]))
+		w.setMessage(&o.storedRecord, fieldName{messageField, 1}, kubeletJSON+string(stamp)+","+string(others[1:]))
 	}
 	if o.isRecord() {
-		w.addStored(o.stored)
+		w.addStored(o.storedRecord)
 	}
 }
 
@@ -208,7 +198,7 @@ func (w *jsonWalker) object(o *jsonObject, depth int) error {
 }
 
 // addRow keeps the rows of a Loki stream whose "values" have been put before its labels, up to a limit.
-func (w *jsonWalker) addRow(row stored) {
+func (w *jsonWalker) addRow(row storedRecord) {
 	const perRow = 256
 	o := w.holder
 	if o == nil {
@@ -216,7 +206,7 @@ func (w *jsonWalker) addRow(row stored) {
 		return
 	}
 	o.held = append(o.held, row)
-	if o.heldBytes += perRow + len(row.values[messageField]); o.heldBytes > maxValue {
+	if o.heldBytes += perRow + len(row.values[messageField]); o.heldBytes > MaxValue {
 		w.release(o)
 	}
 }
@@ -232,7 +222,7 @@ func (w *jsonWalker) release(o *jsonObject) {
 
 // members reads an object, from after its opening brace.
 func (w *jsonWalker) members(o *jsonObject, depth int) error {
-	for w.decoder.More() {
+	for w.More() {
 		token, err := w.token(depth)
 		if err != nil {
 			return err
@@ -247,7 +237,7 @@ func (w *jsonWalker) members(o *jsonObject, depth int) error {
 }
 
 func (w *jsonWalker) member(o *jsonObject, key string, depth int) error {
-	name, known := w.fieldNames[strings.ReplaceAll(key, ".", "_")]
+	name, known := fieldNames()[strings.ReplaceAll(key, ".", "_")]
 	own := slices.Contains([]string{"ts", "caller", "msg", "v", "err", "pod", "podUID", "object", "kind", "message"}, key)
 	switch key {
 	case "labels", "stream", "fields", "_source", "kubernetes", "systemd", "t", "u":
@@ -260,13 +250,13 @@ func (w *jsonWalker) member(o *jsonObject, key string, depth int) error {
 		}
 	case "structured", "log_processed":
 		// Collectors put a pod's own JSON here, in which it can claim to be anything.
-		_, err := w.raw()
+		_, err := w.Raw()
 		return err
 	}
 	if !known && !own && key != "field" && key != "value" && !o.hasMessage() {
-		return w.value(o.stored, depth)
+		return w.value(o.storedRecord, depth)
 	}
-	raw, err := w.raw()
+	raw, err := w.Raw()
 	if own {
 		if o.own == nil {
 			o.own = map[string]json.RawMessage{}
@@ -282,7 +272,7 @@ func (w *jsonWalker) member(o *jsonObject, key string, depth int) error {
 		o.cellValue, o.cellLine = scalar(raw), w.lines.number
 	case known && name.field == messageField:
 		o.leftOut = key == "MESSAGE" && string(raw) == "null"
-		w.setMessage(&o.stored, name, scalar(raw))
+		w.setMessage(&o.storedRecord, name, scalar(raw))
 	case known:
 		o.set(name, scalar(raw))
 	}
@@ -296,16 +286,16 @@ func (w *jsonWalker) mergeInto(o *jsonObject, depth int) error {
 	case json.Delim('{'):
 		return w.members(o, depth+1)
 	case json.Delim('['):
-		return w.array(o.stored, depth+1)
+		return w.array(o.storedRecord, depth+1)
 	}
 	return err
 }
 
 // array reads an array, from after its opening bracket. Besides records it may
 // be a list of lines, Loki's ["TIME", "LINE"], or a row of cells.
-func (w *jsonWalker) array(outer stored, depth int) error {
+func (w *jsonWalker) array(outer storedRecord, depth int) error {
 	row := outer.inner()
-	for i := 0; w.decoder.More(); i++ {
+	for i := 0; w.More(); i++ {
 		token, err := w.token(depth)
 		switch token {
 		case json.Delim('{'):
@@ -337,12 +327,12 @@ func (w *jsonWalker) array(outer stored, depth int) error {
 	return nil
 }
 
-func (w *jsonWalker) element(row *stored, outer stored, depth int) error {
-	o := jsonObject{stored: outer.inner()}
+func (w *jsonWalker) element(row *storedRecord, outer storedRecord, depth int) error {
+	o := jsonObject{storedRecord: outer.inner()}
 	if err := w.object(&o, depth); err != nil {
 		return err
 	}
-	switch name, isCell := w.fieldNames[strings.ReplaceAll(o.cellName, ".", "_")]; {
+	switch name, isCell := fieldNames()[strings.ReplaceAll(o.cellName, ".", "_")]; {
 	case !isCell:
 		w.finish(&o)
 	case name.field == messageField:

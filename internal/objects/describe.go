@@ -1,7 +1,6 @@
-package analyze
+package objects
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -9,12 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-// describeState is the place in the output of 'kubectl describe'.
+// describeState is what has been read of the output of 'kubectl describe'.
 type describeState struct {
 	// kind is "pod", "node" or "object", and empty outside such output.
 	kind                  string
@@ -23,7 +20,7 @@ type describeState struct {
 	// line is that of its name, and margin the indentation that a paste has added.
 	line, margin int
 
-	// status and more hold what has been read of a pod.
+	// status, priorityClass and controller hold what has been read of a pod.
 	status        corev1.PodStatus
 	priorityClass string
 	controller    string
@@ -31,29 +28,29 @@ type describeState struct {
 	state *corev1.ContainerState
 	// oldest is the age of its oldest event.
 	oldest time.Duration
-	// lastWords is how many more bytes may be a container's termination message, and
+	// messageLeft is how many more bytes may be a container's termination message, and
 	// quoted is set after an event that quotes the pod. kubectl prints both as they are.
-	lastWords int
-	quoted    bool
+	messageLeft int
+	quoted      bool
 }
 
-// longestLastWords is well over the kubelet's limit of 4 KiB.
-const longestLastWords = 16 << 10
+// longestMessage is well over the kubelet's limit of 4 KiB.
+const longestMessage = 16 << 10
 
-// seeLastWords takes the further lines of a termination message, which the exit code follows.
-func (t *textReader) seeLastWords(line string) bool {
+// seeTerminationMessage takes the further lines of a termination message, which the exit code follows.
+func (t *Reader) seeTerminationMessage(line string) bool {
 	d := &t.describe
-	if d.lastWords <= 0 || strings.HasPrefix(line[min(d.margin, len(line)):], "      Exit Code:") {
-		d.lastWords = 0
+	if d.messageLeft <= 0 || strings.HasPrefix(line[min(d.margin, len(line)):], "      Exit Code:") {
+		d.messageLeft = 0
 		return false
 	}
-	d.lastWords -= len(line)
+	d.messageLeft -= len(line)
 	return true
 }
 
 // seeDescribed takes the lines of 'describe' output, but for its events. The
 // rest shows commands and annotations, in which a pod can say anything.
-func (t *textReader) seeDescribed(line string) bool {
+func (t *Reader) seeDescribed(line string) bool {
 	d := &t.describe
 	if d.kind == "" && strings.HasPrefix(strings.TrimLeft(line, " "), "Name:  ") {
 		d.margin = indentOf(line)
@@ -65,13 +62,13 @@ func (t *textReader) seeDescribed(line string) bool {
 	switch {
 	case key == "Name" && !strings.Contains(value, " "):
 		margin := d.margin
-		t.endDescribed()
-		*d = describeState{kind: "object", name: value, line: t.line, margin: margin}
+		t.EndDescription()
+		*d = describeState{kind: "object", name: value, line: t.line(), margin: margin}
 	case d.kind == "":
 		return false
 	case atMargin && d.section != "Events":
 		if _, isRecord := kubeletlog.Parse(line); isRecord {
-			t.endDescribed()
+			t.EndDescription()
 			return false
 		}
 		d.section = key
@@ -152,14 +149,17 @@ func (d *describeState) seeContainerField(key, value string) {
 	case key == "      Reason":
 		state.Terminated.Reason = value
 	case key == "      Message":
-		state.Terminated.Message, d.lastWords = value, longestLastWords
+		state.Terminated.Message, d.messageLeft = value, longestMessage
 	case key == "      Exit Code":
 		state.Terminated.ExitCode = int32(number)
 	}
 }
 
-// endDescribed adds the pod that was being described.
-func (t *textReader) endDescribed() {
+// InDescription reports whether the lines are those of 'kubectl describe'.
+func (t *Reader) InDescription() bool { return t.describe.kind != "" }
+
+// EndDescription adds the pod that was being described.
+func (t *Reader) EndDescription() {
 	d := t.describe
 	t.describe = describeState{}
 	// A pod that is being deleted has no phase here, and its events make it up.
@@ -177,38 +177,23 @@ func (t *textReader) endDescribed() {
 	if kind, name, ok := strings.Cut(d.controller, "/"); ok {
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: name, Controller: new(true)}}
 	}
-	line := t.line
-	t.line = d.line
-	t.addPastedPod(pod)
-	t.line = line
+	t.addPastedPod(pod, d.line)
 }
 
 // seeCondition reads a node's row of "TYPE STATUS HEARTBEAT TRANSITION REASON MESSAGE".
-func (t *textReader) seeCondition(words []string) {
+func (t *Reader) seeCondition(words []string) {
 	const reason = 2 + 2*6 // Each time is six words.
 	if len(words) <= reason {
 		return
 	}
-	message := strings.Join(words[reason+1:], " ")
 	since, _ := time.Parse(time.RFC1123Z, strings.Join(words[reason-6:reason], " ")) // Zero is for no time.
-	if words[0] == "Ready" {
-		ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionStatus(words[1]), Reason: words[reason], Message: message}
-		t.addPastedNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: t.describe.node, ResourceVersion: "1"}}, ready)
+	c := corev1.NodeCondition{
+		Type: corev1.NodeConditionType(words[0]), Status: corev1.ConditionStatus(words[1]),
+		Reason: words[reason], Message: strings.Join(words[reason+1:], " "),
 	}
-	if words[1] == "True" {
-		t.seeOwnReport(words[reason], message, t.describe.node, moment{since, true})
-	} else if words[0] == "Ready" {
-		t.seeMessage(event{node: t.describe.node, message: message})
+	if c.Type == corev1.NodeReady {
+		t.addPastedNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: t.describe.node, ResourceVersion: "1"}}, c)
 	}
-}
-
-// seeOwnReport takes the agent's own word for a problem.
-func (t *textReader) seeOwnReport(reason, message, node string, at moment) bool {
-	problem, known := catalog.Lookup(catalog.Reason(reason))
-	if known {
-		t.kubeletLines++
-		match := evidence.Match{Reason: problem.Reason, Scope: evidence.NodeScope, Conclusive: true, Text: message}
-		t.count(cmp.Or(node, t.nodeName), match, at, 1, 0)
-	}
-	return known
+	c.LastTransitionTime.Time = since
+	t.handler.PastedCondition(t.describe.node, c)
 }

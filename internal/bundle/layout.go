@@ -1,7 +1,8 @@
-package analyze
+package bundle
 
 import (
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,10 +11,12 @@ import (
 
 // The reasons that a member of a folder or an archive is passed over.
 const (
-	podsLog    = "a pod's log, which can say anything"
-	auditLog   = "an audit log"
-	notALog    = "not a log"
-	hostsFiles = "a copy of the host's system files"
+	PodsLog     = "a pod's log, which can say anything"
+	auditLog    = "an audit log"
+	notALog     = "not a log"
+	hostsFiles  = "a copy of the host's system files"
+	notAFile    = "a socket, a pipe or a device"
+	readAlready = "read under another name"
 )
 
 // bundlePaths are compiled on first use, to spare the agent their memory.
@@ -44,7 +47,7 @@ func whySkipped(member string) string {
 	}
 	switch {
 	case inFolder("/pods/", "/var_log/", "/containers/", "/static-pods/", "/sos_commands/") && bundlePaths().podLog.MatchString(member):
-		return podsLog
+		return PodsLog
 	case bundlePaths().hostCopy.MatchString(member):
 		return hostsFiles
 	case strings.Contains(member, "/audit_logs/"):
@@ -66,12 +69,22 @@ func namedAsLog(member string) bool {
 	return bundlePaths().log.MatchString(name) && !isConfig
 }
 
+// MayBeLog reports whether the user named the file, or its name is a log's.
+func (f File) MayBeLog() bool { return f.Member == "" || namedAsLog(f.Member) }
+
+// IsKubeletLog reports whether the file is a bundle's copy of a kubelet's log.
+func (f File) IsKubeletLog() bool {
+	name := strings.ToLower(path.Base(f.Member))
+	return strings.Contains(name, "kubelet") && (strings.Contains(name, "log") || strings.Contains(name, "journal"))
+}
+
 func namedAsArchive(name string) bool {
 	return slices.Contains([]string{".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".zip"}, path.Ext(name))
 }
 
-// nodeOf reads a node's name from the path of a member of a bundle.
-func nodeOf(member string) (name string, sure bool) {
+// Node reads a node's name from the file's path in a bundle. A sosreport's name may shorten the host's, so that one is not sure.
+func (f File) Node() (name string, sure bool) {
+	member := f.Member
 	if !strings.Contains(member, "nodes/") && !strings.Contains(member, "sosreport-") {
 		return "", false
 	}
@@ -82,4 +95,16 @@ func nodeOf(member string) (name string, sure bool) {
 		return m[1], false
 	}
 	return "", false
+}
+
+// SkippedNode reads a line of must-gather's nodes/skipped_nodes.txt. must-gather runs a pod on each node, waits five minutes
+// for them, and saves a worker's log only where the pod runs (openshift/must-gather, collection-scripts/gather_ppc).
+// The name is empty for a pod that the scheduler found no room for.
+func (f File) SkippedNode(line string) (name string, ok bool) {
+	rest, ok := strings.CutPrefix(line, "Failed to collect performance data from node ")
+	if !ok || filepath.Base(f.Name) != "skipped_nodes.txt" {
+		return "", false
+	}
+	name, _, _ = strings.Cut(rest, " ")
+	return strings.TrimPrefix(name, "<none>"), true
 }

@@ -1,4 +1,4 @@
-package analyze
+package objects
 
 import (
 	"bytes"
@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"strings"
+
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 // startsJSONObjects tells a Kubernetes object, or an array of them, from a log's record by its first key.
-func (t *textReader) startsJSONObjects(line string) bool {
+func (t *Reader) startsJSONObjects(line string) bool {
 	const near = 2048
 	firstKey := func(text string) string {
 		key, _, _ := strings.Cut(strings.TrimLeft(text, "[{\" \t\r\n"), `"`)
@@ -19,49 +21,44 @@ func (t *textReader) startsJSONObjects(line string) bool {
 	if key := firstKey(start); key != "" && !startsObject(key) {
 		return false
 	}
-	ahead, _ := t.lines.r.Peek(near) // An error comes back at the next read.
-	start += strings.ReplaceAll(string(ahead), "\u00a0", " ")
+	start += strings.ReplaceAll(string(t.log.Lines().Peek(near)), "\u00a0", " ")
 	versioned := strings.Contains(start, `"apiVersion"`) || strings.Contains(start, `"resourceVersion"`)
 	return startsObject(firstKey(start)) && versioned && !strings.Contains(start, `"audit.k8s.io/`)
 }
 
 // readJSONObjects reads the objects that start on this line, to their end. It reports false if the line starts none.
-func (t *textReader) readJSONObjects(line string) bool {
+func (t *Reader) readJSONObjects(line string) bool {
 	start := strings.TrimLeft(line, " \t")
-	if !startsJSON(start) || t.describe.kind != "" || !t.startsJSONObjects(start) {
+	if !logformat.StartsJSON(start) || t.InDescription() || !t.startsJSONObjects(start) {
 		return false
 	}
-	t.file.skipped = otherObjects
-	feed := newFeeder(t.lines, start)
-	r := jsonObjectReader{t, json.NewDecoder(feed), feed}
-	for more := true; more; more = r.decoder.More() {
-		feed.thisLine = false
+	t.outcome.Skipped = otherObjects
+	r := jsonObjectReader{t, logformat.NewDecoder(t.log.Lines(), start)}
+	for more := true; more; more = r.MoreOnLine() {
 		if err := r.value(); err != nil {
 			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 				err = errors.New("it is cut off")
 			}
 			// Nothing shows where the broken value ends.
-			t.failObject(t.lines.number, err)
-			t.inObjects.stopped = true
-			t.seeDumpMark(feed.latest)
+			t.failObject(t.line(), err)
+			t.stopped = true
+			t.seeDumpMark(r.LatestLine())
 			break
 		}
-		feed.thisLine = true
 	}
 	return true
 }
 
 // A jsonObjectReader holds one item of a list at a time.
 type jsonObjectReader struct {
-	*textReader
-	decoder *json.Decoder
-	feed    *feeder
+	*Reader
+	logformat.Decoder
 }
 
 // value reads an object, a list, or an array of objects.
 func (r jsonObjectReader) value() error {
-	line := r.lines.number
-	opening, err := r.decoder.Token()
+	line := r.line()
+	opening, err := r.Token()
 	if err != nil {
 		return err
 	}
@@ -69,8 +66,8 @@ func (r jsonObjectReader) value() error {
 		return r.items()
 	}
 	fields, size := map[string]json.RawMessage{}, 0
-	for r.decoder.More() {
-		token, err := r.decoder.Token()
+	for r.More() {
+		token, err := r.Token()
 		if err != nil {
 			return err
 		}
@@ -81,14 +78,14 @@ func (r jsonObjectReader) value() error {
 			continue
 		}
 		key, _ := token.(string)
-		if fields[key], err = r.raw(); err != nil {
+		if fields[key], err = r.Raw(); err != nil {
 			return err
 		}
-		if size += len(key) + len(fields[key]); size > maxValue {
+		if size += len(key) + len(fields[key]); size > logformat.MaxValue {
 			return errObjectTooLarge
 		}
 	}
-	if _, err := r.decoder.Token(); err != nil {
+	if _, err := r.Token(); err != nil {
 		return err
 	}
 	object, err := json.Marshal(fields)
@@ -98,7 +95,7 @@ func (r jsonObjectReader) value() error {
 
 // list reads the value of "items", which is null in an empty list.
 func (r jsonObjectReader) list() error {
-	switch opening, err := r.decoder.Token(); {
+	switch opening, err := r.Token(); {
 	case err != nil || opening == nil:
 		return err
 	case opening != json.Delim('['):
@@ -108,20 +105,13 @@ func (r jsonObjectReader) list() error {
 }
 
 func (r jsonObjectReader) items() error {
-	for r.decoder.More() && !r.inObjects.stopped {
-		item, err := r.raw()
+	for r.More() && !r.stopped {
+		item, err := r.Raw()
 		if err != nil {
 			return err
 		}
-		r.addObject(item, r.lines.number-bytes.Count(item, []byte{'\n'}), true)
+		r.addObject(item, r.line()-bytes.Count(item, []byte{'\n'}), true)
 	}
-	_, err := r.decoder.Token()
+	_, err := r.Token()
 	return err
-}
-
-func (r jsonObjectReader) raw() (raw json.RawMessage, err error) {
-	r.feed.taken = 0
-	err = r.decoder.Decode(&raw)
-	r.feed.taken = 0
-	return raw, err
 }

@@ -1,4 +1,4 @@
-package analyze
+package logformat
 
 import (
 	"encoding/csv"
@@ -19,13 +19,13 @@ type csvLayout struct {
 }
 
 // seeCSV reads the rest of the file, if this line is the header of a table of log lines.
-func (t *textReader) seeCSV(line string) bool {
+func (t *Reader) seeCSV(line string) bool {
 	const mostTitleLines = 10
-	if t.lines.number > mostTitleLines || t.store.records > 0 || t.headed {
+	if t.lines.number > mostTitleLines || t.store.records > 0 || t.sawHeader {
 		return false
 	}
 	for _, separator := range ",;\t|" {
-		if count := strings.Count(line, string(separator)); count > maxCells || count == 0 && separator != ',' {
+		if count := strings.Count(line, string(separator)); count > MaxCells || count == 0 && separator != ',' {
 			continue
 		}
 		if layout, ok := t.layoutOf(line, separator); ok {
@@ -36,7 +36,7 @@ func (t *textReader) seeCSV(line string) bool {
 	return false
 }
 
-func (t *textReader) layoutOf(header string, separator rune) (csvLayout, bool) {
+func (t *Reader) layoutOf(header string, separator rune) (csvLayout, bool) {
 	r := csv.NewReader(strings.NewReader(header))
 	r.Comma, r.TrimLeadingSpace = separator, separator != '\t'
 	columns, _ := r.Read() // A line that is no CSV has no columns.
@@ -44,9 +44,9 @@ func (t *textReader) layoutOf(header string, separator rune) (csvLayout, bool) {
 	var has [fieldCount]bool
 	for i, column := range columns {
 		column = strings.ReplaceAll(strings.TrimSpace(column), ".", "_")
-		name, known := t.fieldNames[column]
+		name, known := fieldNames()[column]
 		if !known && column != "UNIT" {
-			name, known = t.fieldNames[strings.ToLower(column)]
+			name, known = fieldNames()[strings.ToLower(column)]
 		}
 		if strings.EqualFold(column, "labels") {
 			layout.labels = i
@@ -57,7 +57,7 @@ func (t *textReader) layoutOf(header string, separator rune) (csvLayout, bool) {
 	return layout, has[messageField] && (has[timeField] || has[unitField] || has[hostField] || slices.Contains(columns, "_raw"))
 }
 
-func (t *textReader) readRows(layout csvLayout) {
+func (t *Reader) readRows(layout csvLayout) {
 	header := t.lines.number
 	feed := &feeder{lines: t.lines, separator: string(layout.separator)}
 	rows := csv.NewReader(feed)
@@ -87,14 +87,14 @@ func (t *textReader) readRows(layout csvLayout) {
 	}
 }
 
-func (t *textReader) recordOf(layout csvLayout, cells []string, lineOf func(column int) int) (r stored) {
+func (t *Reader) recordOf(layout csvLayout, cells []string, lineOf func(column int) int) (r storedRecord) {
 	for i, cell := range cells[:min(len(cells), len(layout.names))] {
 		switch name := layout.names[i]; {
 		case i == layout.labels:
 			var labels map[string]string
 			_ = json.Unmarshal([]byte(cell), &labels) // Labels in another form tell nothing.
 			for label, value := range labels {
-				if name, known := t.fieldNames[label]; known && name.field != messageField {
+				if name, known := fieldNames()[label]; known && name.field != messageField {
 					r.set(name, value)
 				}
 			}

@@ -1,4 +1,4 @@
-package analyze
+package logformat
 
 import (
 	"cmp"
@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/bundle"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
@@ -28,9 +30,10 @@ const (
 	fieldCount
 )
 
-// fieldNames gives the names under which stores keep each field, the surest first. An underscore also stands for a dot.
-func fieldNames() [fieldCount][]string {
-	return [...][]string{
+// fieldNames holds the names under which stores keep each field, the surest first. An underscore also stands for a dot.
+var fieldNames = sync.OnceValue(func() map[string]fieldName {
+	index := map[string]fieldName{}
+	for f, names := range [...][]string{
 		messageField: {"_raw", "MESSAGE", "message", "@message", "line", "log", "raw"},
 		timeField:    {"__REALTIME_TIMESTAMP", "tsNs", "@timestamp", "_time", "timestamp", "date", "time"},
 		hostField:    {"_HOSTNAME", "hostname", "kubernetes_host", "node_name", "nodename", "host", "node"},
@@ -40,27 +43,22 @@ func fieldNames() [fieldCount][]string {
 		podField:        {"kubernetes_pod_name", "k8s_pod_name", "pod_name", "pod"},
 		lineBreakField:  {"_LINE_BREAK", "LINE_BREAK"},
 		streamField:     {"logStreamName", "logStream", "@logStream"},
-	}
-}
-
-// A fieldName is a name's place in fieldNames. Its rank is from 1, and lower is surer.
-type fieldName struct {
-	field field
-	rank  int
-}
-
-func indexFieldNames() map[string]fieldName {
-	index := map[string]fieldName{}
-	for f, names := range fieldNames() {
+	} {
 		for i, name := range names {
 			index[name] = fieldName{field(f), i + 1}
 		}
 	}
 	return index
+})
+
+// A fieldName says which field a name stands for. Its rank is from 1, and lower is surer.
+type fieldName struct {
+	field field
+	rank  int
 }
 
-// A stored is one record of a log store, or of journalctl's JSON.
-type stored struct {
+// A storedRecord is one record of a log store, or of journalctl's JSON.
+type storedRecord struct {
 	values [fieldCount]string
 	ranks  [fieldCount]int
 	at     time.Time
@@ -74,7 +72,7 @@ type stored struct {
 	depth int
 }
 
-func (r *stored) set(name fieldName, value string) {
+func (r *storedRecord) set(name fieldName, value string) {
 	outranked := r.ranks[name.field] != 0 && r.ranks[name.field] <= name.rank
 	// Stores also lift pod="NAMESPACE/NAME" out of the kubelet's own lines.
 	lifted := name.field == podField && strings.ContainsAny(value, "/(")
@@ -93,16 +91,16 @@ func (r *stored) set(name fieldName, value string) {
 }
 
 // inner starts a record inside this one, which has the same origin unless it says otherwise.
-func (r *stored) inner() stored {
-	inner := stored{values: r.values, at: r.at, badTime: r.badTime, line: r.line, depth: r.depth}
+func (r *storedRecord) inner() storedRecord {
+	inner := storedRecord{values: r.values, at: r.at, badTime: r.badTime, line: r.line, depth: r.depth}
 	inner.values[messageField] = ""
 	return inner
 }
 
-func (r *stored) hasMessage() bool { return r.ranks[messageField] != 0 }
+func (r *storedRecord) hasMessage() bool { return r.ranks[messageField] != 0 }
 
 // isRecord tells a log's record from other JSON that has a message.
-func (r *stored) isRecord() bool {
+func (r *storedRecord) isRecord() bool {
 	hasOrigin := r.values[unitField] != "" || r.values[identifierField] != "" || r.values[hostField] != ""
 	hasTime := !r.at.IsZero() || r.badTime != ""
 	isJournal := r.ranks[messageField] <= 2
@@ -132,7 +130,7 @@ func parseStoreTime(value string) time.Time {
 	return time.Time{}
 }
 
-// storeState is what a file's records have come to.
+// storeState counts a file's records, and what was wrong with them.
 type storeState struct {
 	records, ofPods, leftOut int
 	damaged, firstDamaged    int
@@ -147,25 +145,25 @@ func (s *storeState) damage(line int) {
 	s.firstDamaged = cmp.Or(s.firstDamaged, line)
 }
 
-func (t *textReader) accountForStore() {
-	if n := t.store.leftOut; n > 0 {
-		t.lose(t.name, fmt.Errorf("journalctl left out %s: run it with --all", text.Count(n, "long message")))
+func (s *storeState) report(out *Outcome) {
+	if s.leftOut > 0 {
+		out.Lost = append(out.Lost, fmt.Errorf("journalctl left out %s: run it with --all", text.Count(s.leftOut, "long message")))
 	}
-	if n := t.store.damaged; n > 0 {
-		where := fmt.Sprintf("%s, first at line %d", text.Count(n, "place"), t.store.firstDamaged)
-		t.lose(t.name, fmt.Errorf("it is cut off or damaged in %s: export it again", where))
+	if s.damaged > 0 {
+		where := fmt.Sprintf("%s, first at line %d", text.Count(s.damaged, "place"), s.firstDamaged)
+		out.Lost = append(out.Lost, fmt.Errorf("it is cut off or damaged in %s: export it again", where))
 	}
-	if t.store.badTime != "" {
-		t.warn(t.name, "its times, such as "+t.store.badTime+", cannot be read, so the lines' own stamps are used: "+
+	if s.badTime != "" {
+		out.Warnings = append(out.Warnings, "its times, such as "+s.badTime+", cannot be read, so the lines' own stamps are used: "+
 			"export them as 2026-01-02T15:04:05Z")
 	}
-	if t.store.ofPods > 0 {
-		t.file.skipped = podsLog
+	if s.ofPods > 0 {
+		out.Skipped = bundle.PodsLog
 	}
 }
 
 // addStored unwraps a record until it comes to a program's own line.
-func (t *textReader) addStored(r stored) {
+func (t *Reader) addStored(r storedRecord) {
 	const mostWrappers = 4
 	t.store.records++
 	t.line = r.line
@@ -174,24 +172,24 @@ func (t *textReader) addStored(r stored) {
 		t.store.ofPods++
 		return
 	}
-	o := origin{
-		host: cmp.Or(r.values[hostField], hostOfStream(stream)), at: moment{r.at, !r.at.IsZero()},
-		unit: r.values[unitField], identifier: r.values[identifierField],
+	o := Origin{
+		Host: cmp.Or(r.values[hostField], hostOfStream(stream)), At: Moment{r.at, !r.at.IsZero()},
+		Unit: r.values[unitField], Identifier: r.values[identifierField],
 	}
-	if o.unit != "" && !strings.Contains(o.unit, ".") {
-		o.unit += ".service"
+	if o.Unit != "" && !strings.Contains(o.Unit, ".") {
+		o.Unit += ".service"
 	}
-	o.speaker = t.speakerOf(o.unit, o.identifier)
-	if r.at.IsZero() && r.badTime != "" && t.store.badTime == "" && (o.speaker != unnamed || t.trusted) {
+	o.Program = t.programOf(o.Unit, o.Identifier)
+	if r.at.IsZero() && r.badTime != "" && t.store.badTime == "" && (o.Program != Unnamed || t.Trusted) {
 		t.store.badTime = fmt.Sprintf("%.40q on line %d", r.badTime, r.line)
 	}
-	if r.leftOut && o.speaker == kubelet {
+	if r.leftOut && o.Program == Kubelet {
 		t.store.leftOut++
 		return
 	}
 	switch {
-	case o.speaker != stranger && r.depth < mostWrappers && !t.joiner.Open() && t.readWrapped(message, r):
-	case o.speaker == unnamed:
+	case o.Program != OtherProgram && r.depth < mostWrappers && !t.joiner.Open() && t.readWrapped(message, r):
+	case o.Program == Unnamed:
 		for line := range strings.SplitSeq(message, "\n") {
 			t.addUnnamed(o, strings.TrimSuffix(line, "\r"))
 		}
@@ -201,12 +199,12 @@ func (t *textReader) addStored(r stored) {
 }
 
 // addUnnamed takes a line that a store read from a file, and that may have syslog's prefix still.
-func (t *textReader) addUnnamed(o origin, line string) {
+func (t *Reader) addUnnamed(o Origin, line string) {
 	if p, rest := cutPrefix(line); p.identifier != "" {
 		inner := t.originOf(p)
-		inner.host = cmp.Or(inner.host, o.host)
-		if !inner.at.dated && o.at.dated {
-			inner.at = o.at
+		inner.Host = cmp.Or(inner.Host, o.Host)
+		if !inner.At.Dated && o.At.Dated {
+			inner.At = o.At
 		}
 		o, line = inner, rest
 	}
@@ -215,9 +213,9 @@ func (t *textReader) addUnnamed(o origin, line string) {
 
 // addInAnyOrder keeps a record's further lines until its first comes, as Loki
 // and Splunk list the newest line first. Alone they may be a pod's own words.
-func (t *textReader) addInAnyOrder(o origin, line string) {
+func (t *Reader) addInAnyOrder(o Origin, line string) {
 	const mostOrphans = 500
-	if o.speaker != kubelet && o.speaker != unnamed {
+	if o.Program != Kubelet && o.Program != Unnamed {
 		t.add(o, line, true)
 		return
 	}
@@ -249,11 +247,11 @@ func hostOfStream(stream string) string {
 
 // seeStoredLine takes what follows the time in a store's text form: logcli's
 // "{LABELS} LINE", the "STREAM LINE" of 'aws logs tail', or a line that has a form of its own.
-func (t *textReader) seeStoredLine(at time.Time, rest string) bool {
+func (t *Reader) seeStoredLine(at time.Time, rest string) bool {
 	if at.Year() == 0 || kubeletlog.HasHeader(rest) {
 		return false
 	}
-	r := stored{at: at, line: t.line}
+	r := storedRecord{at: at, line: t.line}
 	word, afterWord := cutWord(rest)
 	switch {
 	case t.cutLabels(&r, &rest), hasOwnForm(rest):
@@ -273,7 +271,7 @@ func hasOwnForm(line string) bool {
 }
 
 // cutLabels takes {name="value", ...} off the start of a line.
-func (t *textReader) cutLabels(r *stored, line *string) bool {
+func (t *Reader) cutLabels(r *storedRecord, line *string) bool {
 	rest, ok := strings.CutPrefix(*line, "{")
 	labelled := *r
 	for ok && !strings.HasPrefix(rest, "}") {
@@ -282,7 +280,7 @@ func (t *textReader) cutLabels(r *stored, line *string) bool {
 		if err != nil || strings.ContainsAny(name, `" `) {
 			return false
 		}
-		if known, ok := t.fieldNames[name]; ok && known.field != messageField {
+		if known, ok := fieldNames()[name]; ok && known.field != messageField {
 			value, _ := strconv.Unquote(quoted) // It has just been checked.
 			labelled.set(known, value)
 		}

@@ -1,4 +1,4 @@
-package analyze
+package objects
 
 import (
 	"encoding/json"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeagent/nodeagent/internal/logformat"
 )
 
 // A yamlDocument is split by its indentation, since the parser would hold a whole list in memory.
@@ -32,7 +34,7 @@ func (o *yamlObject) add(line string, depth int) {
 		kind, _, _ := strings.Cut(line[depth+len("kind: "):], "#")
 		o.kind = strings.Trim(kind, `"' `+"\t")
 	}
-	if o.tooLarge = o.tooLarge || len(o.text)+len(line) > maxValue; !o.tooLarge {
+	if o.tooLarge = o.tooLarge || len(o.text)+len(line) > logformat.MaxValue; !o.tooLarge {
 		o.text = append(append(o.text, line...), '\n')
 	}
 }
@@ -54,23 +56,23 @@ func startsObject(key string) bool {
 }
 
 // startYAML reports whether the line starts an object or a list of them.
-func (t *textReader) startYAML(line string) bool {
+func (t *Reader) startYAML(line string) bool {
 	margin := indentOf(line)
 	first, isItem := strings.CutPrefix(line[margin:], "- ")
 	key := yamlKey(first)
-	quoted := margin > 0 && (t.describe.kind != "" || t.inObjects.sawLog)
-	if key == "" || quoted || !startsObject(key) && !namedAsYAML(t.name) {
+	quoted := margin > 0 && (t.InDescription() || t.sawLog)
+	if key == "" || quoted || !startsObject(key) && !namedAsYAML(t.file.Name) {
 		return false
 	}
-	t.endDescribed()
-	t.file.skipped = otherObjects
-	t.inObjects.yaml = &yamlDocument{margin: margin, dash: -1, inItems: isItem, whole: yamlObject{line: t.line}}
+	t.EndDescription()
+	t.outcome.Skipped = otherObjects
+	t.yaml = &yamlDocument{margin: margin, dash: -1, inItems: isItem, whole: yamlObject{line: t.line()}}
 	return t.continueYAML(line)
 }
 
 // continueYAML reports false for the first line that is not of the document.
-func (t *textReader) continueYAML(line string) bool {
-	d, indent := t.inObjects.yaml, indentOf(line)
+func (t *Reader) continueYAML(line string) bool {
+	d, indent := t.yaml, indentOf(line)
 	rest := line[indent:]
 	empty := strings.TrimSpace(rest) == "" || rest[0] == '#'
 	isDash := rest == "-" || strings.HasPrefix(rest, "- ")
@@ -78,7 +80,7 @@ func (t *textReader) continueYAML(line string) bool {
 	case empty:
 	case d.inItems && isDash && indent >= d.margin && (d.dash < 0 || indent == d.dash):
 		t.addYAML(&d.item, true)
-		d.dash, d.item.line = indent, t.line
+		d.dash, d.item.line = indent, t.line()
 		line = line[:indent] + " " + line[indent+1:]
 	case indent > d.margin, indent == d.margin && isDash:
 	case indent < d.margin || key == "" || slices.Contains(d.keys, key) || len(d.keys) > 100:
@@ -89,7 +91,7 @@ func (t *textReader) continueYAML(line string) bool {
 		t.addYAML(&d.item, true)
 		d.keys, d.inItems = append(d.keys, key), key == "items"
 		if d.inItems && strings.Contains(rest, "{") {
-			t.failObject(t.line, errors.New("its items are not one under the other, as kubectl prints them"))
+			t.failObject(t.line(), errors.New("its items are not one under the other, as kubectl prints them"))
 		}
 	}
 	object, depth := &d.whole, d.margin
@@ -97,33 +99,33 @@ func (t *textReader) continueYAML(line string) bool {
 		object, depth = &d.item, d.dash+len("- ")
 	}
 	object.add(line, depth)
-	object.tooLarge = object.tooLarge || t.lines.unfinished
+	object.tooLarge = object.tooLarge || t.log.Lines().Unfinished()
 	return true
 }
 
-func (t *textReader) endYAML() {
-	d := t.inObjects.yaml
+func (t *Reader) endYAML() {
+	d := t.yaml
 	if d == nil {
 		return
 	}
-	t.inObjects.yaml = nil
+	t.yaml = nil
 	t.addYAML(&d.item, true)
 	isList := slices.Contains(d.keys, "items")
 	switch {
 	case !isList:
 		t.addYAML(&d.whole, false)
-	case d.whole.kind == "" && d.dash >= 0 && d.keys[0] == "apiVersion" && t.file.Objects > 0:
+	case d.whole.kind == "" && d.dash >= 0 && d.keys[0] == "apiVersion" && t.Count > 0:
 		// kubectl prints a list's kind after its items.
-		t.failObject(t.line, errors.New("the list is cut off"))
+		t.failObject(t.line(), errors.New("the list is cut off"))
 	}
 }
 
 // addYAML adds an object, and empties it for the next.
-func (t *textReader) addYAML(o *yamlObject, inList bool) {
+func (t *Reader) addYAML(o *yamlObject, inList bool) {
 	defer func() { *o = yamlObject{text: o.text[:0]} }()
 	// Most of a bundle is of other kinds, or is no object at all, and need not be parsed.
-	mayBeJudged := judged(o.kind) || o.kind == "" && inList
-	if len(o.text) == 0 || !mayBeJudged {
+	mayBeKnown := isKnownKind(o.kind) || o.kind == "" && inList
+	if len(o.text) == 0 || !mayBeKnown {
 		return
 	}
 	var document yaml.Node
