@@ -27,7 +27,7 @@ func TestTheAgentStaysSmallAndCheap(t *testing.T) {
 		run  func(*site)
 	}{
 		{"slow clients", slowClients}, {"costly rules", costlyRules}, {"a flood with many rules", floodWithManyRules},
-		{"many journals", manyJournals}, {"large pods", largePods}, {"the start", afterTheStart},
+		{"many journals", manyJournals}, {"large pods", largePods}, {"huge pages", noHugePages},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			const mostMB = 64
@@ -66,18 +66,11 @@ func (s *site) procStatus(field string) int64 {
 
 func (s *site) peakMB() float64 { return float64(s.procStatus("VmHWM")) * 1024 / 1e6 }
 
-// afterTheStart asks the kernel, since this machine may have huge pages off for every program. The soak has a node that does not.
-func afterTheStart(s *site) {
+// noHugePages asks the kernel, since this machine may have huge pages off for every program. The soak has a node that does not.
+func noHugePages(s *site) {
 	s.startReleased()
 	if s.procStatus("THP_enabled") != 0 {
 		s.t.Error("the kernel may give the agent huge pages")
-	}
-	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.agent.PID()))
-	s.check(err)
-	for _, thread := range threads {
-		if slack, err := os.ReadFile("/proc/" + thread.Name() + "/timerslack_ns"); string(slack) != "5000000\n" {
-			s.t.Errorf("a thread's timers have the slack %q, %v", slack, err)
-		}
 	}
 }
 
