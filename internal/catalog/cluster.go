@@ -2,6 +2,10 @@ package catalog
 
 import "github.com/nodeagent/nodeagent/internal/detect"
 
+// TaintKey is that of the agent's taint, whose value is a reason. cluster-autoscaler strips
+// taints with this prefix from its template for new nodes (utils/taints/taints.go).
+const TaintKey = "status-taint.cluster-autoscaler.kubernetes.io/nodeagent"
+
 // The reasons that only a view of the whole cluster can give.
 const (
 	PodsNotStarting        Reason = "PodsNotStarting"

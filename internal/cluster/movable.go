@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/catalog"
 )
 
 // movable reports whether a pod would lose nothing by being deleted, and could be
@@ -84,5 +84,5 @@ func pinned(spec *corev1.PodSpec) bool {
 
 // toleratesQuarantine ignores the toleration's value, since the taint's can change.
 func toleratesQuarantine(t corev1.Toleration) bool {
-	return (t.Key == "" || t.Key == quarantine.TaintKey) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	return (t.Key == "" || t.Key == catalog.TaintKey) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 }

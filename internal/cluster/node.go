@@ -78,3 +78,17 @@ func LastCanary(node *corev1.Node) (run evidence.CanaryRun, ok bool) {
 	}
 	return run, true
 }
+
+// IsQuarantine reports whether a taint is the agent's. The agent sets only
+// NoSchedule, so a taint with its key and another effect is someone else's.
+func IsQuarantine(taint corev1.Taint) bool {
+	return taint.Key == catalog.TaintKey && taint.Effect == corev1.TaintEffectNoSchedule
+}
+
+// QuarantineTaint returns the agent's taint, or nil if the node does not have it.
+func QuarantineTaint(node *corev1.Node) *corev1.Taint {
+	if at := slices.IndexFunc(node.Spec.Taints, IsQuarantine); at >= 0 {
+		return &node.Spec.Taints[at]
+	}
+	return nil
+}

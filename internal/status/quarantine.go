@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -49,9 +48,8 @@ type Place struct {
 // addQuarantine believes the taint over the annotation, which a person may have outdated.
 func (j *judge) addQuarantine(n *Node, object *cluster.Node) {
 	const newsLife = 24 * time.Hour
-	state, q := cluster.Quarantine(&object.Node).Stored, &Quarantine{}
-	if at := slices.IndexFunc(object.Spec.Taints, cluster.IsQuarantine); at >= 0 {
-		taint := object.Spec.Taints[at]
+	state, q := quarantine.Decode(object.Annotations[quarantine.Annotation]), &Quarantine{}
+	if taint := cluster.QuarantineTaint(&object.Node); taint != nil {
 		q.Tainted, q.Reason, q.Since = true, catalog.Reason(text.Quote(taint.Value)), state.Since
 		if taint.TimeAdded != nil {
 			q.Since = taint.TimeAdded.UTC()
@@ -71,7 +69,7 @@ func (j *judge) addQuarantine(n *Node, object *cluster.Node) {
 		const format = "It has the agent's taint for %s, and its agent is %s. Nothing will remove the taint."
 		f := findingBy(evidence.OnMeasurement, catalog.QuarantineAbandoned, fmt.Sprintf(format, cmp.Or(q.Reason, "no reason"), n.Agent))
 		f.Since, f.Place = n.Heartbeat, object.Place
-		f.Command = "kubectl taint node " + text.Quote(n.Name) + " " + quarantine.TaintKey + ":NoSchedule-"
+		f.Command = "kubectl taint node " + text.Quote(n.Name) + " " + catalog.TaintKey + ":NoSchedule-"
 		n.Findings = append(n.Findings, f)
 	}
 }

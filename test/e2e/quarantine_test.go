@@ -16,6 +16,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
@@ -93,8 +94,8 @@ func (r *rig) awaitQuarantine(t *testing.T, limit time.Duration, reason string) 
 		const leasesPath = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
 		leases, leasesErr := lab.Get[coordinationv1.LeaseList](t.Context(), r.Cluster, leasesPath)
 		hasSlot := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return slots.IsQuarantine(lease.Name) })
-		if q := cluster.Quarantine(&node); string(q.TaintedFor) != reason || hasSlot != q.Tainted {
-			return fmt.Errorf("the node shows %+v, and has a slot: %t", q, hasSlot)
+		if taint := cluster.QuarantineTaint(&node); ptr.Deref(taint, corev1.Taint{}).Value != reason || hasSlot != (taint != nil) {
+			return fmt.Errorf("the node has the taint %v, and a slot: %t", taint, hasSlot)
 		}
 		return errors.Join(nodeErr, leasesErr)
 	})

@@ -301,7 +301,7 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 	awaitHolders("n48", "n49")
 	contains(t, s.run(0, "cleanup", "--only-quarantine"), "Removed the taint from node n48", "Removed the lease quarantine-")
 	awaitHolders()
-	if left := s.kubectl("get", "nodes", "--output", "jsonpath={.items[*].spec.taints}"); strings.Contains(left, quarantine.TaintKey) {
+	if left := s.kubectl("get", "nodes", "--output", "jsonpath={.items[*].spec.taints}"); strings.Contains(left, catalog.TaintKey) {
 		t.Errorf("these taints are left: %s", left)
 	}
 	if most, ever := mostTainted(t, stop()); most != places || ever != size-1 {
@@ -401,7 +401,7 @@ func (f *smallFleet) shows(tainted, holders string) {
 	f.check(errors.Join(nodesErr, leasesErr))
 	var gotTainted, gotHolders []string
 	for _, node := range nodes.Items {
-		if cluster.Quarantine(&node).Tainted {
+		if cluster.QuarantineTaint(&node) != nil {
 			gotTainted = append(gotTainted, node.Name)
 		}
 	}

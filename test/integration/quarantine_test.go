@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
@@ -28,7 +29,7 @@ import (
 // taintKeys leaves out the one that the API server gives a new node.
 func (s *site) taintKeys(node string) string {
 	keys := s.kubectl("get", "node", node, "--output", "jsonpath={.spec.taints[*].key}")
-	keys = strings.NewReplacer(corev1.TaintNodeNotReady, "", quarantine.TaintKey, "ours").Replace(keys)
+	keys = strings.NewReplacer(corev1.TaintNodeNotReady, "", catalog.TaintKey, "ours").Replace(keys)
 	return strings.Join(strings.Fields(keys), " ")
 }
 
@@ -124,7 +125,7 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 
 	// With quarantine off, an agent that still has the rights removes what it finds.
 	s.stop()
-	s.kubectl("taint", "node", lab.NodeName, quarantine.TaintKey+"=Left:NoSchedule", "theirs:NoSchedule")
+	s.kubectl("taint", "node", lab.NodeName, catalog.TaintKey+"=Left:NoSchedule", "theirs:NoSchedule")
 	s.start(program)
 	s.awaitQuarantine("theirs", "")
 }

@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/catalog"
 )
 
 func TestWhenAQuarantineSlotCounts(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	hourAgo, justNow := metav1.NewTime(now.Add(-time.Hour)), metav1.NewTime(now.Add(-time.Minute))
-	ours := corev1.Taint{Key: quarantine.TaintKey, Effect: corev1.TaintEffectNoSchedule}
+	ours := corev1.Taint{Key: catalog.TaintKey, Effect: corev1.TaintEffectNoSchedule}
 	theirs := func(key string, added *metav1.Time) corev1.Taint {
 		return corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule, TimeAdded: added}
 	}

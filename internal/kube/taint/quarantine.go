@@ -46,7 +46,15 @@ func (q *Quarantine) Node() (quarantine.Node, bool) {
 	if err != nil {
 		return quarantine.Node{}, false
 	}
-	shown := cluster.Quarantine(node)
+	shown := quarantine.Node{Stored: quarantine.Decode(node.Annotations[quarantine.Annotation])}
+	if taint := cluster.QuarantineTaint(node); taint != nil {
+		shown.Tainted, shown.TaintedFor = true, evidence.Reason(taint.Value)
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Status == corev1.ConditionUnknown {
+			shown.Unknown = append(shown.Unknown, evidence.Condition(c.Type))
+		}
+	}
 	if !q.started {
 		q.started, q.slots.MayHold = true, shown.Tainted || shown.Stored.Claim > 0
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
@@ -108,13 +109,13 @@ func (q *Quarantine) putTaint(ctx context.Context, holder *corev1.Node, own slot
 		case command.Task == quarantine.Taint && covered:
 			now := metav1.NewTime(q.client.ServerTime())
 			taints = append(taints, corev1.Taint{
-				Key: quarantine.TaintKey, Value: string(command.Reason), Effect: corev1.TaintEffectNoSchedule, TimeAdded: &now,
+				Key: catalog.TaintKey, Value: string(command.Reason), Effect: corev1.TaintEffectNoSchedule, TimeAdded: &now,
 			})
 		}
 		return taints
 	})
 	switch {
-	case err != nil, command.Task != quarantine.Taint, cluster.Quarantine(node).Tainted:
+	case err != nil, command.Task != quarantine.Taint, cluster.QuarantineTaint(node) != nil:
 		return err
 	case !q.slots.Fresh(own):
 		return slots.ErrTaintLate

@@ -9,9 +9,6 @@ import (
 )
 
 const (
-	// TaintKey is under a prefix that cluster-autoscaler strips from its template
-	// for new nodes (utils/taints/taints.go). The taint's value is the reason.
-	TaintKey = "status-taint.cluster-autoscaler.kubernetes.io/nodeagent"
 	// Annotation on a node holds its State.
 	Annotation = "nodeagent/quarantine"
 )
