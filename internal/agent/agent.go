@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package agent is the loop that joins the sources, the engine, the reports and
-// the actions.
+// the remedies.
 package agent
 
 import (
@@ -19,18 +19,16 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
-	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/report"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
-	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
 const (
 	tick = 10 * time.Second
-	// quickTick is for while something is suspected, or a repair is under way.
+	// quickTick is for while something is suspected.
 	quickTick = 2 * time.Second
 	// settleLimit bounds the wait for the sources' first answers.
 	settleLimit = 15 * time.Second
@@ -64,20 +62,21 @@ type Agent struct {
 	reporter reporter
 	wake     chan struct{}
 	began    time.Time
-	// rest waits between looks.
+	// rest waits between ticks.
 	rest func(ctx context.Context, wake <-chan struct{}, least, period time.Duration)
 
-	// lastLook is the time since began of the last look, and zero before it.
-	lastLook   atomic.Int64
+	// lastTick is the time since began of the last tick, and zero before it.
+	lastTick   atomic.Int64
 	standby    atomic.Bool
 	lastCanary atomic.Pointer[evidence.CanaryRun]
+	// inForce is a copy of Config, for the remedies.
+	inForce atomic.Pointer[config.Config]
 
 	// Only the loop uses what follows, and Config.
 	state     engine.State
 	inherited bool
 	verdicts  []engine.Verdict
 	notices   notices
-	workers   []*worker
 	// refusal is why the config was last refused.
 	refusal string
 }
@@ -122,7 +121,7 @@ func (a *Agent) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { a.sources.run(ctx) })
 	workers.Go(func() { a.reporter.Run(ctx) })
-	a.startActions(ctx, &workers)
+	remedies := a.startRemedies(ctx, &workers)
 	a.awaitSources(ctx)
 	for reloaded := time.Now(); ctx.Err() == nil; {
 		began := time.Now()
@@ -130,35 +129,18 @@ func (a *Agent) Run(ctx context.Context) {
 			a.reload()
 			reloaded = began
 		}
-		e, d := a.look()
+		e, d := a.diagnose()
 		a.report(e, d)
-		acting := a.act(turn{a.lookOf(e, d), d.Canary, a.Config})
+		a.inForce.Store(new(a.Config))
+		remedies.Offer(remedy.Tick{Evidence: e, Diagnosis: d})
 		pause := tick
-		if len(d.Suspicions) > 0 || acting {
+		if len(d.Suspicions) > 0 {
 			pause = quickTick
 		}
 		// However often it is woken, the loop rests nine tenths of the time.
 		least := min(max(9*time.Since(began), 20*time.Millisecond), time.Second)
 		a.rest(ctx, a.wake, least, pause)
 	}
-}
-
-func (a *Agent) startActions(ctx context.Context, running *sync.WaitGroup) {
-	if a.Mode != remedy.Off {
-		api := fleet.New(a.view, a.RepairClient, a.LeaseNamespace)
-		running.Go(func() { api.Run(ctx) })
-		a.startRepair(ctx, running, api)
-	}
-	if a.Canary == remedy.On {
-		a.startCanary(ctx, running)
-	} else {
-		a.reporter.Annotate(cluster.CanaryAnnotation, "")
-	}
-	a.startQuarantine(ctx, running)
-}
-
-func (a *Agent) lookOf(e evidence.Evidence, d engine.Diagnosis) restart.Look {
-	return restart.Look{Evidence: e, Findings: d.Findings, Waiters: d.Waiters, Passed: d.Passed, Policy: a.Config.Repair}
 }
 
 // awaitSources keeps a restart of the agent from passing through Unknown.
@@ -181,8 +163,8 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// look judges the node.
-func (a *Agent) look() (evidence.Evidence, engine.Diagnosis) {
+// diagnose reads the sources, and judges the node.
+func (a *Agent) diagnose() (evidence.Evidence, engine.Diagnosis) {
 	e := a.sources.read()
 	e.Canary = a.canaryEvidence()
 	a.record(e)

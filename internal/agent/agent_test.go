@@ -35,7 +35,7 @@ type fakeNode struct {
 	reportErr error
 
 	streak   evidence.Streak
-	looks    int
+	ticks    int
 	verdicts []engine.Verdict
 	events   []string
 }
@@ -59,20 +59,20 @@ func (f *fakeNode) Publish(verdicts []engine.Verdict, _ []engine.Record, _ time.
 
 func (f *fakeNode) Fill(e *evidence.Evidence) {
 	f.with(func() {
-		f.looks++
+		f.ticks++
 		f.streak.Extend(time.Now(), f.full)
 		e.Log.Known, e.Cgroups.Known = true, true
 		e.Host = evidence.Host{Known: true, Full: f.streak}
 	})
 }
 
-// pass lets time go by, and returns how many looks that took.
-func (f *fakeNode) pass(d time.Duration) (looks int) {
-	f.with(func() { f.looks = 0 })
+// pass lets time go by, and returns how many ticks that took.
+func (f *fakeNode) pass(d time.Duration) (ticks int) {
+	f.with(func() { f.ticks = 0 })
 	time.Sleep(d)
-	synctest.Wait() // A look may be due at this very moment.
-	f.with(func() { looks = f.looks })
-	return looks
+	synctest.Wait() // A tick may be due at this very moment.
+	f.with(func() { ticks = f.ticks })
+	return ticks
 }
 
 func (f *fakeNode) shows(reason catalog.Reason) (shown bool) {
@@ -120,8 +120,8 @@ func TestTheLoopHurriesOnlyWhileSomethingIsSuspected(t *testing.T) {
 		if f.pass(time.Minute); !f.shows(catalog.FilesystemFull) {
 			t.Fatal("the fault was not found")
 		}
-		if looks := f.pass(time.Hour); looks != int(time.Hour/tick) {
-			t.Errorf("an old finding took %d looks in an hour", looks)
+		if ticks := f.pass(time.Hour); ticks != int(time.Hour/tick) {
+			t.Errorf("an old finding took %d ticks in an hour", ticks)
 		}
 		f.with(func() {
 			if want := []time.Duration{tick, quickTick, tick}; !slices.Equal(pauses, want) {
@@ -136,10 +136,10 @@ func TestTheLoopGoesOnWithoutASourceThatNeverAnswers(t *testing.T) {
 		f := &fakeNode{hung: true, reportErr: errors.New("refused")}
 		a := newFakeAgent(t, f)
 		go a.Run(t.Context())
-		if looks := f.pass(settleLimit - time.Second); looks != 0 || statusOf(a, "/readyz") == http.StatusOK {
-			t.Errorf("it took %d looks, or was ready, before its sources had had their time", looks)
+		if ticks := f.pass(settleLimit - time.Second); ticks != 0 || statusOf(a, "/readyz") == http.StatusOK {
+			t.Errorf("it took %d ticks, or was ready, before its sources had had their time", ticks)
 		}
-		if looks := f.pass(2 * time.Second); looks == 0 || statusOf(a, "/healthz") != http.StatusOK {
+		if ticks := f.pass(2 * time.Second); ticks == 0 || statusOf(a, "/healthz") != http.StatusOK {
 			t.Error("it did not go on")
 		}
 		if statusOf(a, "/readyz") == http.StatusOK {
@@ -166,7 +166,7 @@ func TestABadConfigIsToldOnceAndTheLastGoodOneStays(t *testing.T) {
 		}
 		writeConfig(t, a, "")
 		if f.pass(time.Minute); !f.shows(catalog.FilesystemFull) {
-			t.Error("the mended config was not read")
+			t.Error("the fixed config was not read")
 		}
 		f.with(func() {
 			if !slices.Equal(f.events, []string{"ConfigRefused"}) {
@@ -191,7 +191,7 @@ func TestACheckWaitsForASuspicionAndNeverCallsItHealthy(t *testing.T) {
 func TestANoticeIsToldOnceAndAtMostOnceAMinute(t *testing.T) {
 	var n notices
 	start := time.Now()
-	for _, look := range []struct {
+	for _, tick := range []struct {
 		second int
 		pods   []string
 		events int
@@ -203,12 +203,12 @@ func TestANoticeIsToldOnceAndAtMostOnceAMinute(t *testing.T) {
 		{200, []string{"a", "b", "c"}, 0},
 	} {
 		f := engine.Finding{Reason: catalog.PodRejected}
-		for _, uid := range look.pods {
+		for _, uid := range tick.pods {
 			f.Victims = append(f.Victims, engine.Victim{UID: uid})
 		}
 		withCondition := engine.Finding{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Victims: f.Victims}
-		if got := n.due(start.Add(time.Duration(look.second)*time.Second), []engine.Finding{f, withCondition}); len(got) != look.events {
-			t.Errorf("at %d s: got %v", look.second, got)
+		if got := n.due(start.Add(time.Duration(tick.second)*time.Second), []engine.Finding{f, withCondition}); len(got) != tick.events {
+			t.Errorf("at %d s: got %v", tick.second, got)
 		}
 	}
 }

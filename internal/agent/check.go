@@ -11,6 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
@@ -23,7 +24,7 @@ type Checkup struct {
 }
 
 // Check judges the node, and writes nothing. While something is suspected it
-// looks again, for up to patience, and tells waiting what for.
+// judges again, for up to patience, and passes the suspected problems to waiting.
 func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func([]*catalog.Problem)) Checkup {
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -35,7 +36,7 @@ func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func(
 	a.Config.Diagnosis.UnknownGrace = 0
 	var c Checkup
 	for {
-		c.Evidence, c.Diagnosis = a.look()
+		c.Evidence, c.Diagnosis = a.diagnose()
 		c.Suspicions = slices.DeleteFunc(c.Suspicions, func(p *catalog.Problem) bool {
 			return slices.ContainsFunc(c.Findings, func(f engine.Finding) bool { return f.Condition == p.Condition })
 		})
@@ -48,7 +49,7 @@ func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func(
 	for i := range c.Verdicts {
 		doubt(&c.Verdicts[i], c.Suspicions)
 	}
-	c.Repair = a.previewRepair(ctx, a.lookOf(c.Evidence, c.Diagnosis))
+	c.Repair = a.previewRepair(ctx, remedy.Tick{Evidence: c.Evidence, Diagnosis: c.Diagnosis})
 	return c
 }
 

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// stuckAfter is how long the loop may go without a look and still be alive.
+// stuckAfter is how long the loop may go without a tick and still be alive.
 const stuckAfter = 2 * time.Minute
 
 // maxClients is far more than the kubelet's probes and some Prometheuses need.
@@ -75,9 +75,9 @@ func answer(check func() error) http.HandlerFunc {
 	}
 }
 
-// alive is about the loop alone: restarting the agent mends no source.
+// alive is about the loop alone: restarting the agent fixes no source.
 func (a *Agent) alive() error {
-	if last := time.Duration(a.lastLook.Load()); last != 0 && time.Since(a.began)-last > stuckAfter {
+	if last := time.Duration(a.lastTick.Load()); last != 0 && time.Since(a.began)-last > stuckAfter {
 		return errors.New("the loop is stuck")
 	}
 	return nil
@@ -85,7 +85,7 @@ func (a *Agent) alive() error {
 
 // ready stops a rollout whose agents cannot report.
 func (a *Agent) ready() error {
-	if !a.standby.Load() && (a.lastLook.Load() == 0 || a.reporter.Err() != nil) {
+	if !a.standby.Load() && (a.lastTick.Load() == 0 || a.reporter.Err() != nil) {
 		return errors.New("the node does not show the agent's verdicts yet: see the agent's log")
 	}
 	return a.alive()

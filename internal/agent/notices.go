@@ -26,7 +26,7 @@ type notice struct {
 }
 
 func (n *notices) due(now time.Time, findings []engine.Finding) (events []kube.Event) {
-	// What is there at the first look, the last agent has told.
+	// What is there at the first tick, the last agent has told.
 	first := n.known == nil
 	if first {
 		n.told = map[catalog.Reason]time.Time{}

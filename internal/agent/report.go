@@ -12,14 +12,14 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// report shows a look on the node, in the log and in the metrics.
+// report shows a tick on the node, in the log and in the metrics.
 func (a *Agent) report(e evidence.Evidence, d engine.Diagnosis) {
 	a.reporter.Publish(d.Verdicts, a.state.Records(), e.Now)
 	for _, event := range a.notices.due(e.Now, d.Findings) {
 		a.Log.Warn(event.Message, zap.String("reason", event.Reason))
 		a.reporter.Emit(event)
 	}
-	if a.lastLook.Swap(max(1, int64(time.Since(a.began)))) == 0 {
+	if a.lastTick.Swap(max(1, int64(time.Since(a.began)))) == 0 {
 		a.Log.Info("watching the node", zap.String("cgroups", e.Cgroups.Layout), zap.String("systemd", e.Systemd.Version),
 			zap.String("delegateOnSlices", e.Systemd.SliceDelegate), zap.String("kubeletUnit", e.Kubelet.Unit))
 	}
@@ -32,7 +32,7 @@ func (a *Agent) report(e evidence.Evidence, d engine.Diagnosis) {
 		}
 	}
 	a.verdicts = d.Verdicts
-	a.metrics.Look(e, d, a.Config.Diagnosis, a.reporter.Err() == nil)
+	a.metrics.Tick(e, d, a.Config.Diagnosis, a.reporter.Err() == nil)
 }
 
 func (a *Agent) logVerdict(v engine.Verdict, findings []engine.Finding) {

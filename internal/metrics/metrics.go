@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -18,22 +17,20 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
-	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
-// Metrics are safe for concurrent use, but for Look and Match, which have one caller each.
+// Metrics are safe for concurrent use, but for Tick and Match, which have one caller each.
 type Metrics struct {
 	registry *prometheus.Registry
+	with     promauto.Factory
 
 	conditions, problems, detectorGauge        *prometheus.GaugeVec
 	delegate, podCgroups, sources, systemdLoad *prometheus.GaugeVec
-	held, waiting                              *prometheus.GaugeVec
-	detectorCounter, probes, matches, repairs  *prometheus.CounterVec
-	restarts                                   *prometheus.CounterVec
+	waiting                                    *prometheus.GaugeVec
+	detectorCounter, probes, matches           *prometheus.CounterVec
 	probeLatency                               *prometheus.HistogramVec
-	active, lastLook, lag, configOK, slotSince prometheus.Gauge
-	cureTime                                   prometheus.Gauge
+	active, lastTick, lag, configOK            prometheus.Gauge
 	dropped                                    prometheus.Counter
 
 	droppedBefore    int
@@ -52,59 +49,51 @@ type problem struct {
 	reason    catalog.Reason
 }
 
-// New registers every metric.
+// New registers every metric but the remedies'.
 func New(version string, mode remedy.Mode) *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry(), matched: map[matchKind]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	with := promauto.With(m.registry)
-	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
-	}
-	gauge := func(name, help string) prometheus.Gauge { return gauges(name, help).WithLabelValues() }
-	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."},
+	m.with = promauto.With(m.registry)
+	m.with.NewGaugeFunc(prometheus.GaugeOpts{Name: "go_goroutines", Help: "Number of goroutines that currently exist."},
 		func() float64 { return float64(runtime.NumGoroutine()) })
-	gauges("nodeagent_info", "The agent's version and its repair mode.", "version", "repair").WithLabelValues(version, string(mode)).Set(1)
-	m.active = gauge("nodeagent_active", "1 for the agent that holds the node's lock, 0 for one that stands by.")
-	m.lastLook = gauge("nodeagent_last_look_timestamp_seconds", "When the node was last judged.")
-	m.configOK = gauge("nodeagent_config_ok", "0 while the config file is refused and the last good one is in use.")
-	m.conditions = gauges("nodeagent_condition", "1 for the status that a condition has.", "type", "status")
-	m.problems = gauges("nodeagent_problem", "1 while a problem is found. The type is empty for one that gives only an event.", "type", "reason")
-	m.sources = gauges("nodeagent_source_up", "1 while a source of evidence can be read.", "source")
-	m.probes = counters("nodeagent_probes_total", "Questions put to systemd, by their answer.", "question", "result")
-	m.probeLatency = with.NewHistogramVec(prometheus.HistogramOpts{
+	m.gauges("nodeagent_info", "The agent's version and its repair mode.", "version", "repair").WithLabelValues(version, string(mode)).Set(1)
+	m.active = m.gauge("nodeagent_active", "1 for the agent that holds the node's lock, 0 for one that stands by.")
+	m.lastTick = m.gauge("nodeagent_last_look_timestamp_seconds", "When the node was last judged.")
+	m.configOK = m.gauge("nodeagent_config_ok", "0 while the config file is refused and the last good one is in use.")
+	m.conditions = m.gauges("nodeagent_condition", "1 for the status that a condition has.", "type", "status")
+	m.problems = m.gauges("nodeagent_problem", "1 while a problem is found. The type is empty for one that gives only an event.", "type", "reason")
+	m.sources = m.gauges("nodeagent_source_up", "1 while a source of evidence can be read.", "source")
+	m.probes = m.counters("nodeagent_probes_total", "Questions put to systemd, by their answer.", "question", "result")
+	m.probeLatency = m.with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "nodeagent_probe_duration_seconds", Help: "How long systemd took to answer.", Buckets: []float64{.005, .025, .1, .5, 2.5},
 	}, []string{"question"})
-	m.delegate = gauges("nodeagent_delegate_supported", "1 if systemd takes Delegate= on a kind of unit. 0 for a slice is healthy.", "unit_type")
-	m.systemdLoad = gauges("nodeagent_systemd_objects", "systemd's loaded units and its jobs.", "kind")
-	m.podCgroups = gauges("nodeagent_pod_cgroups", "Pod cgroups that are expected, that are missing, and that have no pod.", "state")
-	m.waiting = gauges("nodeagent_pods_waiting", "Pods that wait for the node at a stage, with nothing in their specs to explain it.", "stage")
-	m.matches = counters("nodeagent_kubelet_errors_total", "Recognised lines of the kubelet's log.", "reason", "scope")
-	m.lag = gauge("nodeagent_journal_lag_seconds", "How long the last line waited in the journal before it was read.")
-	m.dropped = counters("nodeagent_journal_dropped_lines_total", "Lines of the kubelet's that journald's rate limit threw away.").WithLabelValues()
-	m.repairs = counters("nodeagent_repair_steps_total", "Steps in the stories of repairs, named as their events are.", "step")
-	m.restarts = counters("nodeagent_repair_restarts_total", "Restarts that were begun, and how they ended.", "action", "step")
-	m.held = gauges("nodeagent_repair_held", "1 for the reason that a repair is held now.", "hold")
-	m.cureTime = gauge("nodeagent_repair_cure_seconds", "How long after the last curing restart the pods started.")
-	m.slotSince = gauge("nodeagent_repair_slot_timestamp_seconds", "When this node marked the repair slot that it holds, or 0.")
-	m.detectorGauge = gauges("problem_gauge", "As node-problem-detector's: 1 while a condition is True for a reason.", "type", "reason")
-	m.detectorCounter = counters("problem_counter", "As node-problem-detector's: how often a problem has begun.", "reason")
-	for _, step := range []remedy.Step{restart.StepHeld, restart.StepDryRun, restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepFailed} {
-		m.repairs.WithLabelValues(string(step))
-	}
-	for _, action := range restart.Actions() {
-		for _, step := range []remedy.Step{restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepFailed} {
-			m.restarts.WithLabelValues(string(action), string(step))
-		}
-	}
+	m.delegate = m.gauges("nodeagent_delegate_supported", "1 if systemd takes Delegate= on a kind of unit. 0 for a slice is healthy.", "unit_type")
+	m.systemdLoad = m.gauges("nodeagent_systemd_objects", "systemd's loaded units and its jobs.", "kind")
+	m.podCgroups = m.gauges("nodeagent_pod_cgroups", "Pod cgroups that are expected, that are missing, and that have no pod.", "state")
+	m.waiting = m.gauges("nodeagent_pods_waiting", "Pods that wait for the node at a stage, with nothing in their specs to explain it.", "stage")
+	m.matches = m.counters("nodeagent_kubelet_errors_total", "Recognised lines of the kubelet's log.", "reason", "scope")
+	m.lag = m.gauge("nodeagent_journal_lag_seconds", "How long the last line waited in the journal before it was read.")
+	m.dropped = m.counters("nodeagent_journal_dropped_lines_total", "Lines of the kubelet's that journald's rate limit threw away.").WithLabelValues()
+	m.detectorGauge = m.gauges("problem_gauge", "As node-problem-detector's: 1 while a condition is True for a reason.", "type", "reason")
+	m.detectorCounter = m.counters("problem_counter", "As node-problem-detector's: how often a problem has begun.", "reason")
 	m.catalogue = map[problem]bool{}
 	for _, known := range catalog.Problems() {
 		m.catalogue[problem{known.Condition, known.Reason}] = false
 	}
 	m.configOK.Set(1)
 	return m
+}
+
+func (m *Metrics) gauges(name, help string, labels ...string) *prometheus.GaugeVec {
+	return m.with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+}
+
+func (m *Metrics) gauge(name, help string) prometheus.Gauge {
+	return m.gauges(name, help).WithLabelValues()
+}
+
+func (m *Metrics) counters(name, help string, labels ...string) *prometheus.CounterVec {
+	return m.with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 }
 
 // Handler serves the metrics. Compression would cost more memory than the agent's data.
@@ -125,8 +114,8 @@ func (m *Metrics) Activate() { m.active.Set(1) }
 // Config records whether the config file was accepted.
 func (m *Metrics) Config(ok bool) { m.configOK.Set(truth(ok)) }
 
-// Look records one judgement of the node.
-func (m *Metrics) Look(e evidence.Evidence, d engine.Diagnosis, s engine.Settings, reporting bool) {
+// Tick records one judgement of the node.
+func (m *Metrics) Tick(e evidence.Evidence, d engine.Diagnosis, s engine.Settings, reporting bool) {
 	m.problemsNow(d, s)
 	for _, verdict := range d.Verdicts {
 		for _, status := range []engine.Status{engine.True, engine.False, engine.Unknown} {
@@ -157,7 +146,7 @@ func (m *Metrics) Look(e evidence.Evidence, d engine.Diagnosis, s engine.Setting
 	m.dropped.Add(float64(max(0, e.Log.Dropped-m.droppedBefore)))
 	m.droppedBefore = e.Log.Dropped
 	m.lag.Set(e.Log.Lag.Seconds())
-	m.lastLook.Set(float64(e.Now.UnixMilli()) / 1000)
+	m.lastTick.Set(float64(e.Now.UnixMilli()) / 1000)
 }
 
 func (m *Metrics) problemsNow(d engine.Diagnosis, s engine.Settings) {
@@ -216,22 +205,4 @@ func (m *Metrics) Match(s evidence.Match) {
 		m.matched[kind] = counter
 	}
 	counter.Inc()
-}
-
-// Repair counts a step of a repair.
-func (m *Metrics) Repair(news remedy.Event) {
-	if m.repairs.WithLabelValues(string(news.Step)).Inc(); news.Step == restart.StepCured {
-		m.cureTime.Set(news.Took.Seconds())
-	}
-	if news.Step != restart.StepHeld && news.Step != restart.StepDryRun {
-		m.restarts.WithLabelValues(string(news.Action), string(news.Step)).Inc()
-	}
-}
-
-// RepairStanding records what a repair waits for, and since when it holds a slot.
-func (m *Metrics) RepairStanding(hold remedy.HoldCode, slotSince time.Time) {
-	if m.held.Reset(); hold != "" {
-		m.held.WithLabelValues(string(hold)).Set(1)
-	}
-	m.slotSince.Set(float64(max(0, slotSince.Unix())))
 }

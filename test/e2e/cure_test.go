@@ -109,14 +109,13 @@ func (r *rig) frozenRuntimeIsCured(t *testing.T) {
 	stuck := r.workloads(t, "frozen-out", 1)[0]
 	started := r.event(t, "RepairStarted", "containerd.service for RuntimeUnavailable")
 	t.Logf("after %s: %s", since(frozen.began), started.Message)
-	contains(t, started.Message, "logged none within")
+	contains(t, started.Message, "with the runtime's stacks beside it")
 	r.running(t, lab.Patience, stuck)
 	inTime(t, "the stuck pod ran", frozen.began, healLimit)
 
 	cure := r.event(t, "RepairCured", "Cured RuntimeUnavailable")
 	t.Logf("after %s: %s", since(frozen.began), cure.Message)
 	contains(t, cure.Message, "restart of the runtime")
-	// The stopped runtime writes its stacks when systemd wakes it to end it.
 	labtest.Sh(t, r, "grep -q goroutine /var/lib/nodeagent/evidence/*-RuntimeUnavailable.stacks")
 	if now := r.kubeletRun(t); now != kubelet {
 		t.Errorf("the kubelet was %s, and is now %s", kubelet, now)

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	realhost "github.com/nodeagent/nodeagent/internal/remedy/restart/host"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -107,7 +107,7 @@ func (h *unitHost) runEdits(cases map[string]editCase, unitName func(name string
 	// What is written in a unit's first two seconds counts as a part of its start.
 	h.sh(setUp.String() + "systemctl daemon-reload; systemctl restart" + names + "; sleep 2.1\n" + edit.String() + "systemctl daemon-reload")
 	for name, test := range cases {
-		got := action.NewHost(source.Options{HostRoot: h.host.Root}).Risks(h.t.Context(), units[name]).ConfigChanged
+		got := realhost.New(source.Options{HostRoot: h.host.Root}).Risks(h.t.Context(), units[name]).ConfigChanged
 		matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
 		if !matches(got.Seen, test.seen) || !matches(got.Unknown, test.unknown) || strings.Contains(got.Seen+got.Unknown, "s3cret") {
 			h.t.Errorf("%s: got %+v", name, got)

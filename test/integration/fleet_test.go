@@ -5,9 +5,12 @@ package integration
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +20,6 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -46,17 +48,39 @@ func (s *site) agentToken() string {
 	return token
 }
 
-// sickLook shows a kubelet that has the founding bug.
-func sickLook(started time.Time, policy restart.Policy) restart.Look {
+// sickTick shows a kubelet that has the founding bug.
+func sickTick(started time.Time) remedy.Tick {
 	victims := []engine.Victim{{UID: "stuck", Tries: 2}}
-	return restart.Look{
-		Policy:   policy,
-		Findings: []engine.Finding{{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: evidence.OnMeasurement, Victims: victims}},
+	finding := engine.Finding{Reason: catalog.DelegationMismatch, Repair: catalog.RestartKubelet, Basis: evidence.OnMeasurement, Victims: victims}
+	return remedy.Tick{
+		Diagnosis: engine.Diagnosis{Findings: []engine.Finding{finding}},
 		Evidence: evidence.Evidence{
 			Now: time.Now(), Systemd: evidence.Systemd{Answered: true}, Pods: evidence.Pods{Known: true},
 			Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: started},
 		},
 	}
+}
+
+// A lastStatus is a remedy.Output that keeps only the status.
+type lastStatus struct{ status remedy.Status }
+
+func (o *lastStatus) Status(s remedy.Status) { o.status = s }
+func (*lastStatus) Event(remedy.Event)       {}
+func (*lastStatus) Annotate(string, string)  {}
+func (*lastStatus) RemoveOnce(string)        {}
+
+func restartRunner(options restart.Options, policy restart.Policy) (*remedy.Runner, *lastStatus) {
+	out := &lastStatus{}
+	runner := remedy.NewRunner(out)
+	runner.Add(restart.New(options, func() restart.Policy { return policy }))
+	return runner, out
+}
+
+// holdsSlot reports whether the state in dir has a restart whose slot is not freed yet.
+func holdsSlot(dir string) bool {
+	var state restart.State
+	content, _ := os.ReadFile(filepath.Join(dir, "repair.json"))
+	return json.Unmarshal(content, &state) != nil || slices.ContainsFunc(state.Attempts, func(a restart.Attempt) bool { return a.Slot })
 }
 
 // A census counts the nodes whose kubelets were restarted and are not yet cured.
@@ -100,7 +124,7 @@ func (c *census) allowsCures() bool {
 type sickNode struct {
 	*fleet.Fleet
 	// This stands for the methods that a plain restart of the kubelet does not call.
-	action.Host
+	restart.Host
 	census       *census
 	controlPlane bool
 	// killedAfter is the step after which its agent is killed, once. With forGood no other follows.
@@ -149,37 +173,37 @@ func (n *sickNode) Risks(context.Context, restart.Unit) restart.Risks { return r
 func (n *sickNode) BusyPods() []string                                { return nil }
 func (n *sickNode) RecentLog(context.Context, restart.Unit) []string  { return nil }
 
-func (n *sickNode) look(policy restart.Policy) restart.Look {
-	look := sickLook(cmp.Or(n.restarted, n.began), policy)
+func (n *sickNode) tick() remedy.Tick {
+	tick := sickTick(cmp.Or(n.restarted, n.began))
 	if n.restarted.IsZero() {
-		return look
+		return tick
 	}
-	look.Findings = nil
+	tick.Findings = nil
 	if !n.cured && n.census.allowsCures() {
 		n.cured = true
 		n.census.add(n, -1)
 	}
 	if n.cured {
-		look.Evidence.Cgroups.Present = map[string]bool{"new": true}
+		tick.Evidence.Cgroups.Present = map[string]bool{"new": true}
 	}
-	return look
+	return tick
 }
 
 // runAgent runs one agent until it is killed or held, and reports whether the node needs no other.
 func (n *sickNode) runAgent(ctx context.Context, dir string, policy restart.Policy) (done bool) {
 	n.life, n.kill = context.WithCancel(ctx)
 	defer n.kill()
-	runner := action.Runner{Mode: remedy.On, StateDir: dir, Host: n, Fleet: n, Tell: func(remedy.Event) {}}
+	runner, out := restartRunner(restart.Options{Mode: remedy.On, StateDir: dir, Host: n, Fleet: n}, policy)
 	for ; n.life.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		step := runner.Step(n.life, n.look(policy))
+		runner.Step(n.life, n.tick())
 		switch {
-		case step.Hold == restart.NoSlot:
+		case out.status.Hold == restart.NoSlot:
 			n.census.refused(n)
 			time.Sleep(rand.N(3 * time.Second))
 			return false
-		case step.Hold != "":
+		case out.status.Hold != "":
 			return false
-		case n.cured && !slices.ContainsFunc(step.State.Attempts, func(a restart.Attempt) bool { return a.Slot }):
+		case n.cured && !holdsSlot(dir):
 			return true
 		}
 	}

@@ -26,7 +26,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
@@ -38,7 +37,6 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
-	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
@@ -138,28 +136,42 @@ func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now
 	parts.Go(func() { reporter.Run(ctx) })
 	verdicts := []engine.Verdict{{Condition: catalog.SystemdProblem, Status: engine.False, Reason: "SystemdHealthy"}}
 	api := taint.NewQuarantine(view, n.client, lab.AgentNamespace)
-	runner := action.QuarantineRunner{Mode: remedy.On, API: api, Now: now, Publish: func(p quarantine.Plan) {
-		reporter.Annotate(quarantine.Annotation, p.State.Encode())
-		reporter.Publish(verdicts, nil, time.Now())
-	}}
+	out := &annotating{reporter: reporter}
+	runner := remedy.NewRunner(out)
+	runner.Now = now
+	runner.Add(quarantine.New(remedy.On, unswept{api}, func() quarantine.Policy { return policy }))
 	for ctx.Err() == nil {
-		look := restart.Look{Evidence: evidence.Evidence{Now: now()}}
+		tick := remedy.Tick{Evidence: evidence.Evidence{Now: now()}}
 		well := n.tainted.Load() && mayMend()
 		if !well {
-			look.Findings = []engine.Finding{{Reason: catalog.FilesystemFull, Condition: catalog.KubeletSyncProblem, Basis: evidence.OnMeasurement}}
+			tick.Findings = []engine.Finding{{Reason: catalog.FilesystemFull, Condition: catalog.KubeletSyncProblem, Basis: evidence.OnMeasurement}}
 		}
-		step := runner.Step(ctx, look, policy)
-		n.held.CompareAndSwap(false, step.Hold == quarantine.CapReached)
-		n.tainted.CompareAndSwap(false, step.State.Phase == quarantine.Tainted)
+		acted := runner.Step(ctx, tick)
+		reporter.Publish(verdicts, nil, time.Now())
+		n.held.CompareAndSwap(false, out.status.Hold == quarantine.CapReached)
+		n.tainted.CompareAndSwap(false, !out.status.Since.IsZero())
 		if shown, known := api.Node(); well && known && !shown.Tainted && shown.Stored.Claim == 0 {
 			return true
 		}
-		if step.Command.Task == 0 {
+		if !acted {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
 	return n.forGood
 }
+
+// annotating is a remedy.Output that also writes the annotations.
+type annotating struct {
+	lastStatus
+	reporter *report.Reporter
+}
+
+func (o *annotating) Annotate(key, value string) { o.reporter.Annotate(key, value) }
+
+// unswept leaves it to the claim alone to free the slot of an agent that was killed.
+type unswept struct{ quarantine.API }
+
+func (unswept) Sweep(context.Context) error { return nil }
 
 // A change is one version of a node or a Lease, as a watch gives it.
 type change struct {

@@ -5,6 +5,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,11 +13,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	realhost "github.com/nodeagent/nodeagent/internal/remedy/restart/host"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -148,22 +149,19 @@ func TestARelapseIsTriedAgainAndAKubeletThatDiesIsNoCure(t *testing.T) {
 	s.awaitSlotHolders(lab.NodeName)
 }
 
-// The looks here are made up, so that they still show the kubelet that a person has just stopped.
-func TestAKubeletStoppedSinceTheLookCostsNoSlot(t *testing.T) {
+// The ticks here are made up, so that they still show the kubelet that a person has just stopped.
+func TestAKubeletStoppedSinceTheTickCostsNoSlot(t *testing.T) {
 	s := newSite(t, "REPAIR=on")
-	client, host := s.clientFor(lab.NodeName, s.agentToken()), action.NewHost(source.Options{HostRoot: s.Host.Root})
-	runner := action.Runner{
-		Mode: remedy.On, StateDir: t.TempDir(), Host: host, Tell: func(remedy.Event) {},
-		Fleet: fleet.New(watch.NewView(client, func() {}), client, lab.AgentNamespace),
-	}
+	client, host := s.clientFor(lab.NodeName, s.agentToken()), realhost.New(source.Options{HostRoot: s.Host.Root})
+	options := restart.Options{Mode: remedy.On, StateDir: t.TempDir(), Host: host, Fleet: fleet.New(watch.NewView(client, func() {}), client, lab.AgentNamespace)}
+	runner, out := restartRunner(options, restart.DefaultPolicy())
 	s.sh("systemctl stop kubelet")
 	started := time.Now().Add(-time.Hour)
-	var last restart.Plan
 	for range 4 {
-		last = runner.Step(t.Context(), sickLook(started, restart.DefaultPolicy()))
+		runner.Step(t.Context(), sickTick(started))
 	}
-	if last.Hold != restart.KubeletStopped || len(last.State.Attempts) > 0 || s.slotHolders() != "" {
-		t.Errorf("got %+v, and the slots' holders %q", last, s.slotHolders())
+	if saved, _ := os.ReadDir(options.StateDir); out.status.Hold != restart.KubeletStopped || len(saved) > 0 || s.slotHolders() != "" {
+		t.Errorf("got %+v, and the slots' holders %q", out.status, s.slotHolders())
 	}
 
 	// A failed unit stays loaded, and systemd answers a try-restart of it with success.

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/action"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	realhost "github.com/nodeagent/nodeagent/internal/remedy/restart/host"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -29,14 +30,14 @@ while :; do sleep 0.1; done
 
 // A unitHost is a real systemd whose services are daemonScript.
 type unitHost struct {
-	*action.SystemdHost
+	*realhost.Host
 	t    *testing.T
 	host *lab.Host
 }
 
 func newUnitHost(t *testing.T, version lab.Systemd) *unitHost {
 	host := labtest.Host(t, lab.HostOptions{Systemd: version})
-	return &unitHost{action.NewHost(source.Options{HostRoot: host.Root}), t, host}
+	return &unitHost{realhost.New(source.Options{HostRoot: host.Root}), t, host}
 }
 
 func (h *unitHost) sh(script string) string {
@@ -169,12 +170,26 @@ func TestTheRuntimeIsAskedForItsStacksAndNotAwaitedLong(t *testing.T) {
 	}
 	h.sh("kill -0 $(cat /run/containerd.child)")
 
-	h.sh("kill -STOP " + h.show("containerd", "MainPID"))
+	// A stopped runtime must log its stacks before the restart, in which SIGTERM could come first.
+	stop := "kill -STOP " + h.show("containerd", "MainPID")
+	h.sh(stop)
+	if stacks, whyNone = h.DumpStacks(t.Context(), containerd); len(strings.Fields(stacks)) != 20012 {
+		t.Errorf("a stopped runtime gave %.200q, %q", stacks, whyNone)
+	}
+
+	h.sh("systemctl freeze containerd")
 	began := time.Now()
 	if stacks, whyNone = h.DumpStacks(t.Context(), containerd); stacks != "" || time.Since(began) > 15*time.Second {
-		t.Errorf("a stopped runtime gave %.200q after %s", stacks, time.Since(began))
+		t.Errorf("a frozen runtime gave %.200q after %s", stacks, time.Since(began))
 	}
 	contains(t, whyNone, "logged none")
+	// The dump comes only after LoggedStacks has begun to read, as it does when journald lags.
+	var thawing sync.WaitGroup
+	thawing.Go(func() { _, _ = h.host.Sh(t.Context(), "sleep 1; systemctl thaw containerd") })
+	contains(t, h.LoggedStacks(t.Context(), containerd, began), "END goroutine stack dump")
+	thawing.Wait()
+
+	h.sh(stop)
 	// systemd follows SIGTERM with SIGCONT, so this does not wait out TimeoutStopSec's 90 s.
 	began = time.Now()
 	if err := h.Restart(t.Context(), containerd.Name); err != nil || time.Since(began) > 30*time.Second {

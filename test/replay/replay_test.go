@@ -53,7 +53,7 @@ func TestRecordings(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got := play(t.Context(), recording)
+			got := play(t.Context(), t.TempDir(), recording)
 			compareTranscript(t, "testdata/"+key+".golden", got.String())
 			if want, known := outcomes[key]; known {
 				want.check(t, got)

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 var (
@@ -51,7 +52,7 @@ func TestWithNoTestThereIsAFindingAndNoAction(t *testing.T) {
 		{"lost layers", true, sparingCanary(failsAt(evidence.StageContainer, "layer not known")), catalog.ImageStoreDamaged},
 	} {
 		play(t, c.name, c.canaryOn, func(t *testing.T, w *world) {
-			w.repairPolicy.AlsoRepair = []catalog.Reason{c.reason}
+			w.node.Config.Repair.AlsoRepair = []catalog.Reason{c.reason}
 			w.tenants(3, runs)
 			w.run(time.Minute)
 			w.fault = c.fault
@@ -90,7 +91,7 @@ func TestAnExcuseThatNoSpecConfirmsIsNoAllClear(t *testing.T) {
 			pods, basis := 60, evidence.OnStuckPods
 			if !c.stage.In(evidence.StageSandbox | evidence.StageContainer) {
 				w.fault = sparingCanary(w.fault)
-			} else if w.canaryOn {
+			} else if w.node.Canary().On {
 				pods, basis = 1, evidence.OnCanary
 			}
 			w.tenants(pods, nil, withMemory("512Mi"))
@@ -103,7 +104,7 @@ func TestTheFoundingBugIsCuredWithNoCanary(t *testing.T) {
 	play(t, "", false, func(t *testing.T, w *world) {
 		w.fault = foundingBug
 		w.tenants(1, nil, withMemory("512Mi"))
-		w.wantFinding(t, lookEvery, catalog.DelegationMismatch, evidence.OnMeasurement)
+		w.wantFinding(t, tickEvery, catalog.DelegationMismatch, evidence.OnMeasurement)
 		w.wantTaint(t, 10*time.Second, true)
 		w.run(time.Minute)
 		if verdict := w.condition(catalog.PodCgroupProblem); w.restarts+len(w.moved) == 0 && verdict.Status == engine.True {
@@ -169,7 +170,8 @@ func TestASkewedClockChangesNothing(t *testing.T) {
 func TestAFaultThatReturnsInAProbationIsTaintedAgain(t *testing.T) {
 	for _, skew := range []time.Duration{0, -3 * time.Minute, 3 * time.Minute} {
 		play(t, fmt.Sprint("with a skew of ", skew), false, func(t *testing.T, w *world) {
-			w.skew, w.fault, w.repairPolicy.Actions = skew, foundingBug, nil
+			w.skew, w.fault, w.node.Options.Restart.Mode = skew, foundingBug, remedy.Off
+			w.node.StartAgent()
 			w.tenants(1, nil)
 			w.wantTaint(t, 10*time.Second, true)
 			w.wantTaint(t, 6*time.Minute, false)
@@ -212,8 +214,8 @@ func TestAShortBackOffHidesNoCrashLoop(t *testing.T) {
 		for _, age := range []time.Duration{0, 30 * 24 * time.Hour} {
 			play(t, fmt.Sprintf("a cap of %s, for a pod that is %s old", backOffCap, age), false, func(t *testing.T, w *world) {
 				owner := metav1.OwnerReference{Kind: "DaemonSet", Name: "kube-proxy"}
-				p := w.bind("kube-system", "kube-proxy-x7k2p", &owner, crashes(lookEvery, backOffCap))
-				w.run(lookEvery)
+				p := w.bind("kube-system", "kube-proxy-x7k2p", &owner, crashes(tickEvery, backOffCap))
+				w.run(tickEvery)
 				p.Status.StartTime.Time = w.now.Add(-age)
 				w.wantFinding(t, 2*time.Minute, catalog.SystemPodCrashLooping, evidence.OnStuckPods)
 				if w.runUntil(30*time.Minute, func() bool { return w.condition(catalog.SystemPodProblem).Status != engine.True }) {
@@ -227,7 +229,7 @@ func TestAShortBackOffHidesNoCrashLoop(t *testing.T) {
 func TestOldRestartsAndOneCrashAreNoCrashLoop(t *testing.T) {
 	play(t, "", false, func(t *testing.T, w *world) {
 		p := w.bind("kube-system", "scheduler", nil, crashes(30*time.Minute, 10*time.Second))
-		w.run(lookEvery)
+		w.run(tickEvery)
 		p.Status.StartTime.Time, p.Status.ContainerStatuses[0].RestartCount = w.now.Add(-200*24*time.Hour), 30
 		w.run(3 * time.Hour)
 		w.wantNoBlame(t)

@@ -143,7 +143,7 @@ func (k *kubelet) evidence() evidence.Evidence {
 			c.Missing[uid] = streak
 		}
 		if p.cgroup && before.Known && !before.Present[uid] {
-			c.BornAfter, c.BornBefore = k.now.Add(-lookEvery), k.now
+			c.BornAfter, c.BornBefore = k.now.Add(-tickEvery), k.now
 		}
 	}
 	k.cgroups = c

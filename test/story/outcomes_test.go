@@ -37,11 +37,11 @@ func (k *kubelet) makeSandbox(p *pod) {
 	p.cgroup, p.sandbox, p.Status.PodIP = true, true, "192.0.2.9"
 }
 
-// runs takes one look over the cgroup, as a busy kubelet may.
+// runs takes one tick over the cgroup, as a busy kubelet may.
 func runs(k *kubelet, p *pod) time.Duration {
 	if p.Status.StartTime == nil {
 		k.admit(p)
-		return lookEvery
+		return tickEvery
 	}
 	k.makeSandbox(p)
 	status, now := &p.Status.ContainerStatuses[0], metav1.Time{Time: k.now}

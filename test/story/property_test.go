@@ -83,12 +83,13 @@ func TestNoPodsAndNoLinesCauseAnAction(t *testing.T) {
 	lines := rapid.OneOf(at(evidence.StageCgroup), rapid.SampledFrom(all))
 	specs := rapid.SampledFrom([]func(*corev1.Pod){ordinary, ordinary, ordinary, withHook, withMemory("512Mi"), withRuntimeClass, withImageVolume})
 	subjects := rapid.SampledFrom([]string{"no pod", "a static pod", "a static canary", "the canary", "every pod"})
-	runs, found := 0, 0
+	// The runs share this folder, which stays empty unless one restarts a unit and so fails.
+	runs, found, stateDir := 0, 0, t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(true)
+		w := newWorld(stateDir, true)
 		for _, problem := range catalog.Problems() {
 			if restart.Repairable(problem.Reason) {
-				w.repairPolicy.AlsoRepair = append(w.repairPolicy.AlsoRepair, problem.Reason)
+				w.node.Config.Repair.AlsoRepair = append(w.node.Config.Repair.AlsoRepair, problem.Reason)
 			}
 		}
 		var forgeries []forgery

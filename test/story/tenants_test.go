@@ -22,7 +22,7 @@ const unknownWords = "words that no pattern knows"
 func play(t *testing.T, name string, canaryOn bool, story func(*testing.T, *world)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		w := newWorld(canaryOn)
+		w := newWorld(t.TempDir(), canaryOn)
 		t.Cleanup(func() {
 			if t.Failed() {
 				t.Log("\n" + strings.Join(w.said, "\n"))

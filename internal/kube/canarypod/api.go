@@ -6,6 +6,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
 )
 
 // An API is the API server as one node's canary sees it.
@@ -15,6 +16,12 @@ type API struct {
 	Client *kube.Client
 	// Namespace is the agent's own.
 	Namespace string
+}
+
+// CanaryNode is what the view's node says about running the canary.
+func (a API) CanaryNode() canary.Node {
+	node, _ := a.View.Node()
+	return Node(node)
 }
 
 // FleetSize is the number of nodes that have an agent.

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
 
 // A Fleet is the API server as a repair sees it.
@@ -33,6 +34,13 @@ func New(view *watch.View, client *kube.Client, namespace string) *Fleet {
 
 // Run watches the namespace, so that the fleet's pause is known when the API server has gone.
 func (f *Fleet) Run(ctx context.Context) { f.watched.Run(ctx) }
+
+// LastEvent is the step of a repair that the node shows, if any.
+func (f *Fleet) LastEvent() remedy.Event {
+	node, _ := f.view.Node()
+	event, _ := LastRepair(node)
+	return event
+}
 
 // Cached is what the watches show. It reports false if either is not working.
 func (f *Fleet) Cached() (remedy.Cluster, bool) {
@@ -97,11 +105,8 @@ func machineConfigUpdate(annotations map[string]string) string {
 	return strings.TrimSpace("config " + get("desiredConfig") + " " + get("desiredImage"))
 }
 
-// RepairAnnotation on a node holds the last step of its last repair, as JSON.
-const RepairAnnotation = "nodeagent/last-repair"
-
-// LastRepair reads RepairAnnotation.
+// LastRepair reads restart.Annotation.
 func LastRepair(node *corev1.Node) (event remedy.Event, ok bool) {
-	ok = node != nil && json.Unmarshal([]byte(node.Annotations[RepairAnnotation]), &event) == nil && event.Step != ""
+	ok = node != nil && json.Unmarshal([]byte(node.Annotations[restart.Annotation]), &event) == nil && event.Step != ""
 	return event, ok
 }

@@ -24,7 +24,7 @@ func TestRepairStepsOfVersion1StillOpen(t *testing.T) {
 	const kubelet, runtime = catalog.RestartKubelet, catalog.RestartRuntime
 	at := func(minute int) time.Time { return time.Date(2026, 1, 2, 12, minute, 0, 0, time.UTC) }
 	want := []remedy.Event{
-		{Step: restart.StepHeld, Action: kubelet, Reason: "DelegationMismatch", Hold: restart.Paused, Message: "Not restarting the kubelet", Time: at(0)},
+		{Step: restart.StepHeld, Action: kubelet, Reason: "DelegationMismatch", Hold: remedy.Paused, Message: "Not restarting the kubelet", Time: at(0)},
 		{Step: restart.StepDryRun, Action: kubelet, Reason: "KubeletStalled", Message: "Would restart kubelet.service", Time: at(1)},
 		{Step: restart.StepStarted, Action: runtime, Reason: "RuntimeUnavailable", Message: "Restarting containerd.service", Time: at(2)},
 		{Step: restart.StepCured, Action: runtime, Reason: "RuntimeUnavailable", Message: "A pod has started", Time: at(3)},

@@ -12,7 +12,7 @@ func TestAnImageThatCannotBeUsedIsExplained(t *testing.T) {
 	const never = `Container image "registry.example/nodeagent:v1" is not present with pull policy of Never`
 	for kubeletError, aboutCredentials := range map[string]bool{never: true, "pull access denied": false} {
 		w := settled()
-		w.broken, w.Pod.Excused, w.Pod.Error = true, true, kubeletError
+		w.broken, w.Canary.Excused, w.Canary.Error = true, true, kubeletError
 		w.podSticks("shop/web")
 		w.pass(10 * time.Minute)
 		last := w.Evidence.Canary.Last
@@ -27,7 +27,7 @@ func TestALongPullIsNoFailure(t *testing.T) {
 	w := settled()
 	w.podSticks("shop/web")
 	for w.Evidence.Now.Sub(w.start) < w.Policy.Timeout+2*time.Minute {
-		w.Evidence.Now, w.Pod.Stage = w.Evidence.Now.Add(lookEvery), evidence.StageImage
+		w.Evidence.Now, w.Canary.Stage = w.Evidence.Now.Add(tickEvery), evidence.StageImage
 		w.step()
 	}
 	if last := w.Evidence.Canary.Last; last.Result != evidence.CanaryUnknown || !strings.Contains(last.Message, "pulling its image") {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -17,8 +18,8 @@ const (
 	watchLag = 30 * time.Second
 	// deleteEvery is the least time between two requests to delete.
 	deleteEvery = 10 * time.Second
-	// stopPatience is how long the kubelet gets to stop a canary. What it has not
-	// torn down by then it must clean up as an orphan, so that the next can be made.
+	// stopPatience is how long the kubelet gets to stop a canary. After that the pod is
+	// deleted by force, so that the next can be made, and the kubelet cleans it up as an orphan.
 	stopPatience = 5 * time.Minute
 )
 
@@ -26,87 +27,73 @@ const (
 type run struct {
 	uid     string
 	trigger Trigger
-	// own is false for one that an earlier agent made.
+	// own is false for a pod that an earlier agent made. seen means that the watch has shown it.
 	own, seen bool
 	// started is when it was seen to start, and ended when its result was given.
 	began, started, ended time.Time
 	failure               evidence.CanaryRun
-	nextDelete            time.Time
+	deleteRetry           remedy.Retry
 }
 
 func unknown(why string) evidence.CanaryRun {
 	return evidence.CanaryRun{Result: evidence.CanaryUnknown, Message: "The canary cannot tell: " + text.Quote(why)}
 }
 
-// noteResult takes in what came of a request to create.
-func (p *planner) noteResult() {
-	switch {
-	case p.Last.Task != Create:
-	case p.Last.Err == nil:
-		p.Memory.run.uid = p.Last.UID
-	default:
-		// If the pod was made all the same, the next look finds it and takes it over.
-		p.conclude(unknown(p.Last.Err.Error()))
-		p.Memory.run = run{}
-	}
-}
-
 // follow judges the run, and then removes its pod, which is nil if the watch does not show it.
-func (p *planner) follow(pod *evidence.Pod) {
-	r := &p.Memory.run
-	if pod != nil && pod.UID != r.uid {
-		*r = run{uid: pod.UID, trigger: Start, began: p.now}
+func (r *Remedy) follow(pod *evidence.Pod) {
+	if pod != nil && pod.UID != r.run.uid {
+		r.run = run{uid: pod.UID, trigger: Start, began: r.now}
 		if pod.Terminating {
-			r.ended = p.now
+			r.run.ended = r.now
 		}
 	}
-	r.seen = r.seen || pod != nil
-	if r.ended.IsZero() {
-		p.judge(pod)
+	r.run.seen = r.run.seen || pod != nil
+	if r.run.ended.IsZero() {
+		r.judge(pod)
 	}
 	switch {
-	case r.ended.IsZero():
-		p.out.Busy = true
+	case r.run.ended.IsZero():
+		r.plan.Again = remedy.Soon
 	case pod == nil:
-		*r = run{}
-		p.out.Busy = true // The next may be due already.
+		r.run = run{}
+		r.plan.Again = remedy.Soon // The next may be due already.
 	default:
-		p.remove(pod)
+		r.remove(pod)
 	}
 }
 
-func (p *planner) judge(pod *evidence.Pod) {
-	r, e := &p.Memory.run, &p.Evidence
-	if pod != nil && r.started.IsZero() && !pod.Started.IsZero() {
-		r.started = p.now
+func (r *Remedy) judge(pod *evidence.Pod) {
+	e := &r.Evidence
+	if pod != nil && r.run.started.IsZero() && !pod.Started.IsZero() {
+		r.run.started = r.now
 	}
 	// A new kubelet or runtime gets its own time with the pod.
-	late := p.ago(latest(r.began, e.Kubelet.Started, e.Runtime.Started)) >= p.Policy.Timeout
-	failure, failing := p.failure(late)
+	late := r.ago(remedy.Latest(r.run.began, e.Kubelet.Started, e.Runtime.Started)) >= r.policy.Timeout
+	failure, failing := r.failure(late)
 	switch {
-	case pod == nil && !r.seen && p.ago(r.began) < watchLag:
+	case pod == nil && !r.run.seen && r.ago(r.run.began) < watchLag:
 	case pod != nil && pod.Phase == "Succeeded":
-		p.conclude(p.pass())
+		r.conclude(r.pass())
 	case pod == nil || pod.Terminating:
-		p.conclude(cmp.Or(r.failure, unknown("it was deleted before it had run")))
+		r.conclude(cmp.Or(r.run.failure, unknown("it was deleted before it had run")))
 	case pod.Phase == "Failed":
-		p.conclude(cmp.Or(r.failure, unknown("the kubelet refused or ended it: "+cmp.Or(pod.RejectionMessage, "see the node's pressure"))))
-	case p.Pod.Excused:
-		p.conclude(unknown(excuse(p.Pod.Error)))
-	case p.Node.Closed != "" && r.trigger != Request:
-		p.conclude(unknown(p.Node.Closed))
+		r.conclude(cmp.Or(r.run.failure, unknown("the kubelet refused or ended it: "+cmp.Or(pod.RejectionMessage, "see the node's pressure"))))
+	case r.Canary.Excused:
+		r.conclude(unknown(excuse(r.Canary.Error)))
+	case r.node.Closed != "" && r.run.trigger != Request:
+		r.conclude(unknown(r.node.Closed))
 	case late && failing:
-		p.conclude(failure)
-	case late && p.Pod.Stage == evidence.StageImage:
-		pulling := fmt.Sprintf("it had not started after %s, and may still have been pulling its image", text.Age(p.Policy.Timeout))
-		p.conclude(cmp.Or(r.failure, unknown(pulling)))
+		r.conclude(failure)
+	case late && r.Canary.Stage == evidence.StageImage:
+		pulling := fmt.Sprintf("it had not started after %s, and may still have been pulling its image", text.Age(r.policy.Timeout))
+		r.conclude(cmp.Or(r.run.failure, unknown(pulling)))
 	case late:
-		slow := fmt.Sprintf("it was still at the %s stage after %s, on a node that is busy", p.Pod.Stage, text.Age(p.Policy.Timeout))
-		p.conclude(cmp.Or(r.failure, unknown(slow)))
-	case failing && r.failure.Result == "":
-		// The pod stays, since the kubelet's own retries are the cheapest way to see a mend.
-		r.failure = failure
-		p.tell(r.trigger, failure, false)
+		slow := fmt.Sprintf("it was still at the %s stage after %s, on a node that is busy", r.Canary.Stage, text.Age(r.policy.Timeout))
+		r.conclude(cmp.Or(r.run.failure, unknown(slow)))
+	case failing && r.run.failure.Result == "":
+		// The pod stays, since the kubelet's own retries are the cheapest way to see a fix.
+		r.run.failure = failure
+		r.report(r.run.trigger, failure, false)
 	}
 }
 
@@ -122,38 +109,35 @@ func excuse(kubeletError string) string {
 	return "its image must be on the node already or be pulled, and its template must work there: " + kubeletError
 }
 
-// failure returns the engine's word on the canary. Once the run is late, any
-// fault that the node itself shows accounts for it.
-func (p *planner) failure(late bool) (_ evidence.CanaryRun, failing bool) {
-	faults := p.faults()
+// failure reports whether a finding explains why the canary is stuck. Once the
+// run is late, any fault that the node shows now counts as the explanation.
+func (r *Remedy) failure(late bool) (_ evidence.CanaryRun, failing bool) {
+	faults := r.faults()
 	at := slices.IndexFunc(faults, func(f engine.Finding) bool { return !f.Standing && (f.StopsCanary() || late) })
 	if at < 0 {
 		return evidence.CanaryRun{}, false
 	}
 	reason := cmp.Or(faults[at].Cause, faults[at].Reason)
-	message := fmt.Sprintf("The canary is stuck at the %s stage: see %s", p.Pod.Stage, reason)
-	if p.Pod.Stage == evidence.StageRunning {
+	message := fmt.Sprintf("The canary is stuck at the %s stage: see %s", r.Canary.Stage, reason)
+	if r.Canary.Stage == evidence.StageRunning {
 		message = "The canary's program does not end well: see " + string(reason)
 	}
-	return evidence.CanaryRun{Result: evidence.CanaryFailed, Stage: p.Pod.Stage.String(), Message: message}, true
+	return evidence.CanaryRun{Result: evidence.CanaryFailed, Stage: r.Canary.Stage.String(), Message: message}, true
 }
 
-// pass also names the pods whose wait it shows to be their own.
-func (p *planner) pass() evidence.CanaryRun {
-	r := &p.Memory.run
+// pass returns the result of a canary that ran. It names the pods that were stuck before
+// the run began, since their own specs, and not the node, are then at fault.
+func (r *Remedy) pass() evidence.CanaryRun {
 	passed := evidence.CanaryRun{Result: evidence.CanaryPassed, Message: "The canary ran"}
-	if took := r.started.Sub(r.began); r.own {
+	if took := r.run.started.Sub(r.run.began); r.run.own {
 		passed.Seconds = took.Round(100 * time.Millisecond).Seconds()
 		passed.Message = "The canary started in " + text.Age(took)
 	}
 	var names []string
-	for _, w := range p.suspects() {
-		// After a fault they are its victims, and their next try may well pass.
-		if w.Since.Before(r.began) && p.Memory.faultSeen.Before(w.Since) {
-			if p.Memory.acquitted == nil {
-				p.Memory.acquitted = map[string]time.Time{}
-			}
-			p.Memory.acquitted[w.Owner] = p.now
+	for _, w := range r.suspects() {
+		// A pod that waited during a fault of the node's is not blamed: its next try may pass.
+		if w.Since.Before(r.run.began) && r.faultSeen.Before(w.Since) {
+			r.blamed[w.Owner] = r.now
 			names = append(names, fmt.Sprintf("%s (at %s)", w.Name, w.Stage))
 		}
 	}
@@ -163,31 +147,19 @@ func (p *planner) pass() evidence.CanaryRun {
 	return passed
 }
 
-func (p *planner) conclude(result evidence.CanaryRun) {
-	m := &p.Memory
-	m.run.ended, m.ends = p.now, append(m.ends, p.now)
-	if m.run.trigger == Request {
-		m.answered = p.now
-	}
-	p.tell(m.run.trigger, result, true)
+func (r *Remedy) conclude(result evidence.CanaryRun) {
+	r.run.ended, r.ends = r.now, append(r.ends, r.now)
+	r.report(r.run.trigger, result, true)
 }
 
-func (p *planner) remove(pod *evidence.Pod) {
-	r := &p.Memory.run
+func (r *Remedy) remove(pod *evidence.Pod) {
 	patience := stopPatience
-	if p.Node.Closed != "" {
-		patience = deleteEvery // A drain waits for every pod to have gone.
+	if r.node.Closed != "" {
+		patience = deleteEvery // A drain waits until every pod has gone.
 	}
-	task := Delete
-	switch {
-	case p.now.Before(r.nextDelete):
-		return
-	case !pod.Terminating:
-	case pod.StopGrace > 0 && p.ago(r.ended) >= patience:
-		task = ForceDelete
-	default:
-		return
+	force := pod.Terminating && pod.StopGrace > 0 && r.ago(r.run.ended) >= patience
+	if r.run.deleteRetry.Due(r.now) && (force || !pod.Terminating) {
+		r.run.deleteRetry.BackOff(r.now, deleteEvery, stopPatience, 0)
+		r.plan.Command = &deletePod{r.api, pod.UID, force}
 	}
-	r.nextDelete = p.now.Add(max(deleteEvery, p.ago(r.ended)/4))
-	p.out.Intent = Intent{Task: task, UID: pod.UID}
 }

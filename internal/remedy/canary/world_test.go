@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,31 +10,37 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 const (
-	lookEvery = 2 * time.Second
+	tickEvery = 2 * time.Second
 	startTime = 4 * time.Second
 	grace     = 46 * time.Second
 )
 
-// A world plays the API server, the kubelet and the engine around one node's plan.
+// A world plays the API server, the kubelet and the engine around one node's canary.
 type world struct {
-	Situation
-	start time.Time
+	remedy.Tick
+	runner *remedy.Runner
+	Policy Policy
+	Node   Node
+	size   int
+	chance float64
+	start  time.Time
 	// broken keeps sandboxes from being made, and stopsHang keeps pods from stopping.
 	broken, stopsHang bool
 	refusal           string
-	// made holds when each canary was, and news all that was told.
+	// made holds when each canary was, and events all that was reported.
 	made   []time.Duration
-	news   []News
-	forced int
+	events []remedy.Event
 }
 
 func newWorld() *world {
 	start := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 	booted := start.Add(-time.Hour)
-	w := &world{start: start, Situation: Situation{Policy: DefaultPolicy(), Node: Node{MostPods: 110}, FleetSize: 3, Place: 0.5}}
+	w := &world{start: start, Policy: DefaultPolicy(), Node: Node{MostPods: 110}, size: 3, chance: 0.5}
+	w.killAgent()
 	w.Passed = map[evidence.Stage]time.Time{}
 	w.Evidence = evidence.Evidence{
 		Now: start, Kubelet: evidence.Kubelet{State: "active", Started: booted}, Runtime: evidence.Runtime{Started: booted},
@@ -45,12 +52,16 @@ func newWorld() *world {
 // settled returns a world in which the first run is long past.
 func settled() *world {
 	w := newWorld()
-	w.pass(time.Hour)
-	w.start, w.made, w.news = w.Evidence.Now, nil, nil
+	w.settle()
 	return w
 }
 
-func (w *world) canary() *evidence.Pod { return (&planner{Situation: w.Situation}).pod() }
+func (w *world) settle() {
+	w.pass(time.Hour)
+	w.start, w.made, w.events = w.Evidence.Now, nil, nil
+}
+
+func (w *world) canary() *evidence.Pod { return (&Remedy{Tick: w.Tick}).pod() }
 
 func (w *world) dropCanary() {
 	w.Evidence.Pods.All = slices.DeleteFunc(w.Evidence.Pods.All, func(pod evidence.Pod) bool { return pod.Canary })
@@ -69,11 +80,15 @@ func (w *world) podSticks(owner string) {
 	})
 }
 
-func (w *world) killAgent() { w.Memory, w.Last = Memory{}, Result{} }
+func (w *world) killAgent() {
+	w.runner = remedy.NewRunner(w)
+	w.runner.Now, w.runner.Chance = func() time.Time { return w.Evidence.Now }, func() float64 { return w.chance }
+	w.runner.Add(New(w, func() Policy { return w.Policy }))
+}
 
 func (w *world) pass(d time.Duration) {
 	for end := w.Evidence.Now.Add(d); w.Evidence.Now.Before(end); {
-		w.Evidence.Now = w.Evidence.Now.Add(lookEvery)
+		w.Evidence.Now = w.Evidence.Now.Add(tickEvery)
 		w.runKubelet()
 		w.step()
 	}
@@ -81,7 +96,7 @@ func (w *world) pass(d time.Duration) {
 
 func (w *world) runKubelet() {
 	pod, now := w.canary(), w.Evidence.Now
-	w.Pod.Stage = 0
+	w.Canary.Stage = 0
 	for i := range w.Findings {
 		w.Findings[i].Standing, w.Findings[i].Victims = w.Findings[i].Reason == catalog.SandboxFailing, nil
 	}
@@ -98,54 +113,50 @@ func (w *world) runKubelet() {
 		if len(w.Findings) > 0 {
 			since = w.Findings[0].Since
 		}
-		w.Pod.Stage = evidence.StageSandbox
+		w.Canary.Stage = evidence.StageSandbox
 		w.Findings = []engine.Finding{{
 			Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Since: since, Victims: []engine.Victim{{Canary: true}},
 		}}
 	default:
-		w.Pod.Stage = evidence.StageSandbox
+		w.Canary.Stage = evidence.StageSandbox
 	}
 }
 
-func (w *world) step() {
-	next := Next(w.Situation)
-	w.Memory, w.Last = next.Memory, Result{Intent: next.Intent}
-	if news := next.News; news != nil {
-		w.news, w.Evidence.Canary.Last = append(w.news, *news), news.CanaryRun
-		if news.Ended && news.Trigger == string(Request) {
-			w.Node.Asked = false
-		}
-	}
-	switch pod := w.canary(); next.Intent.Task {
-	case Create:
-		w.create()
-	case Delete:
-		if pod.Terminating, pod.StopGrace = true, time.Second; pod.Phase != "Pending" {
-			w.dropCanary()
-		}
-	case ForceDelete:
-		w.forced++
+func (w *world) step() { w.runner.Step(context.Background(), w.Tick) }
+
+func (w *world) Annotate(string, string)                {}
+func (w *world) Status(remedy.Status)                   {}
+func (w *world) RemoveOnce(string)                      { w.Node.Asked = false }
+func (w *world) CanaryNode() Node                       { return w.Node }
+func (w *world) FleetSize(context.Context) (int, error) { return w.size, nil }
+
+func (w *world) Event(e remedy.Event) { w.events, w.Evidence.Canary.Last = append(w.events, e), e.Run }
+
+func (w *world) Delete(_ context.Context, _ string, force bool) error {
+	pod := w.canary()
+	if pod.Terminating, pod.StopGrace = true, time.Second; force || pod.Phase != "Pending" {
 		w.dropCanary()
 	}
+	return nil
 }
 
-func (w *world) create() {
+func (w *world) Create(context.Context) (string, error) {
 	if w.canary() != nil {
 		panic("a second canary")
 	}
 	w.made = append(w.made, w.Evidence.Now.Sub(w.start))
 	if w.refusal != "" {
-		w.Last.Err = errors.New(w.refusal)
-		return
+		return "", errors.New(w.refusal)
 	}
-	w.Last.UID = fmt.Sprint("uid-", w.Evidence.Now.Unix())
-	w.Evidence.Pods.All = append(w.Evidence.Pods.All, evidence.Pod{UID: w.Last.UID, Canary: true, Phase: "Pending", Created: w.Evidence.Now})
+	uid := fmt.Sprint("uid-", w.Evidence.Now.Unix())
+	w.Evidence.Pods.All = append(w.Evidence.Pods.All, evidence.Pod{UID: uid, Canary: true, Phase: "Pending", Created: w.Evidence.Now})
+	return uid, nil
 }
 
-// story gives the trigger and the result of all that was told.
-func (w *world) story() (story []string) {
-	for _, news := range w.news {
-		story = append(story, news.Trigger+" "+string(news.Result))
+// results gives the trigger and the result of each event.
+func (w *world) results() (results []string) {
+	for _, e := range w.events {
+		results = append(results, e.Run.Trigger+" "+string(e.Run.Result))
 	}
-	return story
+	return results
 }

@@ -1,6 +1,7 @@
-package quarantine
+package quarantine_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,17 +11,18 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
-	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	"github.com/nodeagent/nodeagent/internal/remedy/move"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
-// A fleet is a model of some nodes and their API server. It carries out plans,
+// A fleet is a model of some nodes and their API server. It carries out commands,
 // and fails the test on one that breaks a promise.
 type fleet struct {
 	t      interface{ Fatalf(string, ...any) }
 	now    time.Time
-	policy Policy
+	policy quarantine.Policy
 	nodes  []*node
-	places map[int]*node
+	slots  map[int]*node
 	// size is what the DaemonSet says.
 	size           int
 	pause          string
@@ -35,9 +37,9 @@ type fleet struct {
 type mishap string
 
 const (
-	killedWithPlace   mishap = "the agent dies with a place, and no taint"
+	killedWithSlot    mishap = "the agent dies with a slot, and no taint"
 	killedWithTaint   mishap = "the agent dies just after it taints"
-	killedUntainted   mishap = "the agent dies with the taint off, and the place kept"
+	killedUntainted   mishap = "the agent dies with the taint off, and the slot kept"
 	patchLate         mishap = "the patch times out, and lands later"
 	killedAsPatchLate mishap = "the agent dies, and its patch lands later"
 )
@@ -66,10 +68,12 @@ type node struct {
 	// frozen means that a webhook undoes every change of the taint.
 	frozen bool
 
-	latest Plan
-	result Result
-	news   []remedy.Event
-	moved  []string
+	runner *remedy.Runner
+	// tick is the last that the agent took, and written what it wants in its annotation.
+	tick    remedy.Tick
+	written string
+	events  []remedy.Event
+	moved   []string
 	// These are when it last got the taint, and when a pod was last moved.
 	taintedAt, movedAt time.Time
 }
@@ -85,7 +89,7 @@ var errDown = errors.New("the API server is down")
 func noon() time.Time { return time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC) }
 
 func newFleet(t interface{ Fatalf(string, ...any) }, nodes int) *fleet {
-	f := &fleet{t: t, now: noon(), policy: DefaultPolicy(), places: map[int]*node{}, size: nodes, mode: remedy.On, moves: remedy.On}
+	f := &fleet{t: t, now: noon(), policy: quarantine.DefaultPolicy(), slots: map[int]*node{}, size: nodes, mode: remedy.On, moves: remedy.On}
 	for i := range nodes {
 		f.nodes = append(f.nodes, &node{fleet: f, name: fmt.Sprint("n", i)})
 	}
@@ -96,7 +100,7 @@ func (f *fleet) run(d time.Duration) {
 	for end := f.now.Add(d); f.now.Before(end); {
 		f.now = f.now.Add(2 * time.Second)
 		for _, n := range f.nodes {
-			n.tick()
+			n.step()
 		}
 	}
 }
@@ -106,15 +110,15 @@ func (f *fleet) tainted() (count int) {
 		if n.taint == "" {
 			continue
 		}
-		if count++; n.place() < 0 {
-			f.t.Fatalf("%s has a taint and no place", n.name)
+		if count++; n.slot() < 0 {
+			f.t.Fatalf("%s has a taint and no slot", n.name)
 		}
 	}
 	return count
 }
 
-func (n *node) place() int {
-	for number, holder := range n.places {
+func (n *node) slot() int {
+	for number, holder := range n.slots {
 		if holder == n {
 			return number
 		}
@@ -145,29 +149,29 @@ func (n *node) addPod(name string, movable bool) {
 	n.pods = append(n.pods, pod)
 }
 
-func (n *node) newAgent() { n.latest, n.result, n.dead = Plan{}, Result{}, false }
+func (n *node) newAgent() { n.runner, n.dead = nil, false }
 
-// look plays the kubelet, the canary and the engine.
-func (n *node) look() restart.Look {
+// observe plays the kubelet, the canary and the engine.
+func (n *node) observe() remedy.Tick {
 	var waiters []engine.Waiter
 	for i := range n.pods {
 		switch pod := &n.pods[i]; {
 		case !pod.Started.IsZero() || slices.Contains(n.excused, pod.Name):
 		case n.sick:
-			waiter := engine.Waiter{Victim: engine.VictimOf(pod), Stage: stageOf(*n.finding), Since: pod.Created, Failing: true}
+			waiter := engine.Waiter{Victim: engine.VictimOf(pod), Stage: quarantine.StageOf(*n.finding), Since: pod.Created, Failing: true}
 			waiters = append(waiters, waiter)
 		default:
 			pod.Started, pod.MovableAt, n.passed, n.finding = n.now, "", n.now, nil
 		}
 	}
 	n.runCanary()
-	look := restart.Look{
+	tick := remedy.Tick{
 		Evidence: evidence.Evidence{Now: n.now, Canary: n.canary, Pods: evidence.Pods{Known: true, All: n.pods}},
-		Waiters:  waiters, Passed: map[evidence.Stage]time.Time{evidence.StageSandbox: n.passed, evidence.StageContainer: n.passed},
 	}
-	look.Evidence.Cgroups.NoContainer = map[string]bool{}
+	tick.Waiters, tick.Passed = waiters, map[evidence.Stage]time.Time{evidence.StageSandbox: n.passed, evidence.StageContainer: n.passed}
+	tick.Evidence.Cgroups.NoContainer = map[string]bool{}
 	for _, pod := range n.pods {
-		look.Evidence.Cgroups.NoContainer[pod.UID] = !slices.Contains(n.started, pod.Name)
+		tick.Evidence.Cgroups.NoContainer[pod.UID] = !slices.Contains(n.started, pod.Name)
 	}
 	if f := n.finding; n.hostMeasured() && !n.sick {
 		n.finding = nil
@@ -175,9 +179,9 @@ func (n *node) look() restart.Look {
 		if f.Standing = len(waiters) == 0 && !n.hostMeasured() && f.Seen.After(f.Since); !f.Standing {
 			f.Seen = n.now
 		}
-		look.Findings = []engine.Finding{*f}
+		tick.Findings = []engine.Finding{*f}
 	}
-	return look
+	return tick
 }
 
 func (n *node) runCanary() {
@@ -212,60 +216,132 @@ func (n *node) setTaint(reason catalog.Reason) {
 	}
 }
 
-func (n *node) tick() {
+func (n *node) startAgent() {
+	policy := func() quarantine.Policy { return n.policy }
+	n.runner = remedy.NewRunner(n)
+	n.runner.Now, n.runner.Chance = func() time.Time { return n.now }, func() float64 { return n.chance }
+	q := quarantine.New(n.mode, n, policy)
+	n.runner.Add(q, move.New(q, n, n.moves, n.repair, policy))
+}
+
+func (n *node) step() {
 	if late := n.late; late != nil && !n.now.Before(late.at) {
 		if n.late = nil; late.version == n.version {
 			n.setTaint(late.reason)
 		}
 	}
-	// An intent brings the next look forward.
-	for again, looks := true, 0; again && !n.dead; looks++ {
-		if looks > 8 {
-			n.t.Fatalf("%s does not rest: %+v", n.name, n.latest)
+	if n.runner == nil {
+		n.startAgent()
+	}
+	// A command brings the next tick forward.
+	for again, ticks := true, 0; again && !n.dead; ticks++ {
+		if ticks > 8 {
+			n.t.Fatalf("%s does not rest: %s", n.name, n.written)
 		}
-		s := Situation{
-			Look: n.look(), Policy: n.policy, Mode: n.mode, MovePods: n.moves, Repair: n.repair, Chance: n.chance,
-			Node:  Node{Tainted: n.taint != "", TaintedFor: n.taint, Stored: Decode(n.annotation)},
-			State: n.latest.State, Memory: n.latest.Memory, Last: n.result,
-		}
-		if n.unknown {
-			s.Unknown = []catalog.Condition{catalog.KubeletSyncProblem, catalog.PodCgroupProblem}
-		}
-		n.latest = Next(s)
-		n.news = append(n.news, n.latest.News...)
-		n.result = Result{Command: n.latest.Command, Ended: n.now}
-		n.check(s)
-		n.do(&n.result)
-		again = n.latest.Command.Task != 0
+		n.tick = n.observe()
+		again = n.runner.Step(context.Background(), n.tick)
 	}
 	// The annotation lags, and is lost with its agent.
 	if !n.dead && !n.down {
-		n.annotation = n.latest.State.Encode()
+		n.annotation = n.written
 	}
 }
 
-// check holds an intent to the promises that need no API server.
-func (n *node) check(s Situation) {
-	intent := n.latest.Command
-	switch intent.Task {
-	case Taint:
-		f := s.Findings[0]
-		if n.mode != remedy.On || n.pause != "" || f.Basis < evidence.OnCanary || intent.Reason != f.Reason {
+func (n *node) Event(e remedy.Event)        { n.events = append(n.events, e) }
+func (n *node) Annotate(_, value string)    { n.written = value }
+func (n *node) RemoveOnce(string)           {}
+func (n *node) Status(remedy.Status)        {}
+func (n *node) Sweep(context.Context) error { return nil }
+
+func (n *node) Node() (quarantine.Node, bool) {
+	shown := quarantine.Node{Tainted: n.taint != "", TaintedFor: n.taint, Stored: quarantine.Decode(n.annotation)}
+	if n.unknown {
+		shown.Unknown = []catalog.Condition{catalog.KubeletSyncProblem, catalog.PodCgroupProblem}
+	}
+	return shown, true
+}
+
+// request counts so many requests, or fails at the first.
+func (n *node) request(count int) error {
+	if n.down {
+		n.requests++
+		return errDown
+	}
+	n.requests += count
+	return nil
+}
+
+func (n *node) Survey(context.Context) quarantine.Survey {
+	if err := n.request(3); err != nil {
+		return quarantine.Survey{Cluster: remedy.Cluster{Err: err}}
+	}
+	return quarantine.Survey{Cluster: remedy.Cluster{Pause: n.pause}, Size: n.size}
+}
+
+func (n *node) Taint(_ context.Context, c quarantine.Command) error {
+	if c.Task == quarantine.Taint {
+		if f := n.tick.Findings[0]; n.mode != remedy.On || n.pause != "" || f.Basis < evidence.OnCanary || c.Reason != f.Reason {
 			n.t.Fatalf("%s is tainted in mode %s, with the pause %q, for %+v", n.name, n.mode, n.pause, f)
 		}
-	case Move:
-		waits := slices.ContainsFunc(s.Waiters, func(w engine.Waiter) bool { return w.UID == intent.Pod.UID })
-		allowed := n.mode == remedy.On && n.moves == remedy.On && n.pause == "" && n.taint != "" && s.Findings[0].Basis >= evidence.OnCanary
-		tooSoon := n.now.Sub(n.taintedAt) < schedulerLag || n.now.Sub(n.movedAt) < schedulerLag
-		if !allowed || !waits || !intent.Pod.Movable() || tooSoon {
-			n.t.Fatalf("%s moves %+v: allowed %t, waiting %t, too soon %t", n.name, intent.Pod, allowed, waits, tooSoon)
-		}
-	case Release:
-		measuredSick := n.sick && n.hostMeasured()
-		if n.taint != "" && n.mode == remedy.On && measuredSick && n.place() >= 0 && n.place() < n.size-1 {
-			n.t.Fatalf("%s is released while it measures sick", n.name)
+	}
+	if err := n.request(2 * c.Cap); err != nil {
+		return err
+	}
+	for number := 0; number < c.Cap && n.slot() < 0; number++ {
+		if n.slots[number] == nil {
+			n.slots[number] = n
 		}
 	}
+	switch number := n.slot(); {
+	case number < 0:
+		return &quarantine.FullError{Cap: c.Cap, Holders: []string{"others"}}
+	case number >= n.size-1 && n.size > 0:
+		return quarantine.ErrLastNode
+	case c.Task == quarantine.Keep && (n.taint == "" || n.taint == c.Reason), n.befalls(killedWithSlot):
+	case n.befalls(patchLate), n.befalls(killedAsPatchLate):
+		n.late = &latePatch{n.now.Add(10 * time.Second), n.version, c.Reason}
+		return errors.New("timed out")
+	default:
+		n.setTaint(c.Reason)
+		n.befalls(killedWithTaint)
+	}
+	return nil
+}
+
+func (n *node) Release(context.Context) error {
+	if n.taint != "" && n.mode == remedy.On && n.sick && n.hostMeasured() && n.slot() >= 0 && n.slot() < n.size-1 {
+		n.t.Fatalf("%s is released while it measures sick", n.name)
+	}
+	if err := n.request(1); err != nil {
+		return err
+	}
+	if n.taint != "" {
+		n.setTaint("")
+	}
+	// The Leases are read only once the taint is off.
+	if n.taint == "" && !n.befalls(killedUntainted) {
+		n.requests += quarantine.MaxSlots
+		delete(n.slots, n.slot())
+	}
+	return nil
+}
+
+func (n *node) Move(_ context.Context, pod evidence.Pod, _ string) (bool, error) {
+	waits := slices.ContainsFunc(n.tick.Waiters, func(w engine.Waiter) bool { return w.UID == pod.UID })
+	allowed := n.mode == remedy.On && n.moves == remedy.On && n.pause == "" && n.taint != "" && n.tick.Findings[0].Basis >= evidence.OnCanary
+	tooSoon := n.now.Sub(n.taintedAt) < move.SchedulerLag || n.now.Sub(n.movedAt) < move.SchedulerLag
+	if !allowed || !waits || !pod.Movable() || tooSoon {
+		n.t.Fatalf("%s moves %+v: allowed %t, waiting %t, too soon %t", n.name, pod, allowed, waits, tooSoon)
+	}
+	if err := n.request(0); err != nil {
+		return false, err
+	}
+	if n.movedAt = n.now; pod.Name == n.unmoving {
+		return false, errors.New("a webhook denies it")
+	}
+	n.pods = slices.DeleteFunc(slices.Clone(n.pods), func(other evidence.Pod) bool { return other.UID == pod.UID })
+	n.moved = append(n.moved, pod.Name)
+	return true, nil
 }
 
 func (n *node) befalls(m mishap) bool {
@@ -276,66 +352,13 @@ func (n *node) befalls(m mishap) bool {
 	return true
 }
 
-func (n *node) do(r *Result) {
-	if r.Task != 0 && n.down {
-		r.Err, r.Survey.Err = errDown, errDown
-		n.requests++
-		return
-	}
-	switch r.Task {
-	case Ask:
-		n.requests += 3
-		r.Survey = Survey{Cluster: remedy.Cluster{Pause: n.pause}, Size: n.size}
-	case Taint, Keep:
-		n.doTaint(r)
-	case Release:
-		n.requests++
-		if n.taint != "" {
-			n.setTaint("")
-		}
-		// The Leases are read only once the taint is off.
-		if n.taint == "" && !n.befalls(killedUntainted) {
-			n.requests += MaxSlots
-			delete(n.places, n.place())
-		}
-	case Move:
-		if n.movedAt = n.now; r.Pod.Name == n.unmoving {
-			r.Err = errors.New("a webhook denies it")
-			return
-		}
-		n.pods = slices.DeleteFunc(slices.Clone(n.pods), func(pod evidence.Pod) bool { return pod.UID == r.Pod.UID })
-		n.moved, r.Moved = append(n.moved, r.Pod.Name), true
-	}
-}
-
-func (n *node) doTaint(r *Result) {
-	n.requests += 2 * r.Cap
-	for number := 0; number < r.Cap && n.place() < 0; number++ {
-		if n.places[number] == nil {
-			n.places[number] = n
-		}
-	}
-	switch number := n.place(); {
-	case number < 0:
-		r.Err = &FullError{Cap: r.Cap, Holders: []string{"others"}}
-	case number >= n.size-1 && n.size > 0:
-		r.Err = ErrLastNode
-	case r.Task == Keep && (n.taint == "" || n.taint == r.Reason), n.befalls(killedWithPlace):
-	case n.befalls(patchLate), n.befalls(killedAsPatchLate):
-		n.late, r.Err = &latePatch{n.now.Add(10 * time.Second), n.version, r.Reason}, errors.New("timed out")
-	default:
-		n.setTaint(r.Reason)
-		n.befalls(killedWithTaint)
-	}
-}
-
-// story gives the steps that were told, with each hold's code in place of its step.
-func (n *node) story() (steps []string) {
-	for _, news := range n.news {
-		if news.Step == StepHeld {
-			steps = append(steps, string(news.Hold))
+// steps gives the steps that were reported, with each hold's code in slot of its step.
+func (n *node) steps() (steps []string) {
+	for _, event := range n.events {
+		if event.Step == quarantine.StepHeld {
+			steps = append(steps, string(event.Hold))
 		} else {
-			steps = append(steps, string(news.Step))
+			steps = append(steps, string(event.Step))
 		}
 	}
 	return steps

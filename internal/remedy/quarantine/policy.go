@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// MaxSlots bounds any cap, since a node that wants a place reads them all.
+	// MaxSlots bounds any cap, since a node that wants a slot reads them all.
 	MaxSlots = 100
 	// DefaultCeiling bounds the cap where the user has set none.
 	DefaultCeiling = 10
@@ -18,7 +18,7 @@ const (
 // A Policy is the user's limits on quarantine.
 type Policy struct {
 	MaxNodes MaxNodes `yaml:"maxNodes"`
-	// Probation is how long a first taint stays where nothing can prove a recovery.
+	// Probation is how long a first taint stays where nothing can verify a recovery.
 	// It doubles with each taint that follows, up to MaxProbation.
 	Probation      time.Duration `yaml:"probation"`
 	MaxProbation   time.Duration `yaml:"maxProbation"`
@@ -66,12 +66,4 @@ func (m MaxNodes) Cap(size int) int {
 		value = min(max(1, size*value/100), MaxSlots)
 	}
 	return min(value, size-1)
-}
-
-// doubled is base for the first strike, and twice as long for each after it.
-func doubled(base time.Duration, strikes int, most time.Duration) time.Duration {
-	for ; strikes > 1 && base < most; strikes-- {
-		base *= 2
-	}
-	return min(base, most)
 }

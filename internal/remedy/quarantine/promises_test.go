@@ -1,4 +1,4 @@
-package quarantine
+package quarantine_test
 
 import (
 	"flag"
@@ -12,6 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
 // TestMain seeds the property tests. -rapid.seed=0 draws a new seed.
@@ -25,11 +26,11 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 		catalog.SandboxFailing, catalog.ContainerStartFailing, catalog.ImageStoreDamaged, catalog.KubeletStalled, catalog.DelegationMismatch,
 	})
 	bases := rapid.SampledFrom([]evidence.Basis{evidence.OnLog, evidence.OnStuckPods, evidence.OnMeasurement, evidence.OnMeasurement})
-	mishaps := rapid.SampledFrom([]mishap{"", killedWithPlace, killedWithTaint, killedUntainted, patchLate, killedAsPatchLate})
+	mishaps := rapid.SampledFrom([]mishap{"", killedWithSlot, killedWithTaint, killedUntainted, patchLate, killedAsPatchLate})
 	everTainted := 0
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFleet(t, rapid.IntRange(1, 4).Draw(t, "nodes"))
-		f.policy.MaxNodes = rapid.SampledFrom([]MaxNodes{"", "2", "50%", "100%"}).Draw(t, "maxNodes")
+		f.policy.MaxNodes = rapid.SampledFrom([]quarantine.MaxNodes{"", "2", "50%", "100%"}).Draw(t, "maxNodes")
 		f.policy.MaxProbation, f.chance = 10*time.Minute, rapid.Float64Range(0, 1).Draw(t, "chance")
 		for _, n := range f.nodes {
 			n.canary.On = rapid.Bool().Draw(t, "canary")
@@ -45,7 +46,7 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 				n.mishap = mishaps.Draw(t, "mishap")
 				n.fallIll(reasons.Draw(t, "reason"), bases.Draw(t, "basis"))
 			},
-			"mend": func(t *rapid.T) { pick(t).sick = false },
+			"fix": func(t *rapid.T) { pick(t).sick = false },
 			"pod": func(t *rapid.T) {
 				pods++
 				pick(t).addPod(fmt.Sprint("p", pods), rapid.Bool().Draw(t, "movable"))
@@ -61,7 +62,7 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 		})
 		everTainted += min(f.most, 1)
 
-		// However it went, a fleet that is well or switched off ends with no taint and no place, paused or not.
+		// However it went, a fleet that is well or switched off ends with no taint and no slot, paused or not.
 		f.mode, f.down = rapid.SampledFrom([]remedy.Mode{remedy.On, remedy.On, remedy.DryRun, remedy.Off}).Draw(t, "last mode"), false
 		for _, n := range f.nodes {
 			if n.sick, n.mishap = n.sick && f.mode != remedy.On, ""; n.dead || f.mode != remedy.On {
@@ -69,8 +70,8 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 			}
 		}
 		f.run(2*f.policy.MaxProbation + 5*time.Minute)
-		if f.tainted() > 0 || len(f.places) > 0 {
-			t.Fatalf("%d taints and %d places are left", f.tainted(), len(f.places))
+		if f.tainted() > 0 || len(f.slots) > 0 {
+			t.Fatalf("%d taints and %d slots are left", f.tainted(), len(f.slots))
 		}
 	})
 	// With -short there are fewer runs, and shorter ones.
@@ -82,9 +83,9 @@ func TestPromisesHoldWhateverBefallsTheFleet(t *testing.T) {
 func TestTheCapAlwaysLeavesANode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 5000).Draw(t, "size")
-		most := MaxNodes(fmt.Sprint(rapid.IntRange(1, 100).Draw(t, "number")) + rapid.SampledFrom([]string{"", "%"}).Draw(t, "unit"))
-		if places := most.Cap(size); places >= size || places > MaxSlots || places < min(1, size-1) {
-			t.Fatalf("%s of %d is %d", most, size, places)
+		most := quarantine.MaxNodes(fmt.Sprint(rapid.IntRange(1, 100).Draw(t, "number")) + rapid.SampledFrom([]string{"", "%"}).Draw(t, "unit"))
+		if slots := most.Cap(size); slots >= size || slots > quarantine.MaxSlots || slots < min(1, size-1) {
+			t.Fatalf("%s of %d is %d", most, size, slots)
 		}
 	})
 }

@@ -6,147 +6,151 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
 const (
-	// firstCalm is how long a recovery must last before a first taint goes. It
-	// grows fourfold with each strike, so a fault that comes and goes does not take the taint with it.
-	firstCalm = 10 * time.Second
-	// settling is how long a new agent may need to see again a fault that the last one had proved.
+	// firstRecovery is how long a recovery must last before a first taint is removed. It grows
+	// fourfold with each strike, so that a fault which comes and goes does not make the taint flap.
+	firstRecovery = 10 * time.Second
+	// settling is how long a new agent may need to find again a fault that the last agent had found.
 	settling = 2 * time.Minute
-	// keepEvery is how often a tainted node checks that it still has its place.
+	// keepEvery is how often a tainted node checks that it still has its slot.
 	keepEvery = 5 * time.Minute
 )
 
-func (p *planner) whileTainted() {
-	memory, reason := &p.Memory, p.State.Reason
-	p.noteArrivals()
-	faults := p.upholding()
-	proof := ""
+// Settled describes a taint that stays, and needs no request of its own now. Only then may pods be moved.
+type Settled struct {
+	Reason catalog.Reason
+	// Since is when the node was tainted, and Seen when this agent first saw that.
+	Since, Seen time.Time
+	// Faults are the findings that keep the taint on.
+	Faults []engine.Finding
+}
+
+// Settled returns nil unless the last Reconcile found such a taint.
+func (r *Remedy) Settled() *Settled { return r.settled }
+
+func (r *Remedy) whileTainted() {
+	state, faults := &r.state, r.upholding()
+	recovery := ""
 	if len(faults) == 0 {
-		proof = p.recovery()
+		recovery = r.recovery()
 	}
-	if proof == "" {
-		memory.recovered = time.Time{}
+	if recovery == "" {
+		r.recovered = time.Time{}
 	}
-	if p.provedSick(faults) {
-		memory.provedSick = p.now
+	// The test that shows the fault will also show its end, so no probation is needed while it fails.
+	if len(faults) > 0 && r.CanaryFailedSince(time.Time{}) || slices.ContainsFunc(faults, measuredNow) {
+		r.testFailed = r.now
 	}
-	unproved := p.now.Sub(later(p.State.Since, memory.provedSick))
-	probationDue := unproved >= doubled(p.Policy.Probation, p.State.Strikes, p.Policy.MaxProbation) && p.now.Sub(memory.started) >= settling
+	untested := r.now.Sub(remedy.Latest(state.Since, r.testFailed))
+	probationDue := untested >= remedy.Doubled(r.policy.Probation, state.Strikes-1, r.policy.MaxProbation) && r.now.Sub(r.started) >= settling
 	switch {
-	case memory.lifting.Hold != "":
-		p.release()
-	case proof != "":
-		memory.recovered = cmp.Or(memory.recovered, p.now)
-		calm := doubled(firstCalm, 2*p.State.Strikes-1, p.Policy.MaxProbation)
-		if p.out.Busy = calm <= firstCalm; p.now.Sub(memory.recovered) >= calm {
-			p.lift(StepLifted, fmt.Sprintf("Removed the taint: %s has cleared, and %s", reason, proof))
+	case r.lifting.Hold != "":
+		r.release()
+	case recovery != "":
+		r.recovered = cmp.Or(r.recovered, r.now)
+		needed := remedy.Doubled(firstRecovery, 2*(state.Strikes-1), r.policy.MaxProbation)
+		if r.plan.Again = needed - r.now.Sub(r.recovered); r.plan.Again <= 0 {
+			r.lift(StepLifted, fmt.Sprintf("Removed the taint: %s has cleared, and %s", state.Reason, recovery))
 		}
 	case probationDue:
 		const format = "Removed the taint after %s, since only a new pod can show whether %s has ended. It comes back if a test fails again"
-		p.lift(StepProbation, fmt.Sprintf(format, text.Age(p.now.Sub(p.State.Since)), reason))
+		r.lift(StepProbation, fmt.Sprintf(format, text.Age(r.now.Sub(state.Since)), state.Reason))
 	default:
-		memory.lifting = remedy.Event{}
-		p.keepOrMove(faults)
+		r.lifting = remedy.Event{}
+		r.keep(faults)
 	}
 }
 
-// provedSick reports whether something other than a workload's pod shows the
-// fault, and so will show its end.
-func (p *planner) provedSick(faults []engine.Finding) bool {
-	canaryFails := len(faults) > 0 && p.canaryFailedSince(time.Time{})
-	return canaryFails || slices.ContainsFunc(faults, measuredNow)
-}
-
-// keepOrMove does what is due on a node that stays tainted.
-func (p *planner) keepOrMove(faults []engine.Finding) {
-	memory, reason := &p.Memory, p.State.Reason
+// keep checks the slot of a node that stays tainted, and updates the taint's reason.
+func (r *Remedy) keep(faults []engine.Finding) {
+	reason := r.state.Reason
 	if len(faults) > 0 && !slices.ContainsFunc(faults, func(f engine.Finding) bool { return f.Reason == reason }) {
 		reason = faults[0].Reason
 	}
-	if p.now.Before(memory.nextKeep) && reason == p.State.Reason {
-		p.move(faults)
+	if !r.keepRetry.Due(r.now) && reason == r.state.Reason {
+		r.settled = &Settled{reason, r.state.Since, r.taintSeen, faults}
 		return
 	}
-	switch {
-	case !p.surveyed():
-	case p.Last.Survey.Err != nil:
-		p.backOff(retryAfter)
+	switch survey, fresh := r.survey(); {
+	case !fresh:
+	case survey.Err != nil:
+		r.backOff(RetryAfter)
 	default:
-		p.out.Command = Command{Task: Keep, Reason: reason, Cap: memory.places}
+		r.plan.Command = &taint{r.api, Command{Keep, reason, r.slots}}
 	}
 }
 
 // noteKept gives up a taint that the fleet no longer allows, as when a person has
 // deleted its Lease, or no other node is left to take pods.
-func (p *planner) noteKept(refused *hold) {
-	memory := &p.Memory
-	switch {
-	case p.Tainted && refused != nil:
-		memory.lifting = remedy.Event{Step: StepLifted, Reason: p.State.Reason, Hold: refused.code, Message: "Removed the taint, since " + p.Last.Err.Error()}
-	case p.Last.Err != nil:
-		p.backOff(retryAfter)
+func (r *Remedy) noteKept(err error) {
+	switch hold := refusal(err); {
+	case r.node.Tainted && hold != nil:
+		r.lifting = remedy.Event{Step: StepLifted, Reason: r.state.Reason, Hold: hold.Code, Message: "Removed the taint, since " + err.Error()}
+	case err != nil:
+		r.backOff(RetryAfter)
 	default:
-		memory.nextKeep = p.now.Add(keepEvery)
+		r.askRetry = remedy.Retry{}
+		r.keepRetry.Wait(r.now, keepEvery)
 	}
 }
 
-func (p *planner) lift(step remedy.Step, message string) {
-	p.Memory.lifting = remedy.Event{Step: step, Reason: p.State.Reason, Message: message}
-	p.release()
+func (r *Remedy) lift(step remedy.Step, message string) {
+	r.lifting = remedy.Event{Step: step, Reason: r.state.Reason, Message: message}
+	r.release()
 }
 
-// release asks for no survey: neither the cap nor a pause holds it.
-func (p *planner) release() {
-	if !p.now.Before(p.Memory.nextRelease) {
-		p.out.Command = Command{Task: Release}
+// release needs no survey, since neither the cap nor a pause holds it.
+func (r *Remedy) release() {
+	if r.releaseRetry.Due(r.now) {
+		r.plan.Command = &release{r.api}
 	}
 }
 
-// freePlace ends the claim of a node that has no taint.
-func (p *planner) freePlace() {
-	if p.Memory.placeless {
-		p.State.Claim = 0
-	} else if !p.now.Before(p.Memory.freeFrom) {
-		p.release()
+// freeSlot ends the claim of a node that has no taint.
+func (r *Remedy) freeSlot() {
+	if r.noSlot {
+		r.state.Claim = 0
+	} else if !r.now.Before(r.freeFrom) {
+		r.release()
 	}
 }
 
-func (p *planner) noteReleased() {
-	memory, err := &p.Memory, p.Last.Err
-	// With the feature off the agent may have lost its rights for good, and the Lease is left to 'cleanup'.
-	if givesUp := p.Mode != remedy.On && !p.Tainted; err == nil || givesUp {
-		memory.failures, memory.nextRelease, memory.placeless = 0, p.now.Add(time.Second), true
-		if !p.Tainted {
-			p.State.Claim = 0
+func (r *Remedy) noteReleased(err error) {
+	// With quarantine off the agent may have lost its rights for good, so it leaves the Lease to 'cleanup'.
+	if givesUp := r.mode != remedy.On && !r.node.Tainted; err == nil || givesUp {
+		r.releaseRetry, r.noSlot = remedy.Retry{}, true
+		r.releaseRetry.Wait(r.now, time.Second)
+		if !r.node.Tainted {
+			r.state.Claim = 0
 		}
 		return
 	}
-	most, why := time.Minute, err.Error()
-	if p.Mode != remedy.On {
-		most, why = 10*time.Minute, "run 'nodeagent cleanup --only-quarantine': "+why
+	limit := time.Minute
+	if r.mode != remedy.On {
+		limit, err = 10*time.Minute, fmt.Errorf("run 'nodeagent cleanup --only-quarantine': %w", err)
 	}
-	memory.failures++
-	memory.nextRelease = p.now.Add(doubled(retryAfter, memory.failures, most))
-	if p.Tainted {
-		p.held("Cannot remove the taint", p.State.Reason, &hold{RequestFailed, why})
+	r.releaseRetry.BackOff(r.now, RetryAfter, limit, 0)
+	if r.node.Tainted {
+		r.Events.Once(r.now, Failure(err).Event(StepHeld, "Cannot remove the taint", r.state.Reason))
 	}
 }
 
-// watchProbation ends a probation that the node has passed, or that nothing has failed for long.
-func (p *planner) watchProbation() {
-	if len(p.upholding()) > 0 {
+// watchProbation ends a probation that the node has passed, or in which no test has failed for a long time.
+func (r *Remedy) watchProbation() {
+	if len(r.upholding()) > 0 {
 		return
 	}
-	if proof := p.recovery(); proof != "" {
-		p.State.Phase, p.State.Since = Open, p.now
-		message := fmt.Sprintf("The probation is over: %s has cleared, and %s", p.State.Reason, proof)
-		p.tell(remedy.Event{Step: StepLifted, Reason: p.State.Reason, Message: message})
-	} else if p.now.Sub(p.State.Since) > p.Policy.MaxProbation {
-		p.State.Phase = Open
+	if recovery := r.recovery(); recovery != "" {
+		r.state.Phase, r.state.Since = Open, r.now
+		message := fmt.Sprintf("The probation is over: %s has cleared, and %s", r.state.Reason, recovery)
+		r.Events.Add(r.now, remedy.Event{Step: StepLifted, Reason: r.state.Reason, Message: message})
+	} else if r.now.Sub(r.state.Since) > r.policy.MaxProbation {
+		r.state.Phase = Open
 	}
 }

@@ -17,15 +17,15 @@ const (
 type State struct {
 	Phase Phase `json:"phase,omitempty"`
 	// Since is when the phase began.
-	Since  time.Time      `json:"since,omitzero"`
-	Reason catalog.Reason `json:"reason,omitempty"`
-	Proof  Proof          `json:"proof,omitempty"`
+	Since        time.Time      `json:"since,omitzero"`
+	Reason       catalog.Reason `json:"reason,omitempty"`
+	Verification Verification   `json:"proof,omitempty"`
 	// Strikes counts the taints that have followed each other closely.
 	Strikes int `json:"strikes,omitempty"`
-	// Claim is above zero while the node may hold a place. It is on the node before
-	// a place is taken, so that the next agent knows to free it.
+	// Claim is above zero while the node may hold a slot. It is on the node before
+	// a slot is taken, so that the next agent knows to free it.
 	Claim int `json:"claim,omitempty"`
-	// Last is the latest news, other than of a pod.
+	// Last is the latest event, other than a pod's move.
 	Last remedy.Event `json:"last,omitzero"`
 }
 
@@ -39,15 +39,15 @@ const (
 	OnProbation Phase = "probation"
 )
 
-// A Proof is what would show that the fault has ended, once its findings have cleared.
-type Proof string
+// A Verification is what must show that the fault has ended, once its findings have cleared.
+type Verification string
 
-// The proofs, weakest first.
+// The verifications, weakest first.
 const (
-	ByMeasurement Proof = "measurement"
+	ByMeasurement Verification = "measurement"
 	// ByContainer is for a fault at the last stage, where a waiting pod already has its sandbox.
-	ByContainer Proof = "container"
-	ByPod       Proof = "pod"
+	ByContainer Verification = "container"
+	ByPod       Verification = "pod"
 )
 
 // Encode gives the annotation's value, which is empty for the zero State.
@@ -55,13 +55,12 @@ func (s State) Encode() string {
 	if s == (State{}) {
 		return ""
 	}
-	s.Since, s.Last.Time = s.Since.UTC().Truncate(time.Second), s.Last.Time.UTC().Truncate(time.Second)
-	encoded, _ := json.Marshal(s) // Only a year past 9999 could fail.
-	return string(encoded)
+	s.Since, s.Last.Time = remedy.Stamp(s.Since), remedy.Stamp(s.Last.Time)
+	return remedy.Encode(s)
 }
 
 // Decode undoes Encode. A damaged value gives the zero State: the taint itself
-// says what matters most.
+// still shows whether the node is in quarantine, and why.
 func Decode(annotation string) (s State) {
 	if annotation == "" || json.Unmarshal([]byte(annotation), &s) != nil {
 		return State{}
@@ -90,15 +89,8 @@ const (
 	LogOnly          remedy.HoldCode = "LogOnly"
 	AwaitingCanary   remedy.HoldCode = "AwaitingCanary"
 	NotSeenNow       remedy.HoldCode = "NotSeenNow"
-	Paused           remedy.HoldCode = "Paused"
-	NodeLeaving      remedy.HoldCode = "NodeLeaving"
 	FleetSizeUnknown remedy.HoldCode = "FleetSizeUnknown"
 	OnlyNode         remedy.HoldCode = "OnlyNode"
 	CapReached       remedy.HoldCode = "CapReached"
 	RequestFailed    remedy.HoldCode = "RequestFailed"
 )
-
-type hold struct {
-	code remedy.HoldCode
-	why  string
-}

@@ -1,12 +1,16 @@
 package restart
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/text"
 )
 
 // An action is one thing that the agent may do to a node.
@@ -16,7 +20,7 @@ type action struct {
 	noun   string
 	unit   func(evidence.Evidence) Unit
 	wanted func(Policy, engine.Finding) bool
-	// holds are the reasons not to act on this node now. The first that applies is told.
+	// holds are the reasons not to act on this node now. The first that applies is reported.
 	holds []check
 }
 
@@ -30,31 +34,29 @@ type Unit struct {
 	Runtime bool
 }
 
-// KubeletUnit returns the kubelet's present run.
-func KubeletUnit(e evidence.Evidence) Unit {
+func kubeletUnit(e evidence.Evidence) Unit {
 	return Unit{Name: e.Kubelet.Unit, Started: e.Kubelet.Started, State: e.Kubelet.State}
 }
 
-// RuntimeUnit returns the container runtime's present run.
-func RuntimeUnit(e evidence.Evidence) Unit {
+func runtimeUnit(e evidence.Evidence) Unit {
 	return Unit{Name: e.Runtime.Unit, Started: e.Runtime.Started, State: e.Runtime.State, Runtime: true}
 }
 
-// actions lists every action, in order of preference. They share one budget and one proof.
+// actions lists every action, in order of preference. They share one budget and one verification.
 func actions() []action {
 	return []action{{
 		name:   catalog.RestartKubelet,
 		noun:   "kubelet",
-		unit:   KubeletUnit,
+		unit:   kubeletUnit,
 		wanted: wantsKubeletRestart,
-		holds:  []check{paused, leaving, updating, kubeletInactive, kubeletYoung, unconfirmed, overloaded, pluginHangsAgain, kubeletRisky},
+		holds:  []check{paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, pluginHangsAgain, kubeletRisky},
 	}, {
 		name:   catalog.RestartRuntime,
 		noun:   "runtime",
-		unit:   RuntimeUnit,
+		unit:   runtimeUnit,
 		wanted: wantsRuntimeRestart,
 		holds: []check{
-			paused, leaving, updating, kubeletInactive, runtimeUnsettled, unconfirmed, overloaded, runtimeRisky,
+			paused, leaving, updating, kubeletInactive, runtimeInactive, notSeenNow, runtimeYoung, awaitingRetry, overloaded, runtimeRisky,
 			ifKubeletRestartsToo(kubeletYoung), ifKubeletRestartsToo(kubeletRisky),
 		},
 	}}
@@ -81,7 +83,7 @@ func actionOf(attempt Attempt) action {
 
 // A candidate is an action that a finding calls for, with all that its checks need.
 type candidate struct {
-	*Situation
+	*situation
 	action  action
 	finding engine.Finding
 	// survey holds only what the watches show, until the host and the API server have been asked.
@@ -91,13 +93,13 @@ type candidate struct {
 }
 
 // choose finds something to do. A symptom is left to its cause, and a fault
-// that is seen now comes before one that merely has not cleared.
-func (s *Situation) choose() (_ *candidate, wanted bool) {
+// that is seen now comes before one that only has yet to clear.
+func (s *situation) choose() (_ *candidate, wanted bool) {
 	for _, standing := range []bool{false, true} {
 		for _, action := range actions() {
 			for _, finding := range s.Findings {
-				if finding.Standing == standing && action.calledFor(s.Policy, finding) {
-					return &candidate{Situation: s, action: action, finding: finding, survey: Survey{Cluster: s.Cluster}}, true
+				if finding.Standing == standing && action.calledFor(s.Policy, finding) && !s.awaitsClearing(finding) {
+					return &candidate{situation: s, action: action, finding: finding, survey: Survey{Cluster: s.Cluster}}, true
 				}
 			}
 		}
@@ -105,8 +107,14 @@ func (s *Situation) choose() (_ *candidate, wanted bool) {
 	return nil, false
 }
 
+// awaitsClearing reports whether a finding is left over from before a restart that cured the node.
+func (s *situation) awaitsClearing(f engine.Finding) bool {
+	last := s.State.last()
+	return f.Standing && last != nil && last.Outcome == Cured && s.Evidence.Now.Sub(f.Since) >= s.Now.Since(*cmp.Or(last.PodRan, &last.At))
+}
+
 // hold returns the first reason not to act, or nil.
-func (c *candidate) hold() *Hold {
+func (c *candidate) hold() *remedy.Hold {
 	for _, check := range slices.Concat(c.action.holds, []check{attemptsLeft, slotAvailable}) {
 		if hold := check(c); hold != nil {
 			return hold
@@ -116,3 +124,26 @@ func (c *candidate) hold() *Hold {
 }
 
 func (c *candidate) faultAge() time.Duration { return c.Evidence.Now.Sub(c.finding.Since) }
+
+func (c *candidate) target() target {
+	cluster := c.survey.Cluster
+	return target{c.Options, c.Policy, c.action.unit(c.Evidence), kubeletUnit(c.Evidence), c.finding, cluster.Err == nil, cluster.ControlPlane}
+}
+
+func (c *candidate) event(step remedy.Step, message string) remedy.Event {
+	return remedy.Event{Step: step, Action: c.action.name, Reason: c.finding.Reason, Message: message, Time: c.Now.Time}
+}
+
+func (c *candidate) describe() string {
+	description := fmt.Sprintf("%s for %s", c.action.unit(c.Evidence).Name, c.finding.Reason)
+	if c.survey.Cluster.Err != nil {
+		description += ", with no API server and so no slot"
+	}
+	if dependents := c.survey.Risks.Dependents; len(dependents) > 0 {
+		description += ". With it systemd restarts " + text.List(dependents, 3)
+	}
+	if why := c.survey.Risks.NoQuit; c.wantsStacks() && why != "" {
+		description += ". Its stacks cannot be had safely: " + why
+	}
+	return description
+}

@@ -17,8 +17,6 @@ import (
 const (
 	NotConfirmed      remedy.HoldCode = "NotConfirmed"
 	AwaitingRetry     remedy.HoldCode = "AwaitingRetry"
-	Paused            remedy.HoldCode = "Paused"
-	NodeLeaving       remedy.HoldCode = "NodeLeaving"
 	MachineConfigBusy remedy.HoldCode = "MachineConfigUpdate"
 	SystemdSilent     remedy.HoldCode = "SystemdNotAnswering"
 	KubeletStopped    remedy.HoldCode = "KubeletNotActive"
@@ -53,52 +51,50 @@ const (
 	YoungKubelet = 30 * time.Second
 	// twoRetries is the longest that the kubelet takes to try a pod twice more.
 	twoRetries = 30 * time.Second
+	// longestCooldown only keeps the doubling from overflowing.
+	longestCooldown = 10 * 365 * 24 * time.Hour
 )
 
-// A Hold is a reason not to act.
-type Hold struct {
-	Code    remedy.HoldCode `json:"code"`
-	Message string          `json:"message"`
+// newHold makes the message safe to print.
+func newHold(code remedy.HoldCode, message string) *remedy.Hold {
+	return &remedy.Hold{Code: code, Message: text.Quote(message)}
 }
 
-// NewHold makes the message safe to print.
-func NewHold(code remedy.HoldCode, message string) *Hold { return &Hold{code, text.Quote(message)} }
-
 // SlotHold returns the hold for an error about a slot, or nil for none.
-func SlotHold(err error) *Hold {
+func SlotHold(err error) *remedy.Hold {
 	if err == nil {
 		return nil
 	}
 	if _, taken := errors.AsType[*NoSlotError](err); taken {
-		return NewHold(NoSlot, err.Error())
+		return newHold(NoSlot, err.Error())
 	}
-	return NewHold(APIRefused, err.Error())
+	return newHold(APIRefused, err.Error())
 }
 
 // A check returns a reason not to act, or nil.
-type check func(*candidate) *Hold
+type check func(*candidate) *remedy.Hold
 
-func paused(c *candidate) *Hold {
+func paused(c *candidate) *remedy.Hold {
 	switch cluster := c.survey.Cluster; {
 	case cluster.Pause != "":
-		return NewHold(Paused, cluster.Pause+". Remove the annotation "+remedy.PauseAnnotation+" to go on")
+		return newHold(remedy.Paused, cluster.Pause+". Remove the annotation "+remedy.PauseAnnotation+" to go on")
 	case cluster.Err != nil && c.State.Pause != "":
-		return NewHold(Paused, c.State.Pause+", when the API server last answered")
+		return newHold(remedy.Paused, c.State.Pause+", when the API server last answered")
 	}
 	return nil
 }
 
-func leaving(c *candidate) *Hold {
+func leaving(c *candidate) *remedy.Hold {
 	switch {
 	case c.survey.Cluster.Leaving != "":
-		return NewHold(NodeLeaving, c.survey.Cluster.Leaving)
+		return newHold(remedy.NodeLeaving, c.survey.Cluster.Leaving)
 	case c.survey.Risks.Stopping:
-		return NewHold(NodeLeaving, "the host is shutting down")
+		return newHold(remedy.NodeLeaving, "the host is shutting down")
 	}
 	return nil
 }
 
-func updating(c *candidate) *Hold {
+func updating(c *candidate) *remedy.Hold {
 	const patience = 5 * time.Minute
 	cluster, booted := c.survey.Cluster, c.Now.Time.Add(-c.Now.Uptime)
 	seenInEarlierBoot := c.State.Update.Config == cluster.Update && c.State.Update.Boot != c.Now.Boot
@@ -107,49 +103,53 @@ func updating(c *candidate) *Hold {
 	case cluster.Update == "":
 		return nil
 	case !seenInEarlierBoot && !cordonedInEarlierBoot:
-		return NewHold(MachineConfigBusy, "the machine-config operator is updating the node, and has not rebooted it yet")
+		return newHold(MachineConfigBusy, "the machine-config operator is updating the node, and has not rebooted it yet")
 	case min(c.faultAge(), c.Now.Uptime) < patience:
-		return NewHold(MachineConfigBusy, "the machine-config operator is updating the node, and the fault has not lasted five minutes")
+		return newHold(MachineConfigBusy, "the machine-config operator is updating the node, and the fault has not lasted five minutes")
 	}
 	return nil
 }
 
 // kubeletInactive holds the runtime's restart too: whoever stopped the kubelet is at work on the node.
-func kubeletInactive(c *candidate) *Hold {
+func kubeletInactive(c *candidate) *remedy.Hold {
 	switch kubelet := c.Evidence.Kubelet; {
 	case !c.systemdAnswers() || c.survey.Risks.SystemdSilent || c.survey.Kubelet.SystemdSilent:
-		return NewHold(SystemdSilent, "systemd or its bus does not answer, and a new "+c.action.noun+" would need both")
+		return newHold(SystemdSilent, "systemd or its bus does not answer, and a new "+c.action.noun+" would need both")
 	case kubelet.State != "active" || kubelet.Started.IsZero() || c.survey.Kubelet.Inactive:
-		return NewHold(KubeletStopped, "the kubelet's unit is not known to be active")
+		return newHold(KubeletStopped, "the kubelet's unit is not known to be active")
 	}
 	return nil
 }
 
-func kubeletYoung(c *candidate) *Hold {
+func kubeletYoung(c *candidate) *remedy.Hold {
 	if c.kubeletAge() < YoungKubelet || c.survey.Kubelet.JustStarted {
-		return NewHold(KubeletYoung, "the kubelet is under 30 s old")
+		return newHold(KubeletYoung, "the kubelet is under 30 s old")
 	}
 	return nil
 }
 
-// unconfirmed wants a fault that has outlived the kubelet's own retry. Not every
-// try is counted: some faults are not logged, and a line that comes just after a
-// pod's own text is not trusted. So the fault's age can stand in for the count.
-func unconfirmed(c *candidate) *Hold {
-	switch {
-	case c.finding.Standing:
-		return NewHold(NotConfirmed, "this "+c.action.noun+" is not seen to fail at any pod now, so a restart could not be verified")
-	case retried(c.finding), c.faultAge() >= twoRetries:
+// notSeenNow comes before the holds that end by themselves, which would promise a restart that is not coming.
+func notSeenNow(c *candidate) *remedy.Hold {
+	if c.finding.Standing {
+		return newHold(NotConfirmed, "this "+c.action.noun+" is not seen to fail at any pod now, so a restart could not be verified")
+	}
+	return nil
+}
+
+// awaitingRetry holds until the fault has outlived the kubelet's own retry. The fault's age can stand in for the
+// count of tries, since some faults are not logged, and a line that comes just after a pod's own text is not trusted.
+func awaitingRetry(c *candidate) *remedy.Hold {
+	if retried(c.finding) || c.faultAge() >= twoRetries {
 		return nil
 	}
-	return NewHold(AwaitingRetry, "the kubelet's own retry may yet get past the fault")
+	return newHold(AwaitingRetry, "the kubelet's own retry may yet get past the fault")
 }
 
 // overloaded holds for a kubelet or a runtime that may be merely slow. A new one would have more to do, and no more CPU.
-func overloaded(c *candidate) *Hold {
+func overloaded(c *candidate) *remedy.Hold {
 	looksSlow := c.finding.Reason == catalog.KubeletStalled || c.finding.Reason == catalog.RuntimeUnavailable
 	if looksSlow && c.Evidence.Host.Overloaded && c.finding.Basis != evidence.OnMeasurement {
-		return NewHold(Overloaded, "the node's processors are overloaded, so the "+c.action.noun+" may be only slow. Find what takes them")
+		return newHold(Overloaded, "the node's processors are overloaded, so the "+c.action.noun+" may be only slow. Find what takes them")
 	}
 	return nil
 }
@@ -159,10 +159,10 @@ func retried(f engine.Finding) bool {
 	return !f.Standing && slices.ContainsFunc(f.Victims, func(v engine.Victim) bool { return v.Tries >= 2 })
 }
 
-// attemptsLeft is the node's own budget.
-func attemptsLeft(c *candidate) *Hold {
+// attemptsLeft enforces the node's own limits.
+func attemptsLeft(c *candidate) *remedy.Hold {
 	if c.StateErr != nil {
-		return NewHold(StateUnusable, c.StateErr.Error())
+		return newHold(StateUnusable, c.StateErr.Error())
 	}
 	made := c.State.without(Withdrawn)
 	if len(made) == 0 {
@@ -170,35 +170,35 @@ func attemptsLeft(c *candidate) *Hold {
 	}
 	last, window := made[len(made)-1], text.Age(c.Policy.Window)
 	recent := slices.DeleteFunc(made, func(a Attempt) bool { return c.Now.Since(a.At) >= c.Policy.Window })
-	cooldown := c.Policy.Cooldown << min(max(len(recent)-1, 0), 16)
+	cooldown := remedy.Doubled(c.Policy.Cooldown, len(recent)-1, longestCooldown)
 	switch {
 	case slices.ContainsFunc(recent, func(a Attempt) bool { return a.Outcome == Harmed }):
-		return NewHold(DidHarm, "a restart within "+window+" killed or rejected running pods. Repair the node by hand")
+		return newHold(DidHarm, "a restart within "+window+" killed or rejected running pods. Repair the node by hand")
 	case len(recent) >= c.Policy.MaxAttempts:
 		restarts := text.Count(len(recent), "restart")
-		return NewHold(TooManyAttempts, fmt.Sprintf("the node has had %s in %s. Repair it by hand", restarts, window))
+		return newHold(TooManyAttempts, fmt.Sprintf("the node has had %s in %s. Repair it by hand", restarts, window))
 	case last.Outcome == Relapsed && last.Reason == c.finding.Reason:
 		return nil
 	case last.Outcome == Started || c.Now.Since(last.At) < cooldown:
 		at := last.At.Time.UTC().Format(time.RFC3339)
-		return NewHold(CoolingDown, "the last restart was at "+at+", and the next must wait "+text.Age(cooldown))
+		return newHold(CoolingDown, "the last restart was at "+at+", and the next must wait "+text.Age(cooldown))
 	}
 	return nil
 }
 
-// slotAvailable is the fleet's budget.
-func slotAvailable(c *candidate) *Hold {
+// slotAvailable enforces the fleet's limit.
+func slotAvailable(c *candidate) *remedy.Hold {
 	switch cluster := c.survey.Cluster; {
 	case cluster.Err == nil:
 		return SlotHold(c.survey.SlotErr)
 	case !cluster.Unreachable:
-		return NewHold(APIRefused, cluster.Err.Error())
+		return newHold(APIRefused, cluster.Err.Error())
 	case !c.Offline:
-		return NewHold(APIUnreachable, "with no API server there is no slot to take, and --repair-offline is not set")
+		return newHold(APIUnreachable, "with no API server there is no slot to take, and --repair-offline is not set")
 	case !slices.ContainsFunc(c.finding.Victims, func(v engine.Victim) bool { return v.Static }):
-		return NewHold(APIUnreachable, "with no API server only a stuck static pod is reason enough")
+		return newHold(APIUnreachable, "with no API server only a stuck static pod is reason enough")
 	case c.offlineWait > 0:
-		return NewHold(OfflineDelay, "with no API server each node waits a random time first")
+		return newHold(OfflineDelay, "with no API server each node waits a random time first")
 	}
 	return nil
 }

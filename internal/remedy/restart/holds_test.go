@@ -22,7 +22,7 @@ func delegation() engine.Finding {
 }
 
 // brokenNode has the founding bug, one running pod, and nothing in the way of a repair.
-func brokenNode() Situation {
+func brokenNode() situation {
 	old := evidence.Pod{Namespace: "shop", Name: "old", UID: "old", Phase: "Running", Running: true}
 	e := evidence.Evidence{
 		Now: noon(), Systemd: evidence.Systemd{Answered: true},
@@ -30,11 +30,28 @@ func brokenNode() Situation {
 		Cgroups: evidence.Cgroups{Present: map[string]bool{"old": true}, Missing: map[string]evidence.Streak{"stuck": {Looks: 1}}},
 		Pods:    evidence.Pods{Known: true, All: []evidence.Pod{old}, ReadySince: noon().Add(-time.Hour)},
 	}
-	return Situation{Look: Look{Evidence: e, Findings: []engine.Finding{delegation()}, Policy: DefaultPolicy()}, Mode: remedy.On, Now: Moment{noon(), "this boot", 2 * time.Hour}}
+	s := situation{Options: Options{Mode: remedy.On}, Policy: DefaultPolicy(), Now: Moment{noon(), "this boot", 2 * time.Hour}}
+	s.Evidence, s.Findings = e, []engine.Finding{delegation()}
+	return s
+}
+
+// preview is Preview on a host with no risks.
+func (s *situation) preview() *DryRunResult {
+	if c, wanted := s.choose(); wanted {
+		return c.preview()
+	}
+	return nil
+}
+
+// decided returns the planner after a first tick.
+func (s *situation) decided() *planner {
+	p := &planner{situation: *s}
+	p.decide()
+	return p
 }
 
 // tried adds attempts that all ended alike, oldest first.
-func (s *Situation) tried(outcome Outcome, ago ...time.Duration) {
+func (s *situation) tried(outcome Outcome, ago ...time.Duration) {
 	for _, ago := range ago {
 		at := Moment{s.Now.Time.Add(-ago), s.Now.Boot, s.Now.Uptime - ago}
 		s.State.Attempts = append(s.State.Attempts, Attempt{At: at, Reason: catalog.DelegationMismatch, Outcome: outcome})
@@ -65,9 +82,9 @@ func TestHolds(t *testing.T) {
 		change func(*candidate)
 	}{
 		"nothing":              {"", func(*candidate) {}},
-		"a pause":              {Paused, func(c *candidate) { c.survey.Cluster.Pause = "by a person" }},
-		"a deletion":           {NodeLeaving, func(c *candidate) { c.survey.Cluster.Leaving = "deleted" }},
-		"a shutdown":           {NodeLeaving, func(c *candidate) { c.survey.Risks.Stopping = true }},
+		"a pause":              {remedy.Paused, func(c *candidate) { c.survey.Cluster.Pause = "by a person" }},
+		"a deletion":           {remedy.NodeLeaving, func(c *candidate) { c.survey.Cluster.Leaving = "deleted" }},
+		"a shutdown":           {remedy.NodeLeaving, func(c *candidate) { c.survey.Risks.Stopping = true }},
 		"an update":            {MachineConfigBusy, func(c *candidate) { updating(c, "this boot", time.Hour) }},
 		"just after an update": {MachineConfigBusy, func(c *candidate) { updating(c, "last boot", minute) }},
 		"a stuck update":       {"", func(c *candidate) { updating(c, "last boot", 6*minute) }},
@@ -79,17 +96,18 @@ func TestHolds(t *testing.T) {
 			updating(c, "this boot", 6*minute)
 			c.survey.Cluster.Cordoned = noon().Add(-3 * time.Hour)
 		}},
-		"a silent systemd":                   {SystemdSilent, func(c *candidate) { c.Evidence.Systemd.Silent.Looks = 1 }},
-		"silent since the look":              {SystemdSilent, func(c *candidate) { c.survey.Risks.SystemdSilent = true }},
-		"a stopped kubelet":                  {KubeletStopped, func(c *candidate) { c.Evidence.Kubelet.State = "inactive" }},
-		"stopped since the look":             {KubeletStopped, func(c *candidate) { c.survey.Kubelet.Inactive = true }},
-		"a young kubelet":                    {KubeletYoung, func(c *candidate) { c.Evidence.Kubelet.Started = noon().Add(-29 * time.Second) }},
-		"started since the look":             {KubeletYoung, func(c *candidate) { c.survey.Kubelet.JustStarted = true }},
-		"a standing finding":                 {NotConfirmed, func(c *candidate) { c.finding.Standing = true }},
-		"one line":                           {AwaitingRetry, func(c *candidate) { tries(c, 1, time.Second) }},
-		"one line, and no cgroup 30 s later": {"", func(c *candidate) { tries(c, 1, 30*time.Second) }},
-		"a young measured fault":             {AwaitingRetry, func(c *candidate) { tries(c, 0, 29*time.Second) }},
-		"an older measured fault":            {"", func(c *candidate) { tries(c, 0, 30*time.Second) }},
+		"a silent systemd":                        {SystemdSilent, func(c *candidate) { c.Evidence.Systemd.Silent.Looks = 1 }},
+		"silent since the tick":                   {SystemdSilent, func(c *candidate) { c.survey.Risks.SystemdSilent = true }},
+		"a stopped kubelet":                       {KubeletStopped, func(c *candidate) { c.Evidence.Kubelet.State = "inactive" }},
+		"stopped since the tick":                  {KubeletStopped, func(c *candidate) { c.survey.Kubelet.Inactive = true }},
+		"a young kubelet":                         {KubeletYoung, func(c *candidate) { c.Evidence.Kubelet.Started = noon().Add(-29 * time.Second) }},
+		"started since the tick":                  {KubeletYoung, func(c *candidate) { c.survey.Kubelet.JustStarted = true }},
+		"a standing finding":                      {NotConfirmed, func(c *candidate) { c.finding.Standing = true }},
+		"a standing finding, and a young kubelet": {NotConfirmed, func(c *candidate) { c.finding.Standing, c.survey.Kubelet.JustStarted = true, true }},
+		"one line":                                {AwaitingRetry, func(c *candidate) { tries(c, 1, time.Second) }},
+		"one line, and no cgroup 30 s later":      {"", func(c *candidate) { tries(c, 1, 30*time.Second) }},
+		"a young measured fault":                  {AwaitingRetry, func(c *candidate) { tries(c, 0, 29*time.Second) }},
+		"an older measured fault":                 {"", func(c *candidate) { tries(c, 0, 30*time.Second) }},
 		"one line each for two pods": {AwaitingRetry, func(c *candidate) {
 			tries(c, 1, 5*time.Second)
 			c.finding.Victims = append(c.finding.Victims, engine.Victim{UID: "other", Tries: 1})
@@ -128,13 +146,13 @@ func TestHolds(t *testing.T) {
 		"offline, not static":                   {APIUnreachable, func(c *candidate) { offline(c); c.finding.Victims[0].Static = false }},
 		"a refusing server":                     {APIRefused, func(c *candidate) { offline(c); c.survey.Cluster.Unreachable = false }},
 		"offline, at first":                     {OfflineDelay, func(c *candidate) { offline(c); c.offlineWait = time.Second }},
-		"offline and paused":                    {Paused, func(c *candidate) { offline(c); c.State.Pause = "by a person" }},
+		"offline and paused":                    {remedy.Paused, func(c *candidate) { offline(c); c.State.Pause = "by a person" }},
 		"offline, again":                        {CoolingDown, func(c *candidate) { offline(c); c.tried(Cured, minute) }},
 	} {
 		s := brokenNode()
 		c, _ := s.choose()
 		test.change(c)
-		var got Hold
+		var got remedy.Hold
 		if hold := c.hold(); hold != nil {
 			got = *hold
 		}
@@ -151,15 +169,15 @@ func TestHolds(t *testing.T) {
 
 func TestARiskThatCannotBeCheckedIsNamedWithItsFix(t *testing.T) {
 	s := brokenNode()
-	_, ask := Preview(s)
-	s.Last = Result{Intent: ask, Ended: noon(), Survey: Survey{Kubelet: Risks{ConfigChanged: Sign{Unknown: "no shell"}}}}
+	c, _ := s.choose()
+	c.survey.Kubelet.ConfigChanged.Unknown = "no shell"
 	const want = "could not check for edits since the kubelet started: no shell. Look over its config, and restart the kubelet by hand. " +
 		"To go on regardless, add ConfigChanged to repair.ignore"
-	if got, _ := Preview(s); got.Hold == nil || got.Hold.Message != want {
+	if got := c.preview(); got.Hold == nil || got.Hold.Message != want {
 		t.Errorf("got %+v", got.Hold)
 	}
 	s.Policy.Ignore = []remedy.HoldCode{ConfigChanged}
-	if got, _ := Preview(s); got.Hold != nil || strings.Join(got.Unchecked, " ") != "ConfigChanged" {
+	if got := c.preview(); got.Hold != nil || strings.Join(got.Unchecked, " ") != "ConfigChanged" {
 		t.Errorf("with the risk ignored, got %+v", got)
 	}
 }
@@ -181,7 +199,7 @@ func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 		s := brokenNode()
 		test.finding.Basis = evidence.OnCanary
 		s.Findings, s.Policy.AlsoRepair = []engine.Finding{test.finding}, added
-		if result, _ := Preview(s); (result != nil) != test.want {
+		if result := s.preview(); (result != nil) != test.want {
 			t.Errorf("%s: got %+v", name, result)
 		}
 	}
@@ -190,10 +208,10 @@ func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
 func TestARuleCannotSpoilACure(t *testing.T) {
 	s := brokenNode()
 	s.tried(Started, time.Minute)
-	s.State.Attempts[0].Proof = &Moment{noon().Add(-45 * time.Second), s.Now.Boot, s.Now.Uptime - 45*time.Second}
+	s.State.Attempts[0].PodRan = &Moment{noon().Add(-45 * time.Second), s.Now.Boot, s.Now.Uptime - 45*time.Second}
 	s.Evidence.Kubelet.Started = noon().Add(-55 * time.Second)
 	s.Findings = []engine.Finding{{Reason: "Marker", Condition: "Marked", FromRule: true}}
-	if got := Next(s).State.Attempts[0].Outcome; got != Cured {
+	if got := s.decided().State.Attempts[0].Outcome; got != Cured {
 		t.Errorf("got %s", got)
 	}
 }
@@ -201,19 +219,19 @@ func TestARuleCannotSpoilACure(t *testing.T) {
 func TestOnlyAnActionMakesTheLoopHurry(t *testing.T) {
 	for name, test := range map[string]struct {
 		want   bool
-		change func(*Situation)
+		change func(*situation)
 	}{
-		"the retry is awaited": {true, func(s *Situation) { s.Findings[0].Victims[0].Tries = 1 }},
-		"a restart is judged":  {true, func(s *Situation) { s.tried(Started, time.Second) }},
-		"kubelets keep dying":  {false, func(s *Situation) { s.Evidence.Kubelet.Started, s.Findings[0].Since = noon(), noon().Add(-time.Hour) }},
-		"a pause":              {false, func(s *Situation) { s.Cluster.Pause = "by a person" }},
-		"a cooldown":           {false, func(s *Situation) { s.tried(Failed, time.Minute) }},
-		"a standing finding":   {false, func(s *Situation) { s.Findings[0].Standing = true }},
-		"no cure is known":     {false, func(s *Situation) { s.Findings[0].Repair = catalog.NoRepair }},
+		"the retry is awaited": {true, func(s *situation) { s.Findings[0].Victims[0].Tries = 1 }},
+		"a restart is judged":  {true, func(s *situation) { s.tried(Started, time.Second) }},
+		"kubelets keep dying":  {false, func(s *situation) { s.Evidence.Kubelet.Started, s.Findings[0].Since = noon(), noon().Add(-time.Hour) }},
+		"a pause":              {false, func(s *situation) { s.Cluster.Pause = "by a person" }},
+		"a cooldown":           {false, func(s *situation) { s.tried(Failed, time.Minute) }},
+		"a standing finding":   {false, func(s *situation) { s.Findings[0].Standing = true }},
+		"no cure is known":     {false, func(s *situation) { s.Findings[0].Repair = catalog.NoRepair }},
 	} {
 		s := brokenNode()
 		test.change(&s)
-		if got := Next(s); got.Busy != test.want || got.Intent.Task != 0 {
+		if got := s.decided().plan; (got.Again > 0) != test.want || got.Command != nil {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

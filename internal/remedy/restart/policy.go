@@ -46,7 +46,7 @@ func Actions() (names []catalog.Repair) {
 	return names
 }
 
-// Repairable reports whether a policy may add the reason. A cure is proved by a pod that starts.
+// Repairable reports whether a policy may add the reason. It must stop new pods, since a pod that starts is what verifies a restart.
 func Repairable(reason catalog.Reason) bool {
 	problem, _ := catalog.Lookup(reason)
 	return problem.Reason == reason && catalog.StopsNewPods(problem.Condition)

@@ -20,7 +20,7 @@ type risk struct {
 	question, fix string
 }
 
-func (c *candidate) firstRisk(risks []risk) *Hold {
+func (c *candidate) firstRisk(risks []risk) *remedy.Hold {
 	// A hold's message is clipped, and the advice at its end must survive.
 	const longestDetail = 200
 	for _, risk := range risks {
@@ -28,10 +28,10 @@ func (c *candidate) firstRisk(risks []risk) *Hold {
 		switch {
 		case slices.Contains(c.Policy.Ignore, risk.code):
 		case risk.sign.Seen != "":
-			return NewHold(risk.code, fmt.Sprintf(risk.danger, text.Clip(risk.sign.Seen, longestDetail))+ignore)
+			return newHold(risk.code, fmt.Sprintf(risk.danger, text.Clip(risk.sign.Seen, longestDetail))+ignore)
 		case risk.sign.Unknown != "":
 			why := text.Clip(risk.sign.Unknown, longestDetail)
-			return NewHold(risk.code, "could not check "+risk.question+": "+why+". "+risk.fix+ignore)
+			return newHold(risk.code, "could not check "+risk.question+": "+why+". "+risk.fix+ignore)
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ func (c *candidate) unchecked() []string {
 	return codes
 }
 
-func kubeletRisky(c *candidate) *Hold { return c.firstRisk(c.kubeletRisks()) }
+func kubeletRisky(c *candidate) *remedy.Hold { return c.firstRisk(c.kubeletRisks()) }
 
 func (c *candidate) kubeletRisks() []risk {
 	var controlPlane Sign

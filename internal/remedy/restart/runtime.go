@@ -3,27 +3,33 @@ package restart
 import (
 	"slices"
 
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-func runtimeUnsettled(c *candidate) *Hold {
+func runtimeInactive(c *candidate) *remedy.Hold {
 	switch runtime, risks := c.Evidence.Runtime, c.survey.Risks; {
 	case runtime.Unit == "":
-		return NewHold(RuntimeStopped, "the runtime has no unit of its own that the agent knows")
+		return newHold(RuntimeStopped, "the runtime has no unit of its own that the agent knows")
 	case runtime.State != "active" || runtime.Started.IsZero() || risks.Inactive:
-		return NewHold(RuntimeStopped, runtime.Unit+" is not known to be active, and the agent never starts it")
+		return newHold(RuntimeStopped, runtime.Unit+" is not known to be active, and the agent never starts it")
 	case risks.Suspended:
-		return NewHold(RuntimeStopped, "someone has frozen the unit. Run 'systemctl thaw "+runtime.Unit+"'")
-	case c.Evidence.Now.Sub(runtime.Started) < YoungKubelet || risks.JustStarted:
-		return NewHold(RuntimeYoung, "the runtime is under 30 s old")
+		return newHold(RuntimeStopped, "someone has frozen the unit. Run 'systemctl thaw "+runtime.Unit+"'")
 	}
 	return nil
 }
 
-func runtimeRisky(c *candidate) *Hold {
+func runtimeYoung(c *candidate) *remedy.Hold {
+	if c.Evidence.Now.Sub(c.Evidence.Runtime.Started) < YoungKubelet || c.survey.Risks.JustStarted {
+		return newHold(RuntimeYoung, "the runtime is under 30 s old")
+	}
+	return nil
+}
+
+func runtimeRisky(c *candidate) *remedy.Hold {
 	risks := c.survey.Risks
 	if risks.StopsContainers != "" {
-		return NewHold(StopsContainers, "a restart may stop every container, since "+risks.StopsContainers)
+		return newHold(StopsContainers, "a restart may stop every container, since "+risks.StopsContainers)
 	}
 	return c.firstRisk(c.runtimeRisks())
 }
@@ -45,11 +51,11 @@ func (c *candidate) takesKubeletAlong() bool {
 }
 
 func ifKubeletRestartsToo(kubeletCheck check) check {
-	return func(c *candidate) *Hold {
+	return func(c *candidate) *remedy.Hold {
 		hold := kubeletCheck(c)
 		if hold == nil || !c.takesKubeletAlong() {
 			return nil
 		}
-		return &Hold{hold.Code, "systemd would restart the kubelet too, and " + hold.Message}
+		return &remedy.Hold{Code: hold.Code, Message: "systemd would restart the kubelet too, and " + hold.Message}
 	}
 }

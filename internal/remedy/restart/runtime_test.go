@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func frozenRuntime() engine.Finding {
 }
 
 // frozenNode has a frozen runtime, and nothing in the way of its restart.
-func frozenNode() Situation {
+func frozenNode() situation {
 	s := brokenNode()
 	s.Evidence.Runtime = evidence.Runtime{Unit: "containerd.service", State: "active", Started: noon().Add(-time.Hour)}
 	s.Evidence.Cgroups.Missing, s.Findings, s.Policy.Actions = nil, []engine.Finding{frozenRuntime()}, Actions()
@@ -53,7 +54,7 @@ func TestWhichUnitIsRestarted(t *testing.T) {
 		if test.added {
 			s.Policy.AlsoRepair = []catalog.Reason{test.finding.Reason}
 		}
-		if result, ask := Preview(s); ask.Unit.Name != test.want {
+		if result := cmp.Or(s.preview(), &DryRunResult{}); result.Unit != test.want {
 			t.Errorf("%s: got %+v", name, result)
 		}
 	}
@@ -74,24 +75,25 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 		change func(*candidate)
 	}{
 		"nothing":                {"", func(*candidate) {}},
-		"a pause":                {Paused, func(c *candidate) { c.survey.Cluster.Pause = "by a person" }},
-		"a shutdown":             {NodeLeaving, func(c *candidate) { c.survey.Risks.Stopping = true }},
+		"a pause":                {remedy.Paused, func(c *candidate) { c.survey.Cluster.Pause = "by a person" }},
+		"a shutdown":             {remedy.NodeLeaving, func(c *candidate) { c.survey.Risks.Stopping = true }},
 		"an update":              {MachineConfigBusy, func(c *candidate) { c.survey.Cluster.Update = "new" }},
 		"a silent systemd":       {SystemdSilent, func(c *candidate) { c.survey.Risks.SystemdSilent = true }},
 		"a stopped kubelet":      {KubeletStopped, func(c *candidate) { c.survey.Kubelet.Inactive = true }},
 		"k3s":                    {RuntimeStopped, func(c *candidate) { c.Evidence.Runtime = evidence.Runtime{} }},
 		"a stopped runtime":      {RuntimeStopped, func(c *candidate) { c.Evidence.Runtime.State = "inactive" }},
-		"stopped since the look": {RuntimeStopped, func(c *candidate) { c.survey.Risks.Inactive = true }},
+		"stopped since the tick": {RuntimeStopped, func(c *candidate) { c.survey.Risks.Inactive = true }},
 		"systemctl freeze":       {RuntimeStopped, func(c *candidate) { c.survey.Risks.Suspended = true }},
 		"a young runtime":        {RuntimeYoung, func(c *candidate) { c.Evidence.Runtime.Started = noon().Add(-29 * time.Second) }},
 		"a standing finding":     {NotConfirmed, func(c *candidate) { c.finding.Standing = true }},
-		"the wrong KillMode":     {StopsContainers, func(c *candidate) { c.survey.Risks.StopsContainers = "KillMode=mixed" }},
-		"Docker":                 {DependentUnits, func(c *candidate) { c.survey.Risks.Dependents = []string{"docker.service"} }},
-		"no inotify":             {NoInotify, func(c *candidate) { c.survey.Risks.NoInotify.Seen = "used up" }},
-		"a new config":           {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Seen = "changed" }},
-		"edits unknown":          {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Unknown = "no shell" }},
-		"the kubelet's turn":     {CoolingDown, func(c *candidate) { c.tried(Cured, time.Minute) }},
-		"no slot":                {NoSlot, func(c *candidate) { c.survey.SlotErr = &NoSlotError{} }},
+		"a standing finding, and a young runtime": {NotConfirmed, func(c *candidate) { c.finding.Standing, c.survey.Risks.JustStarted = true, true }},
+		"the wrong KillMode":                      {StopsContainers, func(c *candidate) { c.survey.Risks.StopsContainers = "KillMode=mixed" }},
+		"Docker":                                  {DependentUnits, func(c *candidate) { c.survey.Risks.Dependents = []string{"docker.service"} }},
+		"no inotify":                              {NoInotify, func(c *candidate) { c.survey.Risks.NoInotify.Seen = "used up" }},
+		"a new config":                            {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Seen = "changed" }},
+		"edits unknown":                           {ConfigChanged, func(c *candidate) { c.survey.Risks.ConfigChanged.Unknown = "no shell" }},
+		"the kubelet's turn":                      {CoolingDown, func(c *candidate) { c.tried(Cured, time.Minute) }},
+		"no slot":                                 {NoSlot, func(c *candidate) { c.survey.SlotErr = &NoSlotError{} }},
 
 		"a GPU":                            {"", device},
 		"a young kubelet":                  {"", youngKubelet},
@@ -105,7 +107,7 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 		s := frozenNode()
 		c, _ := s.choose()
 		test.change(c)
-		var got Hold
+		var got remedy.Hold
 		if hold := c.hold(); hold != nil {
 			got = *hold
 		}
@@ -120,25 +122,25 @@ func TestHoldsOfTheRuntime(t *testing.T) {
 	}
 }
 
-func TestProofOfTheRuntime(t *testing.T) {
-	containerStarts := func(s *Situation) { s.Passed = map[evidence.Stage]time.Time{evidence.StageContainer: s.Evidence.Now} }
+func TestVerificationOfTheRuntime(t *testing.T) {
+	containerStarts := func(s *situation) { s.Passed = map[evidence.Stage]time.Time{evidence.StageContainer: s.Evidence.Now} }
 	for name, test := range map[string]struct {
 		timeline timeline
 		want     Outcome
-		story    string
+		message  string
 	}{
 		"a container starts":       {timeline{10: containerStarts}, Cured, "restart of the runtime"},
 		"a pod gets only a cgroup": {timeline{10: starts}, Unproven, "no pod"},
-		"it freezes again":         {timeline{50: func(s *Situation) { s.Findings = []engine.Finding{frozenRuntime()} }}, Failed, "still"},
-		"it dies":                  {timeline{10: podRuns, 20: func(s *Situation) { s.Evidence.Runtime.State = "failed" }}, Failed, "new runtime"},
+		"it freezes again":         {timeline{50: func(s *situation) { s.Findings = []engine.Finding{frozenRuntime()} }}, Failed, "still"},
+		"it dies":                  {timeline{10: podRuns, 20: func(s *situation) { s.Evidence.Runtime.State = "failed" }}, Failed, "new runtime"},
 		"the kubelet stays down":   {timeline{10: podRuns, 20: kubeletIs("failed")}, Failed, "kubelet does not run"},
-		"a container is lost":      {timeline{10: podRuns, 20: func(s *Situation) { s.Evidence.Pods.All[0].Restarts++ }}, Harmed, "shop/old"},
-		"only the kubelet is new": {timeline{5: func(s *Situation) {
+		"a container is lost":      {timeline{10: podRuns, 20: func(s *situation) { s.Evidence.Pods.All[0].Restarts++ }}, Harmed, "shop/old"},
+		"only the kubelet is new": {timeline{5: func(s *situation) {
 			s.Evidence.Kubelet.Started, s.Evidence.Runtime.Started = noon().Add(time.Second), noon().Add(-time.Hour)
 		}, 10: podRuns}, NotSent, "same runtime"},
 	} {
-		if attempt, _, story := follow(frozenNode(), test.timeline); attempt.Outcome != test.want || !strings.Contains(story, test.story) {
-			t.Errorf("%s: got %s: %s", name, attempt.Outcome, story)
+		if attempt, _, message := follow(frozenNode(), test.timeline); attempt.Outcome != test.want || !strings.Contains(message, test.message) {
+			t.Errorf("%s: got %s: %s", name, attempt.Outcome, message)
 		}
 	}
 }

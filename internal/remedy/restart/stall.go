@@ -7,6 +7,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
 // wantsStacks reports whether only the kubelet's stacks can tell what went wrong.
@@ -14,7 +15,7 @@ func (c *candidate) wantsStacks() bool { return c.finding.Reason == catalog.Kube
 
 // awaitedPlugin returns the resource of the device plugin that a stalled kubelet
 // waits for, if any. Deleting the pod that asked for the device does not end that wait.
-func (s *Situation) awaitedPlugin(f engine.Finding) string {
+func (s *situation) awaitedPlugin(f engine.Finding) string {
 	var first evidence.Pod
 	for _, pod := range s.Evidence.Pods.All {
 		waits := pod.Devices != "" && pod.Phase == "Pending" && pod.Admitted.IsZero()
@@ -27,13 +28,13 @@ func (s *Situation) awaitedPlugin(f engine.Finding) string {
 
 // pluginHangsAgain allows one restart for a plugin that stays broken. Each would
 // free the kubelet only until the next pod asks for the device.
-func pluginHangsAgain(c *candidate) *Hold {
+func pluginHangsAgain(c *candidate) *remedy.Hold {
 	const soon = time.Hour
 	plugin := c.awaitedPlugin(c.finding)
 	for _, attempt := range c.State.without(Withdrawn, NotSent) {
 		age := c.Now.Since(attempt.At)
 		if plugin != "" && attempt.Plugin == plugin && age < c.Policy.Window && age-c.faultAge() < soon {
-			return NewHold(PluginHangsAgain, "the device plugin of "+plugin+" has stalled the kubelet again since its restart. "+
+			return newHold(PluginHangsAgain, "the device plugin of "+plugin+" has stalled the kubelet again since its restart. "+
 				"Restart or remove the plugin's pod on this node, which also frees the kubelet")
 		}
 	}
@@ -41,7 +42,7 @@ func pluginHangsAgain(c *candidate) *Hold {
 }
 
 // mayBeStallingAgain reports whether a pod waits for admission, though not yet for long enough to be a finding.
-func (a *Attempt) mayBeStallingAgain(s *Situation) bool {
+func (a *Attempt) mayBeStallingAgain(s *situation) bool {
 	const usualWait = 5 * time.Second
 	return a.Reason == catalog.KubeletStalled && slices.ContainsFunc(s.Waiters, func(w engine.Waiter) bool {
 		return w.Stage == evidence.StageAdmission && s.Evidence.Now.Sub(w.Since) >= usualWait

@@ -59,8 +59,8 @@ type Attempt struct {
 	Plugin string `json:"plugin,omitempty"`
 	// Slot is true until the fleet's slot has been freed.
 	Slot bool `json:"slot,omitempty"`
-	// Proof is when a pod first showed the cure.
-	Proof *Moment `json:"proof,omitempty"`
+	// PodRan is when a pod first got past the fault.
+	PodRan *Moment `json:"proof,omitempty"`
 
 	// These are kept only while the outcome is open.
 	Stuck []StuckPod `json:"stuck,omitempty"`
@@ -92,7 +92,7 @@ type RunningPod struct {
 func (a *Attempt) open() bool { return a.Outcome == Started || a.Outcome == Unproven }
 
 func (a *Attempt) close(outcome Outcome) Attempt {
-	return Attempt{At: a.At, Action: a.Action, Reason: a.Reason, Outcome: outcome, Plugin: a.Plugin, Slot: a.Slot, Proof: a.Proof}
+	return Attempt{At: a.At, Action: a.Action, Reason: a.Reason, Outcome: outcome, Plugin: a.Plugin, Slot: a.Slot, PodRan: a.PodRan}
 }
 
 // State is what a node remembers of its repairs.
@@ -126,12 +126,16 @@ func (s *State) without(outcomes ...Outcome) []Attempt {
 // begin adds an attempt. It takes over any slot that the node still has.
 func (s *State) begin(attempt Attempt, withSlot bool) {
 	const mostKept = 100
-	attempt.Slot = withSlot || slices.ContainsFunc(s.Attempts, func(a Attempt) bool { return a.Slot })
+	attempt.Slot = withSlot || s.holdsSlot()
 	if last := s.last(); last != nil && last.open() {
 		*last = last.close(Failed)
 	}
 	s.Attempts = append(s.without(Withdrawn), attempt)
 	s.Attempts = s.Attempts[max(0, len(s.Attempts)-mostKept):]
+}
+
+func (s *State) holdsSlot() bool {
+	return slices.ContainsFunc(s.Attempts, func(a Attempt) bool { return a.Slot })
 }
 
 func (s *State) clearSlots() {

@@ -1,0 +1,39 @@
+// Package all registers every remedy with a runner, for the agent and for the tests that stand in for it.
+package all
+
+import (
+	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/config"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/move"
+	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+)
+
+// Options hold the remedies' modes, and their ways to the API server and the host.
+type Options struct {
+	Canary, Quarantine, MovePods remedy.Mode
+	CanaryAPI                    canary.API
+	QuarantineAPI                move.API
+	Restart                      restart.Options
+	// Config returns the config that is in force. It is called concurrently.
+	Config func() *config.Config
+}
+
+// NewRunner returns a runner with every remedy that the options call for.
+func NewRunner(out remedy.Output, o Options) *remedy.Runner {
+	runner := remedy.NewRunner(out)
+	if o.Canary == remedy.On {
+		runner.Add(canary.New(o.CanaryAPI, func() canary.Policy { return o.Config().Canary }))
+	} else {
+		out.Annotate(cluster.CanaryAnnotation, "")
+	}
+	policy := func() quarantine.Policy { return o.Config().Quarantine }
+	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)
+	runner.Add(taints, move.New(taints, o.QuarantineAPI, o.MovePods, o.Restart.Mode, policy))
+	if o.Restart.Mode != remedy.Off {
+		runner.Add(restart.New(o.Restart, func() restart.Policy { return o.Config().Repair }))
+	}
+	return runner
+}

@@ -1,0 +1,240 @@
+// Package restart decides when to restart the kubelet or the container runtime, and verifies the result.
+package restart
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+)
+
+const (
+	// Name is the restarts' name in a remedy.Status.
+	Name = "restart"
+	// Annotation on a node holds the last remedy.Event of its last repair.
+	Annotation = "nodeagent/last-repair"
+
+	// askEvery is the least time between the requests of a node that is held.
+	askEvery = 10 * time.Second
+	// riskEvery replaces askEvery while a risk holds the node. A survey starts a unit on the host, and a risk seldom goes by itself.
+	riskEvery   = 30 * time.Second
+	dryRunEvery = time.Minute
+)
+
+// The reasons of a repair's events.
+const (
+	StepHeld     remedy.Step = "RepairHeld"
+	StepDryRun   remedy.Step = "RepairDryRun"
+	StepStarted  remedy.Step = "RepairStarted"
+	StepCured    remedy.Step = "RepairCured"
+	StepUnproven remedy.Step = "RepairUnproven"
+	StepFailed   remedy.Step = "RepairFailed"
+)
+
+// Options are fixed for the agent's life.
+type Options struct {
+	Mode remedy.Mode
+	// Offline allows acting with no API server.
+	Offline  bool
+	StateDir string
+	Host     Host
+	Fleet    Fleet
+}
+
+// A situation is all that one decision rests on.
+type situation struct {
+	remedy.Tick
+	Options
+	Policy Policy
+	// Now is the moment of the tick.
+	Now Moment
+	// BusyPods holds the UIDs of the pod cgroups that have processes. It is read only while the API server's pods are not known.
+	BusyPods []string
+	// Cluster is what the watches show, if ClusterKnown.
+	Cluster      remedy.Cluster
+	ClusterKnown bool
+	State        State
+	StateErr     error
+}
+
+// memory is what one Reconcile hands to the next. Unlike State, it is lost with the agent.
+type memory struct {
+	fault catalog.Reason
+	// offlineAt is when the random wait with no API server ends.
+	offlineAt           time.Time
+	askRetry, freeRetry remedy.Retry
+	events              remedy.Events
+}
+
+// A Remedy restarts one node's units. A repair is three commands, each after a new tick: ask, prepare and restart.
+type Remedy struct {
+	situation
+	memory
+	getPolicy func() Policy
+	// before is the memory before the last Reconcile, for when that plan cannot be stored.
+	before memory
+	// started is the time of the first tick, and inherited is the event that an earlier agent left on the node.
+	started   time.Time
+	inherited remedy.Event
+}
+
+// New returns the remedy. It calls policy at each tick.
+func New(options Options, policy func() Policy) *Remedy {
+	return &Remedy{situation: situation{Options: options}, getPolicy: policy}
+}
+
+// Observe implements remedy.Remedy.
+func (r *Remedy) Observe(_ context.Context, t remedy.Tick) (ready bool, _ error) {
+	r.read(t, r.getPolicy())
+	r.Cluster, r.ClusterKnown = r.Fleet.Cached()
+	if r.BusyPods = nil; !t.Evidence.Pods.Known {
+		r.BusyPods = r.Host.BusyPods()
+	}
+	r.started, r.inherited = cmp.Or(r.started, t.Evidence.Now), remedy.Event{}
+	if last := r.Fleet.LastEvent(); last.Time.Before(r.started) {
+		r.inherited = last
+	}
+	return true, nil
+}
+
+// read loads the state anew at each tick, since a person may delete it.
+func (s *situation) read(t remedy.Tick, policy Policy) {
+	now := s.Host.Now()
+	s.Tick, s.Policy, s.Now = t, policy, Moment{now.Time.Add(-t.Age), now.Boot, now.Uptime - t.Age}
+	s.State, s.StateErr = loadState(s.StateDir)
+}
+
+// A planner works on copies, so that the remedy's state stays as it is on disk.
+type planner struct {
+	situation
+	memory
+	inherited remedy.Event
+	plan      remedy.Plan
+}
+
+// Reconcile implements remedy.Remedy.
+func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
+	if t.StoreErr != nil {
+		r.memory, r.StateErr = r.before, fmt.Errorf("cannot record a repair (%w): make %s writable, with some room", t.StoreErr, r.StateDir)
+	}
+	p := planner{situation: r.situation, memory: r.memory, inherited: r.inherited}
+	p.Tick, p.State.Attempts = t, slices.Clone(r.State.Attempts)
+	p.decide()
+	if !reflect.DeepEqual(p.State, r.State) && r.StateErr == nil {
+		p.plan.Files = map[string][]byte{filepath.Join(r.StateDir, stateFile): p.State.encode()}
+	}
+	if last := p.events.Last; last != r.events.Last && last != r.inherited {
+		p.plan.Annotations = annotation(last)
+	}
+	p.plan.Events, p.plan.Status = p.events.Take(), remedy.Status{Remedy: Name, Hold: p.events.Hold}
+	if attempt, keeps := p.keepsSlot(); keeps {
+		p.plan.Status.Since = attempt.At.Time
+	}
+	r.before, r.memory = r.memory, p.memory
+	return p.plan
+}
+
+func annotation(e remedy.Event) map[string]string {
+	e.Time = remedy.Stamp(e.Time)
+	return map[string]string{Annotation: remedy.Encode(e)}
+}
+
+func (p *planner) decide() {
+	acting := p.Mode == remedy.On && p.StateErr == nil
+	if acting {
+		p.rememberCluster()
+		p.noteResult()
+		p.verify()
+	}
+	if c, wanted := p.choose(); !wanted {
+		p.follow("")
+	} else if !acting || !p.State.underWay() {
+		p.pursue(c)
+	}
+	if p.plan.Command == nil && p.Mode == remedy.On {
+		p.giveUpSlot()
+	}
+	if acting && p.State.underWay() {
+		p.plan.Again = remedy.Soon
+	}
+}
+
+// follow forgets the holds and the waits of any other fault.
+func (p *planner) follow(fault catalog.Reason) {
+	if p.fault != fault {
+		p.fault, p.offlineAt, p.askRetry = fault, time.Time{}, remedy.Retry{}
+		p.events.Reset()
+	}
+}
+
+// pursue takes the next step toward an action, unless something holds it.
+func (p *planner) pursue(c *candidate) {
+	now := p.Evidence.Now
+	p.follow(c.finding.Reason)
+	// An earlier agent's hold is not repeated, if the fault has had no break since.
+	if old := p.inherited; p.events.Last.Step == "" && old.Reason == c.finding.Reason && !remedy.Stamp(c.finding.Since).After(old.Time) {
+		p.events.Inherit(old)
+	}
+	asked := p.useSurvey(c)
+	switch hold := c.hold(); {
+	case hold != nil:
+		p.held(c.action, c.finding.Reason, hold)
+		endsByItself := hold.Code == KubeletYoung || hold.Code == RuntimeYoung || hold.Code == AwaitingRetry
+		if endsByItself && c.faultAge() < YoungKubelet+twoRetries {
+			p.plan.Again = remedy.Soon
+		}
+	case asked == nil && !p.askRetry.Due(now):
+	case asked == nil:
+		wait := askEvery
+		if slices.Contains(Ignorable(), p.events.Hold) {
+			wait = riskEvery
+		}
+		p.askRetry.Wait(now, wait+p.share(wait))
+		p.plan.Command = &ask{target: c.target()}
+	case p.Mode != remedy.On:
+		p.askRetry.Wait(now, dryRunEvery)
+		p.events.Once(p.Now.Time, c.event(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
+	case !asked.prepare:
+		p.plan.Command = &ask{target: c.target(), prepare: true}
+	case asked.withSlot != c.target().withSlot:
+		p.held(c.action, c.finding.Reason, newHold(APIUnreachable, "the API server came or went just now"))
+	default:
+		p.State.begin(newAttempt(c), asked.withSlot)
+		p.events.Reset()
+		p.plan.Command = &restartUnit{
+			target: c.target(), evidence: p.Evidence, log: asked.log,
+			quit: c.wantsStacks() && c.survey.Risks.NoQuit == "", announce: c.event(StepStarted, "Restarting "+c.describe()),
+		}
+	}
+}
+
+// useSurvey gives the candidate the last command's survey, and returns that command.
+// It returns nil unless the survey is fresh, and is for the same fault of the same run of the unit.
+func (p *planner) useSurvey(c *candidate) *ask {
+	now, unit := p.Evidence.Now, c.action.unit(p.Evidence)
+	asked, ok := p.Last.Command.(*ask)
+	if !ok || !p.Last.Fresh(now) || asked.finding.Reason != c.finding.Reason || asked.unit.Name != unit.Name || !asked.unit.Started.Equal(unit.Started) {
+		return nil
+	}
+	if !asked.survey.Cluster.Unreachable {
+		p.offlineAt = time.Time{}
+	} else if p.offlineAt.IsZero() {
+		p.offlineAt = now.Add(p.share(p.Policy.OfflineDelay))
+	}
+	c.survey, c.offlineWait = asked.survey, p.offlineAt.Sub(now)
+	return asked
+}
+
+func (p *planner) share(d time.Duration) time.Duration { return time.Duration(p.Chance * float64(d)) }
+
+func (p *planner) held(a action, reason catalog.Reason, hold *remedy.Hold) {
+	event := hold.Event(StepHeld, "Not restarting the "+a.noun, reason)
+	event.Action = a.name
+	p.events.Once(p.Now.Time, event)
+}
