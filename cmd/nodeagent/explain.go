@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 )
 
@@ -34,7 +33,7 @@ type explanation struct {
 	Condition catalog.Condition `json:"condition"`
 	Summary   string            `json:"summary"`
 	Meaning   string            `json:"meaning"`
-	Proof     string            `json:"proof"`
+	Detection string            `json:"proof"`
 	Advice    string            `json:"advice"`
 	Repair    catalog.Repair    `json:"repair"`
 }
@@ -126,7 +125,7 @@ func selectProblems(args []string) (problems []*catalog.Problem, err error) {
 
 func explanations(problems []*catalog.Problem) (all []explanation) {
 	for _, p := range problems {
-		e := explanation{p.Reason, p.Condition, p.Title, p.Meaning, p.Proof(), p.Advice, cmp.Or(p.Repair, catalog.NoRepair)}
+		e := explanation{p.Reason, p.Condition, p.Title, p.Meaning, p.Detection(), p.Advice, cmp.Or(p.Repair, catalog.NoRepair)}
 		all = append(all, e)
 	}
 	return all
@@ -139,7 +138,7 @@ func printProblem(p *terminal.Printer, problem *catalog.Problem) {
 	}
 	p.Line(terminal.Bold, 0, heading)
 	p.Field("What", problem.Title+". "+problem.Meaning)
-	p.Field("Proof", problem.Proof())
+	p.Field("Signs", problem.Detection())
 	p.Field("Advice", problem.Advice)
 	switch problem.Repair {
 	case catalog.RestartKubelet:
@@ -170,14 +169,14 @@ func writeReasonsPage(out io.Writer, problems []*catalog.Problem) error {
 	for i, e := range explanations(problems) {
 		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), source(problems[i]), e.Repair)
 	}
-	page.WriteString("\n## When a line is borne out\n\n" +
+	page.WriteString("\n## When a line is confirmed\n\n" +
 		"Any pod can put text in the log, so a line alone is only a hint. It counts in these ways:\n\n")
-	for _, proof := range detect.InLogProof() {
-		page.WriteString("- " + proof + "\n")
+	for _, sign := range catalog.InLog() {
+		page.WriteString("- " + sign.String() + "\n")
 	}
-	page.WriteString("\n" + detect.OverloadProof + "\n")
+	page.WriteString("\n" + catalog.Overload + "\n")
 	for _, p := range problems {
-		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Proof.** %s\n\n**What to do.** %s\n", p.Reason, p.Title, p.Meaning, p.Proof(), p.Advice)
+		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Signs.** %s\n\n**What to do.** %s\n", p.Reason, p.Title, p.Meaning, p.Detection(), p.Advice)
 	}
 	page.WriteString("\n## When a condition is Unknown\n\nThe agent cannot tell, and the message names the cause.\n\n" +
 		"| Reason | Meaning | What to do |\n|---|---|---|\n")

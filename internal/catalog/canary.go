@@ -3,7 +3,7 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // CanaryFailing is the reason of KubeletSyncProblem for a canary that fails with no known cause.
@@ -18,9 +18,11 @@ func canaryProblems() []Problem {
 			"So what stops it is likely to stop any new pod.",
 		Advice: "Run 'kubectl describe pod --namespace nodeagent-canary NODE', and read that pod's log. A program that is killed at once " +
 			"points to a security agent, a seccomp or LSM profile, or a lack of memory. The annotation nodeagent/run-canary asks for a new run.",
-		Detect: detect.CanaryUnexplained(),
-		Clear:  detect.Clear{OnlyCanary: true, After: 10 * time.Minute},
-		Causes: startCauses(SandboxFailing, ContainerStartFailing, KubeletStalled, KubeletCrashLooping, APIConnectionStuck),
+		Fallback: true,
+		Needs:    []evidence.Source{evidence.PodsSource},
+		Signs:    []Sign{{Kind: CanaryFails, Errors: AnyError, For: TwiceCanaryGrace}},
+		Clear:    Clear{OnlyCanary: true, After: 10 * time.Minute},
+		Causes:   startCauses(SandboxFailing, ContainerStartFailing, KubeletStalled, KubeletCrashLooping, APIConnectionStuck),
 	}}
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -39,8 +38,18 @@ type Problem struct {
 	// no pod come every few seconds while it lasts, so that a gap ends it.
 	Patterns []logmatch.Pattern
 	Frequent bool
-	Detect   detect.Detector
-	Clear    detect.Clear
+	// Signs are the ways in which it shows. None counts while Unless holds.
+	Signs  []Sign
+	Unless Fact
+	// Described stands in the runbook for signs that do not describe themselves.
+	Described string
+	// Needs lists the sources without which it cannot be ruled out. The default is the log.
+	Needs []evidence.Source
+	// CatchAll is the stage whose unknown errors count toward it.
+	CatchAll evidence.Stage
+	// Fallback means that it takes only what the other problems leave unexplained.
+	Fallback bool
+	Clear    Clear
 	// ExcusesPods means that the pods which it holds up say nothing of the rest of the node.
 	ExcusesPods bool
 	// MeasuredAt holds the stages at which one pod can cause its wording. Where the host is measured, only that decides there.
@@ -73,12 +82,12 @@ func (p *Problem) RepairOn(basis evidence.Basis) Repair {
 // StopsCanary reports whether a canary that passes shows the problem to be absent.
 func (p *Problem) StopsCanary() bool { return !p.SparesCanary && StopsNewPods(p.Condition) }
 
-// Proof says how the problem is recognised, and what clears it.
-func (p *Problem) Proof() string {
-	if !p.Detect.Runs() {
-		return p.Detect.Proof
+// Sources returns those without which the problem cannot be ruled out.
+func (p *Problem) Sources() []evidence.Source {
+	if p.Needs == nil {
+		return []evidence.Source{evidence.LogSource}
 	}
-	return p.Detect.Proof + " " + p.Clear.Proof()
+	return p.Needs
 }
 
 func pointers(lists ...[]Problem) (all []*Problem) {
@@ -103,37 +112,11 @@ var (
 	UnknownReasons = sync.OnceValue(func() []*Problem { return pointers(unknownReasons()) })
 	// Detectable returns the problems that the engine looks for.
 	Detectable = sync.OnceValue(func() []*Problem {
-		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return !p.Detect.Runs() })
-	})
-	// UnknownCauses returns the problem that an unknown error at each stage counts toward.
-	UnknownCauses = sync.OnceValue(func() map[evidence.Stage]Reason {
-		return map[evidence.Stage]Reason{
-			evidence.StageCgroup: PodCgroupMissing, evidence.StageVolumes: MountsStuck, evidence.StageSandbox: SandboxFailing,
-			evidence.StageImage: ImagePullsStuck, evidence.StageContainer: ContainerStartFailing, evidence.StageStop: PodsNotStopping,
-		}
+		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return p.Signs == nil })
 	})
 	// Matcher knows every problem's patterns.
 	Matcher = sync.OnceValue(newMatcher)
 )
-
-// Excuses returns the stages at which each problem's wording is about what a pod asks for, and not about the whole node.
-func Excuses(hostMeasured bool) map[Reason]evidence.Stage { return excusesByMeasured()[hostMeasured] }
-
-var excusesByMeasured = sync.OnceValue(func() map[bool]map[Reason]evidence.Stage {
-	return map[bool]map[Reason]evidence.Stage{false: newExcuses(false), true: newExcuses(true)}
-})
-
-func newExcuses(hostMeasured bool) map[Reason]evidence.Stage {
-	excuses := map[Reason]evidence.Stage{}
-	for _, p := range Problems() {
-		if p.ExcusesPods {
-			excuses[p.Reason] = logmatch.AllStages
-		} else if hostMeasured && p.MeasuredAt != 0 {
-			excuses[p.Reason] = p.MeasuredAt
-		}
-	}
-	return excuses
-}
 
 func newMatcher() *logmatch.Matcher {
 	var patterns []logmatch.Pattern
@@ -146,22 +129,40 @@ func newMatcher() *logmatch.Matcher {
 	return logmatch.New(patterns)
 }
 
-// Lookup finds one of an agent's problems by its reason, in any case. For any
-// other it gives an empty Problem.
-func Lookup(reason Reason) (*Problem, bool) { return find(reason, Problems()) }
+// Lookup finds one of an agent's problems by its reason. For any other reason it gives an empty Problem.
+func Lookup(reason Reason) (*Problem, bool) { return find(agentProblems(), reason) }
 
 // Describe is Lookup for any reason that nodeagent gives.
-func Describe(reason Reason) (*Problem, bool) {
-	return find(reason, Problems(), ClusterProblems(), SavedLogProblems(), UnknownReasons())
+func Describe(reason Reason) (*Problem, bool) { return find(allProblems(), reason) }
+
+// Taken reports whether nodeagent gives that reason, in any case.
+func Taken(reason Reason) bool {
+	for own := range allProblems() {
+		if strings.EqualFold(string(own), string(reason)) {
+			return true
+		}
+	}
+	return false
 }
 
-func find(reason Reason, lists ...[]*Problem) (*Problem, bool) {
-	for _, list := range lists {
-		for _, problem := range list {
-			if strings.EqualFold(string(problem.Reason), string(reason)) {
-				return problem, true
-			}
-		}
+var (
+	agentProblems = sync.OnceValue(func() map[Reason]*Problem { return byReason(Problems()) })
+	allProblems   = sync.OnceValue(func() map[Reason]*Problem {
+		return byReason(slices.Concat(Problems(), ClusterProblems(), SavedLogProblems(), UnknownReasons()))
+	})
+)
+
+func byReason(problems []*Problem) map[Reason]*Problem {
+	index := map[Reason]*Problem{}
+	for _, p := range problems {
+		index[p.Reason] = p
+	}
+	return index
+}
+
+func find(index map[Reason]*Problem, reason Reason) (*Problem, bool) {
+	if p := index[reason]; p != nil {
+		return p, true
 	}
 	return &Problem{}, false
 }

@@ -3,7 +3,6 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -23,7 +22,7 @@ const (
 const makingACgroup = "mkdir /sys/fs/cgroup|create directory `/sys/fs/cgroup|creating cgroup directory"
 
 // insideKubelet clears a fault that lives in the kubelet's process.
-var insideKubelet = detect.Clear{Stage: evidence.StageCgroup, Restart: true}
+var insideKubelet = Clear{Stage: evidence.StageCgroup, Restart: true}
 
 func cgroupProblems() []Problem {
 	return []Problem{{
@@ -39,14 +38,8 @@ func cgroupProblems() []Problem {
 				From("systemd/systemd", "src/core/dbus-cgroup.c", "bus_cgroup_set_transient_property").
 				Example("Delegation not available for unit type"),
 		},
-		Detect: detect.Any(detect.Stuck(detect.NoDelay), detect.InLog()).
-			Unless("where systemd takes Delegate= on slices", func(n *detect.Node) bool { return n.Systemd.SliceDelegate == "supported" }).
-			Noting(func(n *detect.Node) string {
-				if n.Systemd.SliceDelegate != "unsupported" {
-					return ""
-				}
-				return "systemd " + n.Systemd.Version + ": refuses Delegate= on slices, as it should"
-			}),
+		Signs:  InLog(Sign{Kind: PodsStuck, Stage: evidence.StageCgroup}),
+		Unless: SlicesTakeDelegate,
 		Clear:  insideKubelet,
 		Repair: RestartKubelet, WordingNamesRepair: true,
 	}, {
@@ -68,14 +61,8 @@ func cgroupProblems() []Problem {
 				From("godbus/dbus", "conn_unix.go", "defaultSystemBusAddress").
 				Example("write unix @->/run/dbus/system_bus_socket: write: broken pipe"),
 		},
-		Detect: detect.Any(detect.Stuck(detect.NoDelay), detect.InLog()).
-			Unless("while the bus does not answer the agent either", systemdSilent).
-			Noting(func(n *detect.Node) string {
-				if !n.Systemd.Answered || n.Systemd.Unreadable != nil {
-					return ""
-				}
-				return "systemd " + n.Systemd.Version + ": answers the agent"
-			}),
+		Signs:  InLog(Sign{Kind: PodsStuck, Stage: evidence.StageCgroup}),
+		Unless: SystemdIsSilent,
 		Clear:  insideKubelet,
 		Repair: RestartKubelet, WordingNamesRepair: true,
 	}, {
@@ -103,12 +90,9 @@ func cgroupProblems() []Problem {
 				From("opencontainers/cgroups", "systemd/common.go", "ExpandSlice").
 				Example("invalid slice name: /kubepods/burstable/pod1"),
 		},
-		Detect: detect.Any(
-			detect.OneWorkloadIf(evidence.CgroupsSource, "the node shows both drivers in use", func(n *detect.Node) string { return n.Cgroups.DriverClash }),
-			detect.Widespread(detect.TwoLooks),
-			detect.InLog(),
-		),
-		Clear: detect.Clear{Stage: evidence.StageSandbox, Restart: true, After: time.Hour},
+		Needs: []evidence.Source{evidence.CgroupsSource, evidence.LogSource},
+		Signs: InLog(Sign{Kind: PodsStuck, For: TwoTicks, ConfirmedBy: DriversDiffer}),
+		Clear: Clear{Stage: evidence.StageSandbox, Restart: true, After: time.Hour},
 	}, {
 		Reason: CgroupLimitReached, Condition: PodCgroupProblem, Actionable: true,
 		Title: "The kernel refuses to make more cgroups, so no new pod can start",
@@ -129,13 +113,10 @@ func cgroupProblems() []Problem {
 				From("containers/crun", "src/libcrun/utils.c", "ensure_directory_internal_at").
 				Example("mkdir /sys/fs/cgroup/kubepods.slice/a.slice: resource temporarily unavailable"),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.CgroupsSource, Shows: "Such a limit is used up", Blocks: evidence.StageCgroup,
-				Streak: func(n *detect.Node) evidence.Streak { return n.Cgroups.Full },
-			}, detect.TwoLooks),
-			detect.Stuck(detect.NoDelay).Unless("while a limit is being measured", func(n *detect.Node) bool { return n.Cgroups.Full.Looks > 0 }),
-			detect.InLog(),
+		Needs: []evidence.Source{evidence.CgroupsSource},
+		Signs: InLog(
+			Sign{Kind: Measured, Measure: CgroupLimitUsedUp, For: TwoTicks, Stage: evidence.StageCgroup},
+			Sign{Kind: PodsStuck, Stage: evidence.StageCgroup, Unless: CgroupLimitIsSeen},
 		),
 		Clear: insideKubelet,
 	}, {
@@ -166,16 +147,8 @@ func cgroupProblems() []Problem {
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/103542").
 				Example("mkdir /sys/fs/cgroup/kubepods/burstable: no such file or directory"),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.CgroupsSource, Shows: "kubepods is absent", Blocks: evidence.StageCgroup, Terse: true,
-				Streak: func(n *detect.Node) evidence.Streak { return n.Cgroups.NoTree },
-			}, detect.PodCgroupGrace).Unless("under a kubelet that is starting, or has never needed it", func(n *detect.Node) bool {
-				neverNeeded := !n.Cgroups.HadTree && len(n.Cgroups.Missing) == 0
-				return n.Cgroups.Unused || n.KubeletUnsettled() || neverNeeded
-			}),
-			detect.InLog(),
-		),
+		Needs: []evidence.Source{evidence.CgroupsSource},
+		Signs: InLog(Sign{Kind: Measured, Measure: KubepodsAbsent, For: PodCgroupGrace, Stage: evidence.StageCgroup, Terse: true, Unless: KubepodsIsNotNeeded}),
 		Clear: insideKubelet,
 	}, {
 		Reason: CgroupControllerMissing, Condition: PodCgroupProblem, Actionable: true, SparesCanary: true,
@@ -211,13 +184,7 @@ func cgroupProblems() []Problem {
 				From("opencontainers/cgroups", "fs2/create.go", "CreateCgroupPath").
 				Example(`cannot enter cgroupv2 "/sys/fs/cgroup/kubepods" with domain controllers -- it is in an invalid state`),
 		},
-		Detect: detect.Any(
-			detect.InLog(),
-			detect.Lasting(detect.Measure{
-				Source: evidence.CgroupsSource, Shows: "kubepods lacks a controller that the root has", Blocks: evidence.StageCgroup,
-				Streak: func(n *detect.Node) evidence.Streak { return n.Cgroups.Incomplete },
-			}, detect.TwoLooks).Unless("until a pod's cgroup is overdue", detect.NoPodOverdue),
-		),
+		Signs:  InLog(Sign{Kind: Measured, Measure: ControllerAbsent, For: TwoTicks, Stage: evidence.StageCgroup, Unless: NoCgroupIsOverdue}),
 		Clear:  untilPodsStart,
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
@@ -233,7 +200,7 @@ func cgroupProblems() []Problem {
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/61192").
 				Example(`failed to write "12300": write /sys/fs/cgroup/cpu/a/cpu.cfs_quota_us: invalid argument`),
 		},
-		Detect: detect.InLog(),
+		Signs: InLog(),
 	}, {
 		Reason: PodCgroupMissing, Condition: PodCgroupProblem, Actionable: true,
 		Title: "Pods that the kubelet has accepted have no cgroup",
@@ -266,8 +233,10 @@ func cgroupProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				Example("a cause never seen"),
 		},
-		Detect: detect.Any(detect.NoCgroup(detect.PodCgroupGrace), detect.InLog()),
-		Clear:  insideKubelet,
+		CatchAll: evidence.StageCgroup,
+		Needs:    []evidence.Source{evidence.CgroupsSource, evidence.PodsSource},
+		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageCgroup, Errors: AnyError, For: PodCgroupGrace}),
+		Clear:    insideKubelet,
 		Causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
 			FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed,
 			RuntimeUnavailable, PLEGUnhealthy},

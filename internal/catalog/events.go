@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -45,7 +44,8 @@ func eventProblems() []Problem {
 				From("opencontainers/cgroups", "utils.go", "rmdir").
 				Example("rmdir /sys/fs/cgroup/kubepods/pod1: device or resource busy"),
 		},
-		Detect: detect.Any(detect.Orphans(), detect.Mentioned(2)),
+		Needs: []evidence.Source{evidence.CgroupsSource},
+		Signs: []Sign{{Kind: Counted, Count: LeftoverCgroups}, {Kind: Counted, Count: LoggedTries, Times: 2}},
 	}, {
 		Reason:  PodRejected,
 		Title:   "The kubelet refused an ordinary pod",
@@ -53,19 +53,20 @@ func eventProblems() []Problem {
 		Meaning: "The scheduler, or the pod's own nodeName, put it where the kubelet found no room or no match. Its owner makes another.",
 		Advice: "Delete the Failed pod. If it keeps happening, see what the scheduler does not count: static pods, devices, or " +
 			"pods that name their node.",
-		Detect: detect.Any(detect.Rejected(false), detect.OthersRejectedInLog(PodAdmissionFailed)),
+		Needs: []evidence.Source{evidence.PodsSource},
+		Signs: []Sign{{Kind: Counted, Count: RefusedOtherPods, LinesOf: PodAdmissionFailed}},
 	}, {
 		Reason:  KubeletLinesDropped,
 		Title:   "journald is dropping the kubelet's lines, so a fault that shows only in its log may be missed",
 		Fix:     "Quieten the kubelet, or raise its rate limit",
 		Meaning: "journald takes about 10,000 lines from a unit in 30 s. It reports a loss only when it takes the next line.",
-		Advice:  "Lower the kubelet's --v, mend what it repeats, or set LogRateLimitBurst= in its unit.",
+		Advice:  "Lower the kubelet's --v, fix what it repeats, or set LogRateLimitBurst= in its unit.",
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("Suppressed ", "messages from", "kubelet|k3s|rke2").At(evidence.NoStage).Conclusive().
 				From("systemd/systemd", "src/journal/journald-server.c", "server_dispatch_message").
 				Example("Suppressed 812 messages from kubelet.service"),
 		},
-		Detect: detect.Any(detect.LinesDropped(), detect.Mentioned(1)),
+		Signs: []Sign{{Kind: Counted, Count: DroppedLines}, {Kind: Counted, Count: LoggedTries, Times: 1}},
 	}, {
 		Reason:      DevicesFailing,
 		ExcusesPods: true,
@@ -75,7 +76,7 @@ func eventProblems() []Problem {
 			"condition.",
 		Advice: "Read the log of the plugin's pod on this node, and delete that pod to make it register again. Check the devices' " +
 			"own health.",
-		Detect: detect.Mentioned(2),
+		Signs: []Sign{{Kind: Counted, Count: LoggedTries, Times: 2}},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("no healthy devices present|cannot allocate unregistered device|"+
 				"previously allocated devices are no longer healthy").
@@ -108,7 +109,7 @@ func eventProblems() []Problem {
 		Fix:     "Check it from another node",
 		Meaning: "The node cannot resolve, reach or trust the registry. One registry may be down for every node, so this sets no condition.",
 		Advice:  "If other nodes pull from it, check this node's DNS, routes, proxy and certificates.",
-		Detect:  detect.Mentioned(2),
+		Signs:   []Sign{{Kind: Counted, Count: LoggedTries, Times: 2}},
 		Causes:  []Reason{ImagePullsStuck},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("dial tcp|proxyconnect tcp|TLS handshake|: x509: |i/o timeout|connection reset by peer|"+
@@ -128,7 +129,7 @@ func eventProblems() []Problem {
 			"it is the node's.",
 		Advice: "Read 'journalctl -k', and find the device with 'lsblk'. If it holds the kubelet's or the runtime's folder, drain " +
 			"the node.",
-		Detect: detect.Mentioned(1),
+		Signs: []Sign{{Kind: Counted, Count: LoggedTries, Times: 1}},
 		Patterns: []logmatch.Pattern{
 			// A process can give itself any short name, which the kernel prints, so each of these must start its line.
 			logmatch.Says("error, dev ").At(evidence.StageKernel).
@@ -152,7 +153,7 @@ func eventProblems() []Problem {
 		Meaning: "A process in state D cannot be killed. If it is a container's, its pod cannot stop; if it is the runtime's, " +
 			"others cannot start.",
 		Advice: "Read its stack in 'journalctl -k'. A dead NFS server and a slow disk are the usual causes.",
-		Detect: detect.Mentioned(1),
+		Signs:  []Sign{{Kind: Counted, Count: LoggedTries, Times: 1}},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("blocked for more than").At(evidence.StageKernel).Matching(kernelLine+`INFO: task `).
 				Naming(`INFO: task ([-\w./:]{1,32}):\d+ `).
@@ -167,7 +168,7 @@ func eventProblems() []Problem {
 		Meaning: "Something keeps a reference to one of its devices. While the kernel waits, it may make no new namespace, and so " +
 			"no sandbox.",
 		Advice: "If SandboxFailing follows, drain and reboot: restarting the runtime does not help. Upgrade the kernel.",
-		Detect: detect.Mentioned(3),
+		Signs:  []Sign{{Kind: Counted, Count: LoggedTries, Times: 3}},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("unregister_netdevice: waiting for").At(evidence.StageKernel).
 				Naming(`waiting for ([-\w.]+) to become free`).Conclusive().
@@ -175,13 +176,13 @@ func eventProblems() []Problem {
 				Example("unregister_netdevice: waiting for eth0 to become free. Usage count = 2"),
 		},
 	}, {
-		// This comes last, since it takes what the others have left.
 		Reason: KubeletErrorsRecur,
-		Title:  "The kubelet keeps logging an error of the node's, though nothing bears it out",
+		Title:  "The kubelet keeps logging an error of the node's, though nothing confirms it",
 		Fix:    "Read the evidence",
 		Meaning: "No pod is stuck on it, and no measurement shows it. It may be harmless, or the first sign of the problem that " +
 			"the message names.",
-		Advice: "Run 'nodeagent explain' on that problem, and see whether a new pod starts on the node.",
-		Detect: detect.Unexplained(),
+		Advice:   "Run 'nodeagent explain' on that problem, and see whether a new pod starts on the node.",
+		Fallback: true,
+		Signs:    []Sign{{Kind: LineRecurs, Errors: AnyError}},
 	}}
 }

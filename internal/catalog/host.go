@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -45,13 +44,8 @@ func hostProblems() []Problem {
 				From("containerd/containerd", "internal/cri/server/images/image_pull.go", "pullImageWithLocalPull").
 				Example("mkdir /var/lib/containerd/io.containerd.content.v1.content/ingest/12ab: read-only file system"),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.HostSource, Shows: "The filesystem is read-only", Blocks: writingStages,
-				Streak: func(n *detect.Node) evidence.Streak { return n.Host.ReadOnly },
-			}, detect.HostGrace),
-			detect.InLog(),
-		),
+		Needs: []evidence.Source{evidence.HostSource},
+		Signs: InLog(Sign{Kind: Measured, Measure: DiskReadOnly, For: HostGrace, Stage: writingStages}),
 		Clear: untilPodsStart,
 	}, {
 		Reason: FilesystemFull, Condition: KubeletSyncProblem, Actionable: true,
@@ -78,13 +72,8 @@ func hostProblems() []Problem {
 		},
 		// An image that is too large fills the disk only until its pull has failed.
 		MeasuredAt: evidence.StageImage,
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.HostSource, Shows: "The filesystem is full", Blocks: writingStages,
-				Streak: func(n *detect.Node) evidence.Streak { return n.Host.Full },
-			}, detect.HostGrace),
-			detect.InLog(),
-		),
-		Clear: untilPodsStart,
+		Needs:      []evidence.Source{evidence.HostSource},
+		Signs:      InLog(Sign{Kind: Measured, Measure: DiskFull, For: HostGrace, Stage: writingStages}),
+		Clear:      untilPodsStart,
 	}}
 }

@@ -303,7 +303,7 @@ func TestOnlyTheStoresOwnStepsBlameAPullOnTheNode(t *testing.T) {
 func TestCatalogueIsWhole(t *testing.T) {
 	seen := map[Reason]bool{}
 	for _, p := range Problems() {
-		lacksText := slices.Contains([]string{p.Title, p.Fix, p.Meaning, p.Proof(), p.Advice}, "")
+		lacksText := slices.Contains([]string{p.Title, p.Fix, p.Meaning, p.Detection(), p.Advice}, "")
 		if seen[p.Reason] || lacksText || len(p.Title+p.Fix) > 170 {
 			t.Errorf("%s is declared twice, lacks a part, or is too long for a table", p.Reason)
 		}

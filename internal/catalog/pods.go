@@ -1,7 +1,7 @@
 package catalog
 
 import (
-	"github.com/nodeagent/nodeagent/internal/detect"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
@@ -32,7 +32,8 @@ func systemPodProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/lifecycle/predicate.go", "Error").
 				Example("Pod was rejected: Node didn't have enough resource: cpu, requested: 500, used: 1800, capacity: 2000"),
 		},
-		Detect: detect.Any(detect.Rejected(true), detect.RejectedInLog()),
+		Needs: []evidence.Source{evidence.PodsSource},
+		Signs: []Sign{{Kind: Counted, Count: RefusedSystemPods}},
 	}, {
 		Reason: SystemPodCrashLooping, Condition: SystemPodProblem,
 		Title:   "A system pod keeps crashing",
@@ -40,7 +41,8 @@ func systemPodProblems() []Problem {
 		Meaning: "Its owner, and the operator above that, may still report that all is well.",
 		Advice: "Run 'kubectl logs --previous' on the pod. If its other replicas run, compare this node with theirs. Exit code " +
 			"137 is a kill, most often for memory.",
-		Detect: detect.Crashing(),
+		Needs: []evidence.Source{evidence.PodsSource},
+		Signs: []Sign{{Kind: Counted, Count: SystemPodRestarts}},
 	}, {
 		Reason: SystemPodChurning, Condition: SystemPodProblem,
 		Title:   "A system pod keeps being replaced, with no change to its template",
@@ -48,6 +50,7 @@ func systemPodProblems() []Problem {
 		Meaning: "Something deletes or evicts the pod again and again. Each new one looks healthy, so no status shows it.",
 		Advice: "See the events of its namespace for evictions and preemption, and the API server's audit log for who deletes it. " +
 			"Two controllers that fight, a descheduler and a taint that comes and goes are the usual causes.",
-		Detect: detect.Churning(),
+		Needs: []evidence.Source{evidence.PodsSource},
+		Signs: []Sign{{Kind: Counted, Count: SystemPodReplacements}},
 	}}
 }

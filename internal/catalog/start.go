@@ -3,7 +3,6 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -27,7 +26,7 @@ const (
 )
 
 // untilPodsStart clears a fault that may have ended unseen, as when a network plugin comes back.
-var untilPodsStart = detect.Clear{Stage: evidence.StageSandbox, After: 10 * time.Minute}
+var untilPodsStart = Clear{Stage: evidence.StageSandbox, After: 10 * time.Minute}
 
 // startCauses are the problems that can keep a sandbox or a container from starting.
 func startCauses(more ...Reason) []Reason {
@@ -96,8 +95,8 @@ func startProblems() []Problem {
 				ReportedAt("https://github.com/containerd/containerd/issues/7834").
 				Example("readlink /var/lib/containers/storage/overlay/l/ABCD: no such file or directory"),
 		},
-		Detect: detect.InLog(),
-		Clear:  detect.Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
+		Signs:  InLog(),
+		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
 		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true,
@@ -164,7 +163,11 @@ func startProblems() []Problem {
 				Example("a cause never seen").
 				Example(`failed to start shim: exec: "runc": executable file not found in $PATH`),
 		},
-		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageSandbox, detect.StartGrace)),
+		CatchAll: evidence.StageSandbox,
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageSandbox, Errors: AnyError, For: StartGrace},
+			Sign{Kind: CanaryFails, Stage: evidence.StageSandbox, Errors: AnyError, For: TwiceCanaryGrace},
+		),
 		Clear:  untilPodsStart,
 		Causes: startCauses(),
 	}, {
@@ -182,7 +185,7 @@ func startProblems() []Problem {
 				From("containers/container-libs", "storage/containers.go", "create").
 				Example(`the container name "k8s_main_web" is already in use by 12ab`),
 		},
-		Detect: detect.InLog(),
+		Signs:  InLog(),
 		Causes: []Reason{RuntimeUnavailable, FilesystemReadOnly, FilesystemFull},
 	}, {
 		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true,
@@ -217,8 +220,12 @@ func startProblems() []Problem {
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				Example("a cause never seen"),
 		},
-		Detect: detect.Any(detect.InLog(), detect.Waiting(evidence.StageContainer, detect.StartGrace)),
-		Clear:  detect.Clear{Stage: evidence.StageContainer, After: 10 * time.Minute},
+		CatchAll: evidence.StageContainer,
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageContainer, Errors: AnyError, For: StartGrace},
+			Sign{Kind: CanaryFails, Stage: evidence.StageContainer, Errors: AnyError, For: TwiceCanaryGrace},
+		),
+		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute},
 		Causes: startCauses(ContainerNameReserved),
 	}, {
 		// Nothing tests pulls, so this is not Actionable.
@@ -229,8 +236,13 @@ func startProblems() []Problem {
 			"Or pulls from several registries all fail on the way, which points to the node's DNS, routes or proxy.",
 		Advice: "Try 'crictl pull' on the node. For a pull that hangs, restart the runtime, and set serializeImagePulls to false. " +
 			"For pulls that fail, check the node's /etc/resolv.conf and the runtime's proxy settings.",
-		Detect: detect.Any(detect.PullsHanging(), detect.RegistriesUnreachable(RegistryUnreachable), detect.InLog()),
-		Clear:  detect.Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
+		CatchAll: evidence.StageImage,
+		Needs:    []evidence.Source{evidence.PodsSource, evidence.CgroupsSource, evidence.HostSource},
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageImage, Errors: AnyError, For: PullGrace, Registries: 2, Unless: ImagesMayArrive},
+			Sign{Kind: PodsStuck, LinesOf: RegistryUnreachable, For: SandboxGrace, Registries: 3},
+		),
+		Clear:  Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy},
 		Patterns: []logmatch.Pattern{
 			// A pull that is cut short on its way from the registry says nothing of the node.

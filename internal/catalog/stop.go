@@ -3,7 +3,6 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -43,8 +42,10 @@ func stopProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncTerminatingPod").
 				Example("a cause never seen"),
 		},
-		Detect: detect.Any(detect.Waiting(evidence.StageStop, detect.StopGrace), detect.InLog()),
-		Clear:  detect.Clear{Stage: evidence.StageStop, After: 10 * time.Minute},
-		Causes: []Reason{RuntimeUnavailable, PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive},
+		CatchAll: evidence.StageStop,
+		Needs:    []evidence.Source{evidence.PodsSource},
+		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageStop, Errors: AnyError, For: StopGrace}),
+		Clear:    Clear{Stage: evidence.StageStop, After: 10 * time.Minute},
+		Causes:   []Reason{RuntimeUnavailable, PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive},
 	}}
 }

@@ -3,7 +3,6 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -28,13 +27,6 @@ const (
 	runtimeSockets = "containerd.sock|crio.sock|dockershim.sock|cri-dockerd.sock|docker.sock|containerd-containerd"
 )
 
-// runtimeSeemsDown looks for what no pod's author can forge. A deadlocked runtime may still use CPU, but the kubelet
-// gives up Ready 30 s after its last answer: see maxWaitForContainerRuntime in Kubernetes' pkg/kubelet/kubelet.go.
-func runtimeSeemsDown(n *detect.Node) bool {
-	notReady := n.Pods.Known && n.Pods.ReadySince.IsZero()
-	return notReady || n.Runtime.Frozen.Looks > 0
-}
-
 func syncProblems() []Problem {
 	return []Problem{{
 		Reason: CheckpointInvalid, Condition: KubeletSyncProblem, Actionable: true,
@@ -53,7 +45,7 @@ func syncProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/cm/cpumanager/policy_static.go", "validateState").
 				Example("start cpu manager error: could not restore state from checkpoint: checkpoint is corrupted"),
 		},
-		Detect: detect.InLog(),
+		Signs: InLog(),
 	}, {
 		Reason: KernelLimitReached, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true,
 		Title: "The node has run out of something that every pod needs",
@@ -106,17 +98,11 @@ func syncProblems() []Problem {
 				From("containers/crun", "src/libcrun/linux.c", "libcrun_run_linux_container").
 				Example("container create failed: clone: No space left on device"),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.HostSource, Shows: "Under 1% of process IDs are left",
-				Streak: func(n *detect.Node) evidence.Streak { return n.Host.NoPIDs },
-			}, detect.LogGrace),
+		Needs: []evidence.Source{evidence.HostSource},
+		Signs: InLog(
+			Sign{Kind: Measured, Measure: PIDsUsedUp, For: LogGrace},
 			// Many nodes run well with no inotify to spare.
-			detect.Lasting(detect.Measure{
-				Source: evidence.HostSource, Shows: "The agent can make no inotify watch",
-				Streak: func(n *detect.Node) evidence.Streak { return n.Host.NoInotify },
-			}, detect.TwoLooks).Unless("until the kubelet complains too", detect.NotLogged),
-			detect.InLog(),
+			Sign{Kind: Measured, Measure: InotifyUsedUp, For: TwoTicks, Unless: KubeletIsQuiet},
 		),
 	}, {
 		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true,
@@ -164,13 +150,9 @@ func syncProblems() []Problem {
 				Example("GenericPLEG: Unable to retrieve pods: a cause never seen"),
 		},
 		Frequent: true,
-		Detect: detect.Any(
-			detect.Recurring().BorneOutBy(runtimeSeemsDown),
-			detect.Lasting(detect.Measure{
-				Source: evidence.SystemdSource, Shows: "The runtime uses no CPU, though the kubelet does,",
-				Streak: func(n *detect.Node) evidence.Streak { return n.Runtime.Frozen },
-			}, detect.HostGrace),
-			detect.InLog(),
+		Signs: InLog(
+			Sign{Kind: Measured, Measure: RuntimeFrozen, For: HostGrace},
+			Sign{Kind: LineRecurs, ConfirmedBy: RuntimeSeemsDown},
 		),
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 		Repair: RestartRuntime,
@@ -217,7 +199,7 @@ func syncProblems() []Problem {
 				From("systemd/systemd", "src/core/unit.c", "unit_log_process_exit").
 				Example("kubelet.service: Main process exited, code=exited, status=1/FAILURE"),
 		},
-		Detect: detect.CrashLoop(),
+		Signs: []Sign{{Kind: Counted, Count: KubeletRestarts}},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, RuntimeUnavailable, DelegationMismatch,
 			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive},
 	}, {
@@ -250,7 +232,7 @@ func syncProblems() []Problem {
 		},
 		Causes:   []Reason{RuntimeUnavailable},
 		Frequent: true,
-		Detect:   detect.Any(detect.Recurring(), detect.InLog()),
+		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
 		Reason: APIConnectionStuck, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The kubelet keeps using a closed connection to the API server",
@@ -269,11 +251,11 @@ func syncProblems() []Problem {
 				Example("write tcp 192.0.2.1:4000->192.0.2.2:443: use of closed network connection"),
 		},
 		Frequent: true,
-		Detect:   detect.Any(detect.Recurring(), detect.InLog()),
+		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
 		Reason: KubeletStalled, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The kubelet has stopped taking on new pods",
-		Fix:   "Mend what it waits for, then restart it",
+		Fix:   "Fix what it waits for, then restart it",
 		Meaning: "The kubelet admits pods one at a time, in its main loop. A device plugin that never answers blocks that loop, " +
 			"and so can a deadlock. The node stays Ready, the kubelet's /healthz answers, and its log says nothing.",
 		Advice: "If the message names a device plugin, restart the plugin's pod on this node. Otherwise send the kubelet SIGQUIT: " +
@@ -284,8 +266,14 @@ func syncProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncLoopHealthCheck").
 				Example("Do not notify watchdog this iteration: checker syncloop failed: sync Loop took longer than expected"),
 		},
-		Detect: detect.Any(detect.Waiting(evidence.StageAdmission, detect.AdmissionGrace), detect.Recurring(), detect.InLog()),
-		Clear:  detect.Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},
+		Needs: []evidence.Source{evidence.PodsSource},
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageAdmission, Errors: AnyError, For: AdmissionGrace},
+			// Admission is instant on a working kubelet, so the canary gets no more time for its silence.
+			Sign{Kind: CanaryFails, Stage: evidence.StageAdmission, Errors: AnyError, For: CanaryGrace},
+			Sign{Kind: LineRecurs},
+		),
+		Clear:  Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck},
 		Repair: RestartKubelet,
 	}}

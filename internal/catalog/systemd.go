@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -14,21 +13,6 @@ const (
 	SliceCreationFailed    Reason = "SliceCreationFailed"
 	ScopeDelegationRefused Reason = "ScopeDelegationRefused"
 )
-
-func systemdSilent(n *detect.Node) bool { return n.Systemd.Silent.Looks > 0 }
-
-// silence is systemd's over the bus, where the private socket does or does not answer.
-func silence(shows string, answersPrivately bool) detect.Detector {
-	return detect.Lasting(detect.Measure{
-		Source: evidence.SystemdSource, Shows: shows, Blocks: evidence.StageCgroup, Terse: true,
-		Streak: func(n *detect.Node) evidence.Streak {
-			if n.Systemd.AnswersPrivately != answersPrivately {
-				return evidence.Streak{}
-			}
-			return n.Systemd.Silent
-		},
-	}, detect.SystemdGrace)
-}
 
 func systemdProblems() []Problem {
 	return []Problem{{
@@ -51,7 +35,8 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/core/unit.c", "unit_add_name").
 				Example("cannot add name, manager has too many units"),
 		},
-		Detect: detect.Any(detect.Crowded(), detect.InLog()),
+		Needs: []evidence.Source{evidence.SystemdSource},
+		Signs: InLog(Sign{Kind: Measured, Measure: UnitsOverLimit, For: SystemdGrace}),
 	}, {
 		Reason: DBusUnresponsive, Condition: SystemdProblem, Actionable: true,
 		Title: "D-Bus does not answer, though systemd does, so the kubelet cannot make pod cgroups",
@@ -73,7 +58,8 @@ func systemdProblems() []Problem {
 				From("containers/crun", "src/libcrun/cgroup-systemd.c", "open_sd_bus_connection").
 				Example("The maximum number of active connections for UID 0 has been reached"),
 		},
-		Detect: detect.Any(silence("systemd answers on its private socket, and calls over the bus time out", true), detect.InLog()),
+		Needs: []evidence.Source{evidence.SystemdSource},
+		Signs: InLog(Sign{Kind: Measured, Measure: BusTimesOut, For: SystemdGrace, Stage: evidence.StageCgroup, Terse: true}),
 	}, {
 		Reason: SystemdUnresponsive, Condition: SystemdProblem, Actionable: true,
 		Title:   "systemd does not answer, so no pod or container can get a cgroup",
@@ -111,10 +97,9 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/core/crash-handler.c", "freeze_or_exit_or_reboot").
 				Example("Freezing execution."),
 		},
-		Detect: detect.Any(
-			silence("Calls over the bus and over the private socket time out", false),
-			detect.InLog().Unless("while the agent's own calls can tell systemd from its bus", systemdSilent),
-		),
+		Needs:  []evidence.Source{evidence.SystemdSource},
+		Signs:  InLog(Sign{Kind: Measured, Measure: SystemdTimesOut, For: SystemdGrace, Stage: evidence.StageCgroup, Terse: true}),
+		Unless: OnlyBusIsSilent,
 	}, {
 		Reason: SliceCreationFailed, Condition: SystemdProblem, Actionable: true,
 		Title: "systemd answers, but fails to make slices",
@@ -152,13 +137,8 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/run/run.c", "start_transient_scope").
 				Example("Failed to start transient scope unit: a cause never seen"),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.SystemdSource, Shows: "The agent's own slice fails",
-				Streak: func(n *detect.Node) evidence.Streak { return n.Systemd.SliceFails },
-			}, detect.SystemdGrace),
-			detect.InLog(),
-		),
+		Needs:  []evidence.Source{evidence.SystemdSource},
+		Signs:  InLog(Sign{Kind: Measured, Measure: ProbeSliceFails, For: SystemdGrace}),
 		Causes: []Reason{CgroupLimitReached, TooManyUnits, FilesystemFull, FilesystemReadOnly},
 	}, {
 		Reason: ScopeDelegationRefused, Condition: SystemdProblem, Actionable: true,
@@ -175,12 +155,7 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/core/dbus-unit.c", "bus_unit_set_properties").
 				Example("Cannot set property Delegate, or unknown property."),
 		},
-		Detect: detect.Any(
-			detect.Lasting(detect.Measure{
-				Source: evidence.SystemdSource, Shows: "systemd refuses the agent's question about a scope",
-				Streak: func(n *detect.Node) evidence.Streak { return n.Systemd.ScopeRefused },
-			}, detect.SystemdGrace).Unless("where kubepods is not systemd's", func(n *detect.Node) bool { return !n.Cgroups.Systemd }),
-			detect.InLog(),
-		),
+		Needs: []evidence.Source{evidence.SystemdSource},
+		Signs: InLog(Sign{Kind: Measured, Measure: ProbeScopeRefused, For: SystemdGrace, Unless: KubepodsIsCgroupfs}),
 	}}
 }

@@ -3,7 +3,6 @@ package catalog
 import (
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -15,7 +14,7 @@ const (
 )
 
 func volumeProblems() []Problem {
-	untilMounted := detect.Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute}
+	untilMounted := Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute}
 	return []Problem{{
 		Reason: VolumeDriverMissing, Condition: PodVolumeProblem,
 		Title:   "A storage driver that pods need is not registered with the kubelet",
@@ -36,8 +35,8 @@ func volumeProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/volume/csi/csi_attacher.go", "MountDevice").
 				Example("dial unix /var/lib/kubelet/plugins/disk.example.com/csi.sock: connect: connection refused"),
 		},
-		Detect: detect.InLog(),
-		Clear:  untilMounted,
+		Signs: InLog(),
+		Clear: untilMounted,
 	}, {
 		Reason: MountsStuck, Condition: PodVolumeProblem,
 		Title:   "The volumes of unrelated pods do not mount",
@@ -60,8 +59,10 @@ func volumeProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				Example("error making pod data directories: a cause never seen"),
 		},
-		Detect: detect.Any(detect.Waiting(evidence.StageVolumes, detect.VolumeGrace), detect.InLog()),
-		Clear:  untilMounted,
-		Causes: []Reason{VolumeDriverMissing, FilesystemReadOnly, FilesystemFull, APIConnectionStuck, TooManyUnits, SystemdUnresponsive, DBusUnresponsive},
+		CatchAll: evidence.StageVolumes,
+		Needs:    []evidence.Source{evidence.PodsSource, evidence.CgroupsSource},
+		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageVolumes, Errors: AnyError, For: VolumeGrace}),
+		Clear:    untilMounted,
+		Causes:   []Reason{VolumeDriverMissing, FilesystemReadOnly, FilesystemFull, APIConnectionStuck, TooManyUnits, SystemdUnresponsive, DBusUnresponsive},
 	}}
 }

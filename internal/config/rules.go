@@ -34,7 +34,7 @@ func isName(name string) bool { return len(name) <= 128 && namePattern.MatchStri
 
 // check validates the rule. With an error it returns the key that is wrong.
 func (r rule) check() (key string, err error) {
-	_, builtIn := catalog.Describe(r.Reason)
+	builtIn := catalog.Taken(r.Reason)
 	switch {
 	case builtIn:
 		return "reason", fmt.Errorf("%s is one of the agent's own reasons: use another name, such as Custom%[1]s", r.Reason)

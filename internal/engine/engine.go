@@ -3,24 +3,21 @@
 package engine
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// A Diagnosis is all that follows from one look.
+// A Diagnosis is all that follows from one tick.
 type Diagnosis struct {
 	Verdicts []Verdict
 	// Findings include those that give only an event.
 	Findings []Finding
-	// Suspicions are the problems that a few more looks will prove or dismiss.
+	// Suspicions are the problems that a few more ticks will confirm or dismiss.
 	Suspicions []*catalog.Problem
-	Waiters    []detect.Waiter
-	Canary     detect.CanaryState
+	Waiters    []Waiter
+	Canary     CanaryState
 	// Passed is when a pod, the canary included, last got past each stage that all pods pass alike.
 	Passed map[evidence.Stage]time.Time
 }
@@ -29,127 +26,38 @@ type Diagnosis struct {
 func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 	after, d := judge(before, &e, &s)
 	deferBacklog(before, &after, &d, e.Now)
-	all := d.Findings
-	bearOutCauses(all, after)
-	d.Findings = nil
-	for _, finding := range all {
-		if explained, keep := explain(finding, all); keep {
-			d.Findings = append(d.Findings, explained)
-			continue
-		}
-		// A symptom that was never shown must not outlive its cause.
-		delete(after.standing, key{reason: finding.Reason})
-	}
-	d.Findings = append(d.Findings, judgeRules(before, &after, &e, &s)...)
+	d.Findings = append(explainSymptoms(d.Findings, after), judgeRules(before, &after, &e, &s)...)
 	d.Verdicts = verdicts(before, &after, d.Findings, &e, &s)
 	return after, d
 }
 
-// judge runs each problem's detector, and then its rule for clearing.
+// judge looks for every problem, and keeps each earlier finding that has not recovered.
 func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
-	n := &detect.Node{
-		Evidence: e, Thresholds: &s.Thresholds, System: s.System, Found: map[catalog.Reason]bool{},
-		Excuses: catalog.Excuses(e.Usable(evidence.HostSource)), UnknownCauses: catalog.UnknownCauses(),
-	}
-	n.StagePods(before.progress, catalog.Matcher())
-	after := State{progress: n.Progress, cleared: before.cleared, standing: map[key]detect.Result{}, suspected: map[catalog.Reason]time.Time{}}
-	d := Diagnosis{Waiters: n.Waiters(), Passed: n.Progress.Passed}
-	for _, problem := range catalog.Detectable() {
-		if slices.Contains(s.Disabled, problem.Reason) {
-			n.Found[problem.Reason] = true
-			continue
+	n := newNode(e, s, before.progress)
+	after := State{progress: n.progress, cleared: before.cleared, standing: map[key]result{}, suspected: map[catalog.Reason]time.Time{}}
+	d := Diagnosis{Waiters: n.waiters(), Canary: n.canaryState(), Passed: n.progress.passed}
+	for _, search := range n.searchAll(before) {
+		r, problem := search.result, search.problem
+		if r.Outcome >= suspected {
+			after.suspected[problem.Reason] = search.suspectedSince
 		}
-		n.Reason, n.Previous, n.Cleared = problem.Reason, nil, before.cleared[problem.Condition]
-		n.SuspectedSince = cmp.Or(before.suspected[problem.Reason], e.Now)
-		if previous, stands := before.standing[key{reason: problem.Reason}]; stands {
-			n.Previous = new(previous)
-		}
-		run := problem.Detect.Run
-		if problem.StopsCanary() {
-			run = problem.Detect.RunUnderCanary
-		}
-		result := run(n)
-		if result.Outcome >= detect.Suspected {
-			after.suspected[problem.Reason] = n.SuspectedSince
-		}
-		if result.Outcome == detect.Suspected {
+		if r.Outcome == suspected || r.Brief {
 			d.Suspicions = append(d.Suspicions, problem)
 		}
-		var finding Finding
+		if search.awaitsCanary && (d.Canary.Awaited.IsZero() || search.suspectedSince.Before(d.Canary.Awaited)) {
+			d.Canary.Awaited = search.suspectedSince
+		}
 		switch {
-		case result.Outcome == detect.Present:
-			result = withHistory(result, n)
-			finding = newFinding(problem, result)
-			n.CanaryExplained = n.CanaryExplained || finding.StopsCanary()
-			if result.Brief {
-				d.Suspicions = append(d.Suspicions, problem)
-			}
-		case n.Previous != nil && stands(problem, result.Outcome, n):
-			n.Previous.Basis, n.Previous.Brief = n.PreviousBasis(), false
-			result = *n.Previous
-			finding = standingFinding(problem, n)
+		case r.Outcome == present:
+			d.Findings = append(d.Findings, newFinding(problem, r))
+		case search.standing:
+			r = *search.previous
+			r.Basis, r.Brief = search.previousBasis(), false
+			d.Findings = append(d.Findings, search.standingFinding(r))
 		default:
 			continue
 		}
-		result.Series = nil
-		after.standing[key{reason: problem.Reason}] = result
-		n.Found[problem.Reason] = true
-		d.Findings = append(d.Findings, finding)
+		after.keep(problem.Reason, r)
 	}
-	d.Canary = n.CanaryState()
 	return after, d
-}
-
-// bearOutCauses gives a cause the basis of its symptom, where that is surer. A
-// runtime that only the log says is stuck is borne out by a canary that is.
-func bearOutCauses(findings []Finding, state State) {
-	for _, symptom := range slices.Backward(findings) {
-		problem, _ := catalog.Describe(symptom.Reason)
-		basis := symptom.Basis
-		for i, cause := range findings {
-			if symptom.Standing || symptom.Brief() || cause.Standing || cause.Basis >= basis || !slices.Contains(problem.Causes, cause.Reason) {
-				continue
-			}
-			declared, _ := catalog.Describe(cause.Reason)
-			cause.result.Basis, cause.result.Brief = basis, false
-			findings[i] = newFinding(declared, cause.result)
-			cause.result.Series = nil
-			state.standing[key{reason: cause.Reason}] = cause.result
-		}
-	}
-}
-
-// withHistory dates a result, and joins it to the finding that it continues.
-func withHistory(r detect.Result, n *detect.Node) detect.Result {
-	r.Since = cmp.Or(r.Since, n.SuspectedSince)
-	r.Seen = cmp.Or(r.Seen, n.Now)
-	r.Basis, r.Brief = n.BasisOf(r)
-	if n.Previous != nil {
-		r.Since = n.Previous.Since
-		// The lines of a measured fault go on for a retry after it is mended.
-		r.Measured = r.Measured || n.Previous.Measured
-	}
-	return r
-}
-
-// stands reports whether a finding that no detector sees now has yet to recover.
-func stands(problem *catalog.Problem, outcome detect.Outcome, n *detect.Node) bool {
-	if outcome != detect.Absent {
-		return true
-	}
-	if unreadable(n.Evidence, problem.Detect.Needs) != nil {
-		// A measurement that can no longer be made leaves its condition Unknown.
-		return !n.Previous.Measured
-	}
-	return !problem.Clear.Recovered(n)
-}
-
-// unreadable says why the first of the sources that has failed cannot be read.
-func unreadable(e *evidence.Evidence, sources []evidence.Source) *evidence.Unreadable {
-	for _, source := range sources {
-		if _, why := e.Status(source); why != nil {
-			return why
-		}
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
@@ -68,7 +67,7 @@ func (t *Timeline) Episodes() (found []Episode) {
 }
 
 func (e *episode) finish() Episode {
-	r := detect.Result{Detail: e.detail, AtStart: e.atStart, Since: e.first, Seen: e.last}
+	r := result{Detail: e.detail, AtStart: e.atStart, Since: e.first, Seen: e.last}
 	for _, m := range e.quotes {
 		r.Evidence = append(r.Evidence, text.Quote(m.Text))
 	}
@@ -79,13 +78,13 @@ func (e *episode) finish() Episode {
 	}
 	for pod := range e.pods {
 		if pod.Namespace != "" || !named[pod.UID] {
-			r.Victims = append(r.Victims, detect.VictimOf(detect.LoggedPod(pod)))
+			r.Victims = append(r.Victims, VictimOf(LoggedPod(pod)))
 		}
 	}
 	problem, _ := catalog.Describe(e.reason)
 	done := Episode{Finding: newFinding(problem, r), First: e.first, Last: e.last, Lines: e.lines, Matches: e.quotes}
 	// These are for the engine and the remedies, and are most of a finding's memory.
-	done.Victims, done.result = nil, detect.Result{}
+	done.Victims, done.result = nil, result{}
 	if e.first.IsZero() {
 		done.Last = e.first
 	}

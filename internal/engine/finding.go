@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -42,13 +41,10 @@ type Finding struct {
 	// Stage is where the victims are stuck, if they are.
 	Stage evidence.Stage `json:"-"`
 
-	// story is the message without its last sentence, which says what to do.
-	story  string
-	result detect.Result
+	// summary is the message without its last sentence, which says what to do.
+	summary string
+	result  result
 }
-
-// A Victim is a pod that a problem keeps from running or from stopping.
-type Victim = detect.Victim
 
 // AllowsAction reports whether the finding may lead to a taint, a move or a restart.
 func (f Finding) AllowsAction() bool {
@@ -63,11 +59,10 @@ func (f Finding) Brief() bool { return f.result.Brief }
 func (f Finding) AtStart() bool { return f.result.AtStart }
 
 // StopsCanary reports whether the agent's own pod is among the victims.
-func (f Finding) StopsCanary() bool {
-	return slices.ContainsFunc(f.Victims, func(v Victim) bool { return v.Canary })
-}
+func (f Finding) StopsCanary() bool { return hasCanary(f.Victims) }
 
-func newFinding(p *catalog.Problem, r detect.Result) Finding {
+func newFinding(p *catalog.Problem, r result) Finding {
+	r.pods = nil
 	f := Finding{
 		Reason: p.Reason, Condition: p.Condition, Advice: p.Advice, Repair: catalog.NoRepair, Evidence: []string{}, Pods: []string{},
 		Since: r.Since, Seen: r.Seen, Stage: r.Stage, Basis: r.Basis, Victims: distinct(r.Victims), result: r,
@@ -83,26 +78,26 @@ func newFinding(p *catalog.Problem, r detect.Result) Finding {
 		}
 	}
 	f.Pods = slices.Compact(f.Pods)
-	f.story = p.Title
+	f.summary = p.Title
 	if r.Detail != "" {
-		f.story += ": " + text.Clip(text.Escape(strings.TrimSuffix(r.Detail, ".")), maxDetail)
+		f.summary += ": " + text.Clip(text.Escape(strings.TrimSuffix(r.Detail, ".")), maxDetail)
 	}
 	// The others name their pods in the detail.
 	if len(f.Pods) > 0 && p.Condition != catalog.SystemPodProblem && p.Condition != "" {
-		f.story += ". Stuck: " + text.Clip(text.List(f.Pods, podsInAMessage), maxDetail)
+		f.summary += ". Stuck: " + text.Clip(text.List(f.Pods, podsInAMessage), maxDetail)
 	}
 	if f.StopsCanary() && p.Reason != catalog.CanaryFailing {
-		f.story += ". The canary cannot start"
+		f.summary += ". The canary cannot start"
 	}
 	fix := p.Fix
 	switch {
 	case p.Repair == "":
 	case r.AtStart:
 		fix = "The kubelet dies of it at every start: upgrade it"
-	case !r.Unconfirmed:
+	default:
 		f.Repair = p.RepairOn(r.Basis)
 	}
-	f.Message = f.story + ". " + fix + "." + f.Basis.Caveat()
+	f.Message = f.summary + ". " + fix + "." + f.Basis.Caveat()
 	return f
 }
 
@@ -112,31 +107,4 @@ func distinct(victims []Victim) []Victim {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID), b.Tries-a.Tries)
 	})
 	return slices.CompactFunc(sorted, func(a, b Victim) bool { return a.Name == b.Name && a.UID == b.UID })
-}
-
-// standingFinding repeats a finding that nothing has refuted. It names only the
-// pods that still wait, and is not fresh enough to act on.
-func standingFinding(p *catalog.Problem, n *detect.Node) Finding {
-	r := *n.Previous
-	r.Victims = n.StillWaiting(cmp.Or(r.Stage, p.Clear.Stage))
-	r.Evidence = []string{"seen at " + r.Seen.UTC().Format(time.RFC3339) + ", with no sign of recovery since"}
-	f := newFinding(p, r)
-	f.Standing = true
-	return f
-}
-
-// explain makes a symptom name its cause, if that is among the others. It
-// reports false for a symptom whose cause is under the same condition. An untested cause explains no tested symptom.
-func explain(f Finding, others []Finding) (_ Finding, keep bool) {
-	problem, _ := catalog.Describe(f.Reason)
-	causes := slices.DeleteFunc(slices.Clone(others), func(other Finding) bool {
-		return other.Reason == f.Reason || !slices.Contains(problem.Causes, other.Reason) || f.Basis.Tested() && !other.Basis.Tested()
-	})
-	if len(causes) == 0 {
-		return f, true
-	}
-	cause := causes[0]
-	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, catalog.NoRepair
-	f.Message = f.story + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "." + f.Basis.Caveat()
-	return f, !slices.ContainsFunc(causes, func(cause Finding) bool { return cause.Condition == f.Condition })
 }

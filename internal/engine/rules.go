@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -38,7 +37,7 @@ func judgeRules(before State, after *State, e *evidence.Evidence, s *Settings) (
 		}
 		finding := RuleFinding(rule, hit)
 		finding.Since = cmp.Or(previous.Since, hit.Time)
-		after.standing[k] = detect.Result{Since: finding.Since, Seen: hit.Time, Detail: hit.Text}
+		after.standing[k] = result{Since: finding.Since, Seen: hit.Time, Detail: hit.Text}
 		findings = append(findings, finding)
 	}
 	return findings

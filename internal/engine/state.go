@@ -7,15 +7,14 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/detect"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// State is what one look hands the next. Step never changes the one it is given.
+// State is what one tick hands the next. Step never changes the one it is given.
 type State struct {
 	// standing holds the last result of each problem that has not cleared.
-	standing  map[key]detect.Result
+	standing  map[key]result
 	suspected map[catalog.Reason]time.Time
 	// found holds when each problem last stood, for as long as catchUp.
 	found map[catalog.Reason]time.Time
@@ -23,7 +22,13 @@ type State struct {
 	healthy map[catalog.Condition]time.Time
 	// cleared holds when an earlier agent last set each condition False, if it left it so.
 	cleared  map[catalog.Condition]time.Time
-	progress detect.Progress
+	progress progress
+}
+
+// keep stores a finding for the next tick, without the parts that are only of use in this one.
+func (s State) keep(reason catalog.Reason, r result) {
+	r.Series, r.pods = nil, nil
+	s.standing[key{reason: reason}] = r
 }
 
 // A key names a problem. A user's rules may give one reason to several conditions.
@@ -86,13 +91,13 @@ func (s State) Records() (records []Record) {
 func (s State) Restore(records []Record, healthy map[catalog.Condition]time.Time, now time.Time) State {
 	// This gives a time now's monotonic reading, and undoes a step back of the clock.
 	rebase := func(t time.Time) time.Time { return now.Add(-max(0, now.Sub(t))) }
-	standing := map[key]detect.Result{}
+	standing := map[key]result{}
 	for _, record := range records {
 		k := key{reason: record.Reason}
 		if record.FromRule {
 			k = key{record.Reason, record.Condition, true}
 		}
-		r := detect.Result{
+		r := result{
 			Since: rebase(record.Since), Seen: rebase(record.Seen), Detail: record.Detail,
 			Stage: evidence.StageNamed(record.Stage), Measured: record.Measured, AtStart: record.AtStart, Basis: record.Basis.Named(),
 		}

@@ -89,7 +89,7 @@ func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings)
 	var needed []evidence.Source
 	for _, problem := range catalog.Detectable() {
 		if problem.Condition == c.Type && !slices.Contains(s.Disabled, problem.Reason) {
-			needed = append(needed, problem.Detect.Needs...)
+			needed = append(needed, problem.Sources()...)
 		}
 	}
 	if slices.Contains(needed, c.Source) {
@@ -106,4 +106,14 @@ func builtInQuestion(c catalog.ConditionInfo, e *evidence.Evidence, s *Settings)
 		q.unknown = &evidence.Unreadable{Reason: evidence.KubeletNotRunning, Message: message}
 	}
 	return q
+}
+
+// unreadable says why the first of the sources that has failed cannot be read.
+func unreadable(e *evidence.Evidence, sources []evidence.Source) *evidence.Unreadable {
+	for _, source := range sources {
+		if _, why := e.Status(source); why != nil {
+			return why
+		}
+	}
+	return nil
 }

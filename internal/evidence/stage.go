@@ -24,6 +24,9 @@ const (
 	StageStop
 )
 
+// SpecStages are those at which a pod's own spec can hold it up in ways that no pattern knows.
+const SpecStages = StageVolumes | StageSandbox | StageContainer
+
 // WaitingStages returns those at which a pod waits for the node.
 func WaitingStages() []Stage {
 	return []Stage{StageAdmission, StageCgroup, StageVolumes, StageSandbox, StageImage, StageContainer, StageStop}

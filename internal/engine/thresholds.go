@@ -1,11 +1,9 @@
-package detect
+package engine
 
 import (
-	"path"
-	"slices"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/catalog"
 )
 
 // Thresholds say how bad, and for how long, a thing must be to be a problem.
@@ -60,38 +58,42 @@ func DefaultThresholds() Thresholds {
 	}
 }
 
-// A Delay is how long a thing must last. The runbook shows its name.
-type Delay struct {
-	name string
-	of   func(*Thresholds) time.Duration
-}
-
-func (d Delay) phrase() string {
-	if d.name == "" {
-		return ""
+// duration gives the length of a delay that the catalogue names.
+func (t *Thresholds) duration(d catalog.Delay) time.Duration {
+	switch d {
+	case catalog.TwoTicks:
+		return twoTicks
+	case catalog.TwiceCanaryGrace:
+		return 2 * t.CanaryGrace
+	case catalog.AdmissionGrace:
+		return t.AdmissionGrace
+	case catalog.PodCgroupGrace:
+		return t.PodCgroupGrace
+	case catalog.VolumeGrace:
+		return t.VolumeGrace
+	case catalog.SandboxGrace:
+		return t.SandboxGrace
+	case catalog.StartGrace:
+		return t.StartGrace
+	case catalog.CanaryGrace:
+		return t.CanaryGrace
+	case catalog.PullGrace:
+		return t.PullGrace
+	case catalog.StopGrace:
+		return t.StopGrace
+	case catalog.SystemdGrace:
+		return t.SystemdGrace
+	case catalog.HostGrace:
+		return t.HostGrace
+	case catalog.LogGrace:
+		return t.LogGrace
 	}
-	return " for " + d.name
+	return 0
 }
-
-// The delays that a problem can be declared with.
-var (
-	NoDelay        = Delay{"", func(*Thresholds) time.Duration { return 0 }}
-	TwoLooks       = Delay{"two looks", func(*Thresholds) time.Duration { return secondLook }}
-	AdmissionGrace = Delay{"admissionGrace", func(t *Thresholds) time.Duration { return t.AdmissionGrace }}
-	PodCgroupGrace = Delay{"podCgroupGrace", func(t *Thresholds) time.Duration { return t.PodCgroupGrace }}
-	VolumeGrace    = Delay{"volumeGrace", func(t *Thresholds) time.Duration { return t.VolumeGrace }}
-	SandboxGrace   = Delay{"sandboxGrace", func(t *Thresholds) time.Duration { return t.SandboxGrace }}
-	StartGrace     = Delay{"startGrace", func(t *Thresholds) time.Duration { return t.StartGrace }}
-	PullGrace      = Delay{"pullGrace", func(t *Thresholds) time.Duration { return t.PullGrace }}
-	StopGrace      = Delay{"stopGrace", func(t *Thresholds) time.Duration { return t.StopGrace }}
-	SystemdGrace   = Delay{"systemdGrace", func(t *Thresholds) time.Duration { return t.SystemdGrace }}
-	LogGrace       = Delay{"logGrace", func(t *Thresholds) time.Duration { return t.LogGrace }}
-	HostGrace      = Delay{"hostGrace", func(t *Thresholds) time.Duration { return t.HostGrace }}
-)
 
 const (
-	// secondLook parts two looks that must agree.
-	secondLook = 4 * time.Second
+	// twoTicks is the time between two quick ticks that must agree.
+	twoTicks = 4 * time.Second
 	// enoughTries keeps one slow probe, or a blip, from being a fault.
 	enoughTries = 3
 	// settled is the age at which a kubelet has survived its start.
@@ -99,22 +101,3 @@ const (
 	// crashWindow is how far back the kubelet's crashes count.
 	crashWindow = 5 * time.Minute
 )
-
-// SystemPods says which pods the cluster itself depends on.
-type SystemPods struct {
-	// Namespaces may hold a * for any text.
-	Namespaces      []string `yaml:"namespaces"`
-	PriorityClasses []string `yaml:"priorityClasses"`
-	Static          bool     `yaml:"static"`
-}
-
-// Includes reports whether the pod is a system pod.
-func (s SystemPods) Includes(pod evidence.Pod) bool {
-	if s.Static && pod.Static || slices.Contains(s.PriorityClasses, pod.PriorityClass) {
-		return true
-	}
-	return slices.ContainsFunc(s.Namespaces, func(pattern string) bool {
-		matches, _ := path.Match(pattern, pod.Namespace) // The config's loader refuses a bad one.
-		return matches
-	})
-}

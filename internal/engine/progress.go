@@ -1,4 +1,4 @@
-package detect
+package engine
 
 import (
 	"maps"
@@ -8,18 +8,18 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// Progress is what one look hands the next of how pods move. Its times are when
+// progress is what one tick hands the next of how pods move. Its times are when
 // the agent saw a change, so a step of the node's clock does not move them. Only
-// the first look goes by the times in the pods' statuses.
-type Progress struct {
-	// Passed is when a pod last got past a stage. It holds only the stages that
+// the first tick goes by the times in the pods' statuses.
+type progress struct {
+	// passed is when a pod last got past a stage. It holds only the stages that
 	// all pods pass alike: one pod's volume or image proves nothing of another's.
-	Passed map[evidence.Stage]time.Time
-	// PassedByUsers leaves the canary out, and CanaryPassed is when one last ran to its end.
-	PassedByUsers map[evidence.Stage]time.Time
-	CanaryPassed  time.Time
-	// ReadySince is when the node last became Ready, or zero if it is not.
-	ReadySince time.Time
+	passed map[evidence.Stage]time.Time
+	// passedByUsers leaves the canary out, and canaryPassed is when one last ran to its end.
+	passedByUsers map[evidence.Stage]time.Time
+	canaryPassed  time.Time
+	// readySince is when the node last became Ready, or zero if it is not.
+	readySince time.Time
 
 	readyStamp time.Time
 	// overloaded is when the processors were last seen to be.
@@ -43,12 +43,12 @@ type podProgress struct {
 	restartsBefore int
 }
 
-// nextProgress also sets each staged pod's Since.
-func nextProgress(before Progress, n *Node) Progress {
+// nextProgress also sets each pod's Since.
+func (n *node) nextProgress(before progress) progress {
 	after := before
-	after.Passed, after.PassedByUsers = map[evidence.Stage]time.Time{}, map[evidence.Stage]time.Time{}
-	maps.Copy(after.Passed, before.Passed)
-	maps.Copy(after.PassedByUsers, before.PassedByUsers)
+	after.passed, after.passedByUsers = map[evidence.Stage]time.Time{}, map[evidence.Stage]time.Time{}
+	maps.Copy(after.passed, before.passed)
+	maps.Copy(after.passedByUsers, before.passedByUsers)
 	after.explained = map[evidence.Reason]time.Time{}
 	maps.Copy(after.explained, before.explained)
 	after.pass(evidence.StageCgroup, n.Cgroups.BornAfter, false)
@@ -66,28 +66,28 @@ func nextProgress(before Progress, n *Node) Progress {
 		return n.Now
 	}
 	if stamp := n.Pods.ReadySince; stamp.IsZero() {
-		after.ReadySince, after.readyStamp = stamp, stamp
+		after.readySince, after.readyStamp = stamp, stamp
 	} else if !stamp.Equal(before.readyStamp) {
-		after.ReadySince, after.readyStamp = when(stamp), stamp
+		after.readySince, after.readyStamp = when(stamp), stamp
 	}
 	if last := n.Canary.Last; first && last.Result == evidence.CanaryPassed {
-		after.CanaryPassed = when(last.Time)
+		after.canaryPassed = when(last.Time)
 	}
 	after.pods = make(map[podKey]podProgress, len(n.Pods.All))
 	for i := range n.Pods.All {
-		pod := &n.Staged[i]
+		pod := &n.states[i]
 		key := podKey{pod.UID, pod.Created.Unix()}
 		last := before.pods[key]
 		now := podProgress{stage: pod.Stage, passed: last.passed | stagesPassed(pod), since: last.since, started: pod.Started}
 		if now.stage != last.stage {
-			now.since = when(stageStamp(pod, n.Pods.Skew))
+			now.since = when(n.stageStamp(pod))
 		}
 		now.followCrashes(last, pod, n.Now)
 		for _, stage := range []evidence.Stage{evidence.StageAdmission, evidence.StageCgroup, evidence.StageSandbox} {
 			// A status lags for as long as a pull takes, so the cgroups tell the time where they can.
 			switch {
 			case !stage.In(now.passed &^ last.passed):
-			case stage == evidence.StageCgroup && n.Cgroups.Known && !first && !pod.Canary: // Its cgroup can come and go between looks.
+			case stage == evidence.StageCgroup && n.Cgroups.Known && !first && !pod.Canary: // Its cgroup can come and go between ticks.
 			case stage == evidence.StageSandbox && last.stage.In(evidence.StageImage|evidence.StageContainer):
 				after.pass(stage, last.since, pod.Canary)
 			default:
@@ -97,8 +97,8 @@ func nextProgress(before Progress, n *Node) Progress {
 		switch {
 		case pod.Canary && pod.Phase == "Succeeded" && !last.passed.In(evidence.StageRunning):
 			now.passed |= evidence.StageRunning
-			after.CanaryPassed = when(pod.Started)
-			after.pass(evidence.StageContainer, after.CanaryPassed, true)
+			after.canaryPassed = when(pod.Started)
+			after.pass(evidence.StageContainer, after.canaryPassed, true)
 		case !pod.Canary && !pod.Static && !pod.Started.IsZero() && !pod.Started.Equal(last.started):
 			after.pass(evidence.StageContainer, when(pod.Started), false)
 		}
@@ -109,7 +109,7 @@ func nextProgress(before Progress, n *Node) Progress {
 }
 
 // followCrashes counts a pod's restarts as they come, since the count in its status also holds old ones.
-func (p *podProgress) followCrashes(last podProgress, pod *Pod, now time.Time) {
+func (p *podProgress) followCrashes(last podProgress, pod *PodState, now time.Time) {
 	crash := pod.Crash
 	if crash.Container == "" || !crash.Down && now.Sub(crash.UpSince) >= evidence.LongRun {
 		return
@@ -122,17 +122,17 @@ func (p *podProgress) followCrashes(last podProgress, pod *Pod, now time.Time) {
 	pod.restartsFast = evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing))
 }
 
-func (p Progress) pass(stage evidence.Stage, at time.Time, byCanary bool) {
-	if at.After(p.Passed[stage]) {
-		p.Passed[stage] = at
+func (p progress) pass(stage evidence.Stage, at time.Time, byCanary bool) {
+	if at.After(p.passed[stage]) {
+		p.passed[stage] = at
 	}
-	if !byCanary && at.After(p.PassedByUsers[stage]) {
-		p.PassedByUsers[stage] = at
+	if !byCanary && at.After(p.passedByUsers[stage]) {
+		p.passedByUsers[stage] = at
 	}
 }
 
 // stagesPassed goes by the status, since a sandbox that fails has a cgroup for a moment.
-func stagesPassed(pod *Pod) (passed evidence.Stage) {
+func stagesPassed(pod *PodState) (passed evidence.Stage) {
 	// A mirror pod can be much younger than its static pod.
 	if pod.Static || pod.Admitted.IsZero() {
 		return 0
@@ -149,7 +149,7 @@ func stagesPassed(pod *Pod) (passed evidence.Stage) {
 }
 
 // passStamp is as near as a status tells when the pod passed a stage.
-func passStamp(pod *Pod, stage evidence.Stage) time.Time {
+func passStamp(pod *PodState, stage evidence.Stage) time.Time {
 	if stage != evidence.StageAdmission && pod.Restarts == 0 && pod.Started.After(pod.Admitted) {
 		return pod.Started
 	}
@@ -157,9 +157,14 @@ func passStamp(pod *Pod, stage evidence.Stage) time.Time {
 }
 
 // stageStamp is as near as a status tells when the pod came to its stage, by the node's clock.
-func stageStamp(pod *Pod, skew time.Duration) time.Time {
-	if pod.Stage == evidence.StageStop {
+func (n *node) stageStamp(pod *PodState) time.Time {
+	skew := n.Pods.Skew
+	missing, noCgroup := n.Cgroups.Missing[pod.UID]
+	switch {
+	case pod.Stage == evidence.StageStop:
 		return pod.Left.Add(-skew)
+	case pod.Stage == evidence.StageCgroup && noCgroup && (pod.Phase != "Pending" || n.Kubelet.Started.IsZero()):
+		return missing.Since // It may have had a cgroup until just now, or the kubelet may be new.
 	}
 	return slices.MaxFunc([]time.Time{pod.Created.Add(-skew), pod.Admitted, pod.Started, pod.Changed}, time.Time.Compare)
 }

@@ -1,4 +1,4 @@
-package detect
+package engine
 
 import (
 	"slices"
@@ -6,71 +6,55 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// BasisOf says what a result that is Present rests on.
+// basisOf says what a result that is present rests on.
 //
 // A line can name a missing cgroup at once, but every pod lacks its cgroup for a moment. While
 // the result's only test is of such pods it is brief, and it confirms no finding that was untested.
-func (n *Node) BasisOf(r Result) (_ evidence.Basis, brief bool) {
-	if r.Measured || r.AtStart && n.Usable(evidence.SystemdSource) {
+func (s *search) basisOf(r result) (_ evidence.Basis, brief bool) {
+	if r.Measured || r.AtStart && s.Usable(evidence.SystemdSource) {
 		return evidence.OnMeasurement, false
 	}
 	lasting, momentary := r.Basis, evidence.OnLog
-	// A measurement is made again at each look, but a canary's failure holds between its runs.
-	if n.Previous != nil && n.PreviousBasis() == evidence.OnCanary {
+	// A measurement is made again at each tick, but a canary's failure holds between its runs.
+	if s.previous != nil && s.previousBasis() == evidence.OnCanary {
 		lasting = max(lasting, evidence.OnCanary)
 	}
-	for _, pod := range n.victimsOf(r) {
-		basis := n.basisOf(pod, r.Stage)
-		if r.Stage == evidence.StageCgroup && n.ago(pod.Since) < secondLook {
+	for _, pod := range r.pods {
+		basis := s.basisOfVictim(pod, r.Stage)
+		if r.Stage == evidence.StageCgroup && s.ago(pod.Since) < twoTicks {
 			momentary, basis = max(momentary, basis), min(basis, evidence.OnStuckPods)
 		}
 		lasting = max(lasting, basis)
 	}
-	if !lasting.Tested() && momentary.Tested() && (n.Previous == nil || n.Previous.Basis.Tested()) {
+	if !lasting.Tested() && momentary.Tested() && (s.previous == nil || s.previous.Basis.Tested()) {
 		return momentary, true
 	}
 	return lasting, false
 }
 
-func (n *Node) basisOf(victim *Pod, stage evidence.Stage) evidence.Basis {
+func (n *node) basisOfVictim(pod *PodState, stage evidence.Stage) evidence.Basis {
 	switch {
-	case victim.Bound && victim.Canary:
+	case pod.Bound && pod.Canary:
 		return evidence.OnCanary
-	case stage == evidence.StageCgroup && n.measuredWithoutCgroup(victim):
+	case stage == evidence.StageCgroup && n.measuredWithoutCgroup(pod):
 		return evidence.OnMeasurement
-	case victim.Bound:
+	case pod.Bound:
 		return evidence.OnStuckPods
 	}
 	return evidence.OnLog
 }
 
-// PreviousBasis is the basis of the Previous finding, as far as that still holds. A canary's pass undoes its failure.
-func (n *Node) PreviousBasis() evidence.Basis {
-	last := n.Previous
-	if last.Brief || last.Basis == evidence.OnCanary && n.Progress.CanaryPassed.After(last.Seen) {
+// previousBasis is the basis of the previous finding, as far as that still holds. A canary's pass undoes its failure.
+func (s *search) previousBasis() evidence.Basis {
+	last := s.previous
+	if last.Brief || last.Basis == evidence.OnCanary && s.progress.canaryPassed.After(last.Seen) {
 		return evidence.OnStuckPods
 	}
 	return last.Basis
 }
 
-func (n *Node) victimsOf(r Result) (pods []*Pod) {
-	if n.LogOnly() || len(r.Victims) == 0 {
-		return nil
-	}
-	victims := make(map[string]bool, len(r.Victims))
-	for _, victim := range r.Victims {
-		victims[victim.UID] = true
-	}
-	for i := range n.Staged {
-		if victims[n.Staged[i].UID] {
-			pods = append(pods, &n.Staged[i])
-		}
-	}
-	return pods
-}
-
 // measuredWithoutCgroup reports whether a real pod's cgroup is absent, on a node whose systemd could make it.
-func (n *Node) measuredWithoutCgroup(pod *Pod) bool {
+func (n *node) measuredWithoutCgroup(pod *PodState) bool {
 	systemd := &n.Systemd
 	systemdWell := n.Usable(evidence.SystemdSource) && systemd.Answered && systemd.Silent.Looks == 0 && systemd.SliceFails.Looks == 0
 	if !systemdWell || !n.Usable(evidence.CgroupsSource) || n.Cgroups.Unused || n.Cgroups.Present[pod.UID] {
@@ -84,6 +68,6 @@ func (n *Node) measuredWithoutCgroup(pod *Pod) bool {
 	logWhole, _ := n.Status(evidence.LogSource)
 	unknownError := slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return s.Generic }) || len(pod.Errors) == 0 && !logWhole
 	mayBeItsLimits := pod.QoS != "BestEffort" && unknownError
-	othersGetTheirs := n.Progress.Passed[evidence.StageCgroup].Sub(pod.Since) >= statusLag
+	othersGetTheirs := n.progress.passed[evidence.StageCgroup].Sub(pod.Since) >= statusLag
 	return !mayBeItsLimits && !othersGetTheirs
 }

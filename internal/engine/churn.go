@@ -1,4 +1,4 @@
-package detect
+package engine
 
 import (
 	"fmt"
@@ -11,27 +11,21 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// Churning finds a system workload whose pod keeps being replaced.
-func Churning() Detector {
-	return Detector{
-		Needs: needs(evidence.PodsSource),
-		Proof: "One revision of one owner has a pod deleted and another made within 30 s, 'replacements' times within churnWindow. " +
-			"Rollouts, scaling, Jobs and a cordoned node do not count.",
-		run: churning,
-	}
-}
-
 // A revision is the pods of one template of one controller.
 type revision struct {
 	left, made []time.Time
 	latest     evidence.Pod
 }
 
-func churning(n *Node) (r Result) {
+// systemPodsChurning finds a system workload whose pod keeps being replaced.
+func (s *search) systemPodsChurning() result {
+	if !s.Usable(evidence.PodsSource) {
+		return result{}
+	}
 	revisions := map[string]*revision{}
-	for _, pods := range [][]evidence.Pod{n.Pods.Departed, n.Pods.All} {
+	for _, pods := range [][]evidence.Pod{s.Pods.Departed, s.Pods.All} {
 		for _, pod := range pods {
-			if pod.Controller == "" || pod.Static || strings.HasPrefix(pod.Controller, "Job/") || !n.System.Includes(pod) {
+			if pod.Controller == "" || pod.Static || strings.HasPrefix(pod.Controller, "Job/") || !s.System.Includes(pod) {
 				continue
 			}
 			key := pod.Namespace + " " + pod.Controller + " " + pod.Template
@@ -41,7 +35,7 @@ func churning(n *Node) (r Result) {
 			rev := revisions[key]
 			rev.made = append(rev.made, pod.Created)
 			rev.latest = pod
-			if n.ago(pod.Left) < n.ChurnWindow && pod.Left.After(n.Pods.Cordoned) {
+			if s.ago(pod.Left) < s.ChurnWindow && pod.Left.After(s.Pods.Cordoned) {
 				rev.left = append(rev.left, pod.Left)
 			}
 		}
@@ -49,21 +43,21 @@ func churning(n *Node) (r Result) {
 	var list podList
 	for _, key := range slices.Sorted(maps.Keys(revisions)) {
 		rev := revisions[key]
-		if count := min(Replacements(rev.left, rev.made), Rounds(rev.left)); count >= n.Replacements {
+		if count := min(replacements(rev.left, rev.made), Rounds(rev.left)); count >= s.Replacements {
 			owner := rev.latest.Controller + " in " + rev.latest.Namespace
-			list.add(&rev.latest, fmt.Sprintf("%s, %s in %s", owner, text.Count(count, "time"), text.Age(n.ChurnWindow)))
+			list.add(&rev.latest, fmt.Sprintf("%s, %s in %s", owner, text.Count(count, "time"), text.Age(s.ChurnWindow)))
 		}
 	}
 	// A new agent has not seen what the last one saw.
-	if n.Previous != nil && n.Previous.Seen.Before(n.Pods.WatchedSince) && n.ago(n.Previous.Seen) < n.ChurnWindow {
-		r.Outcome = Undecided
+	if s.previous != nil && s.previous.Seen.Before(s.Pods.WatchedSince) && s.ago(s.previous.Seen) < s.ChurnWindow {
+		return list.result(undecided)
 	}
-	return list.result().or(r)
+	return list.result(absent)
 }
 
-// Replacements counts the times that one of a revision's pods left and another
+// replacements counts the times that one of a revision's pods left and another
 // was made at once. Scaling does only one or the other.
-func Replacements(left, made []time.Time) (count int) {
+func replacements(left, made []time.Time) (count int) {
 	const early, late = 5 * time.Second, 30 * time.Second
 	slices.SortFunc(left, time.Time.Compare)
 	slices.SortFunc(made, time.Time.Compare)

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/catalog"
+)
+
+// catchUp is the kubelet's time to try again at the pods that a fault held up. Most of its tries are 10 to 15 s apart.
+const catchUp = 30 * time.Second
+
+// deferBacklog makes a suspicion of each new finding about pods whose cause has only just cleared.
+func deferBacklog(before State, after *State, d *Diagnosis, now time.Time) {
+	after.found = map[catalog.Reason]time.Time{}
+	maps.Copy(after.found, before.found)
+	maps.DeleteFunc(after.found, func(_ catalog.Reason, at time.Time) bool { return now.Sub(at) >= catchUp })
+	foundLately := func(reason catalog.Reason) bool { return !after.found[reason].IsZero() }
+	foundNow := func(reason catalog.Reason) bool {
+		return slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Reason == reason })
+	}
+	var kept []Finding
+	for _, f := range d.Findings {
+		problem, _ := catalog.Describe(f.Reason)
+		causeCleared := slices.ContainsFunc(problem.Causes, foundLately) && !slices.ContainsFunc(problem.Causes, foundNow)
+		if causeCleared && !foundLately(f.Reason) && len(f.Victims) > 0 && !f.result.Measured {
+			delete(after.standing, key{reason: f.Reason})
+			d.Suspicions = append(d.Suspicions, problem)
+			continue
+		}
+		kept = append(kept, f)
+	}
+	for _, f := range kept {
+		after.found[f.Reason] = now
+	}
+	d.Findings = kept
+}
+
+// explainSymptoms returns the findings with each symptom naming its cause. It drops a symptom whose cause is under the same condition.
+func explainSymptoms(findings []Finding, state State) (kept []Finding) {
+	for confirmCause(findings, state) {
+		// A cause that has been confirmed may in turn confirm its own cause.
+	}
+	for _, finding := range findings {
+		if explained, keep := explain(finding, findings); keep {
+			kept = append(kept, explained)
+		} else {
+			// A symptom that was never shown must not outlive its cause.
+			delete(state.standing, key{reason: finding.Reason})
+		}
+	}
+	return kept
+}
+
+// confirmCause gives one cause the basis of its symptom, where that is surer, and reports whether it found one.
+// So a stuck canary confirms a fault of the runtime that only the log shows.
+func confirmCause(findings []Finding, state State) bool {
+	for _, symptom := range findings {
+		problem, _ := catalog.Describe(symptom.Reason)
+		for i, cause := range findings {
+			if symptom.Standing || symptom.Brief() || cause.Standing || cause.Basis >= symptom.Basis || !slices.Contains(problem.Causes, cause.Reason) {
+				continue
+			}
+			declared, _ := catalog.Describe(cause.Reason)
+			cause.result.Basis, cause.result.Brief = symptom.Basis, false
+			findings[i] = newFinding(declared, cause.result)
+			state.keep(cause.Reason, cause.result)
+			return true
+		}
+	}
+	return false
+}
+
+// explain makes a symptom name its cause, if that is among the others. It
+// reports false for a symptom whose cause is under the same condition. An untested cause explains no tested symptom.
+func explain(f Finding, others []Finding) (_ Finding, keep bool) {
+	problem, _ := catalog.Describe(f.Reason)
+	causes := slices.DeleteFunc(slices.Clone(others), func(other Finding) bool {
+		return other.Reason == f.Reason || !slices.Contains(problem.Causes, other.Reason) || f.Basis.Tested() && !other.Basis.Tested()
+	})
+	if len(causes) == 0 {
+		return f, true
+	}
+	cause := causes[0]
+	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, catalog.NoRepair
+	f.Message = f.summary + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "." + f.Basis.Caveat()
+	return f, !slices.ContainsFunc(causes, func(cause Finding) bool { return cause.Condition == f.Condition })
+}

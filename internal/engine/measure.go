@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/text"
+)
+
+// measured is the detector of a measurement that stays bad.
+func (s *search) measured(sign catalog.Sign) result {
+	source, streak := s.measure(sign.Measure)
+	grace, ticks := s.duration(sign.For), enoughTries
+	if grace <= twoTicks {
+		ticks = 2
+	}
+	switch {
+	case streak.Looks == 0 || !s.Usable(source):
+		return result{}
+	case s.previous != nil && s.previous.Measured: // It has had its grace, perhaps under an earlier agent.
+	case streak.Looks < ticks || s.ago(streak.Since) < grace:
+		return result{Outcome: suspected}
+	}
+	r := result{Outcome: present, Measured: true, Since: streak.Since}
+	r.Evidence = []string{streak.Detail + ", for " + text.Age(s.ago(streak.Since))}
+	if !sign.Terse {
+		r.Detail = streak.Detail
+	}
+	for _, pod := range s.waitingAt(sign.Stage) {
+		if s.ago(pod.Since) >= twoTicks && !pod.Running {
+			r.addVictim(pod, 0)
+		}
+	}
+	return r
+}
+
+// measure returns the source that takes a measurement, and the run of ticks at which it has been bad.
+func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
+	switch m {
+	case catalog.CgroupLimitUsedUp:
+		return evidence.CgroupsSource, s.Cgroups.Full
+	case catalog.KubepodsAbsent:
+		return evidence.CgroupsSource, s.Cgroups.NoTree
+	case catalog.ControllerAbsent:
+		return evidence.CgroupsSource, s.Cgroups.Incomplete
+	case catalog.DiskReadOnly:
+		return evidence.HostSource, s.Host.ReadOnly
+	case catalog.DiskFull:
+		return evidence.HostSource, s.Host.Full
+	case catalog.PIDsUsedUp:
+		return evidence.HostSource, s.Host.NoPIDs
+	case catalog.InotifyUsedUp:
+		return evidence.HostSource, s.Host.NoInotify
+	case catalog.RuntimeFrozen:
+		return evidence.SystemdSource, s.Runtime.Frozen
+	case catalog.ProbeSliceFails:
+		return evidence.SystemdSource, s.Systemd.SliceFails
+	case catalog.ProbeScopeRefused:
+		return evidence.SystemdSource, s.Systemd.ScopeRefused
+	case catalog.BusTimesOut, catalog.SystemdTimesOut:
+		if s.Systemd.AnswersPrivately == (m == catalog.BusTimesOut) {
+			return evidence.SystemdSource, s.Systemd.Silent
+		}
+	case catalog.UnitsOverLimit:
+		// The source does not know the config's limits, so the streak is as old as the suspicion.
+		if s.Systemd.Units > s.MaxUnits || s.Systemd.Jobs > s.MaxJobs {
+			counts := fmt.Sprintf("%d units and %d jobs", s.Systemd.Units, s.Systemd.Jobs)
+			return evidence.SystemdSource, evidence.Streak{Since: s.suspectedSince, Looks: enoughTries, Detail: counts}
+		}
+	}
+	return "", evidence.Streak{}
+}
+
+// fact reports whether a fact holds. Some facts also give a line of evidence that says what was seen.
+func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
+	systemd := &s.Systemd
+	switch f {
+	case catalog.SlicesTakeDelegate:
+		if systemd.SliceDelegate == "unsupported" {
+			seen = "systemd " + systemd.Version + ": refuses Delegate= on slices, as it should"
+		}
+		holds = systemd.SliceDelegate == "supported"
+	case catalog.SystemdIsSilent:
+		if systemd.Answered && systemd.Unreadable == nil {
+			seen = "systemd " + systemd.Version + ": answers the agent"
+		}
+		holds = systemd.Silent.Looks > 0
+	case catalog.OnlyBusIsSilent:
+		holds = systemd.Silent.Looks > 0 && systemd.AnswersPrivately
+	case catalog.DriversDiffer:
+		holds, seen = s.Cgroups.DriverClash != "" && s.Usable(evidence.CgroupsSource), s.Cgroups.DriverClash
+	case catalog.CgroupLimitIsSeen:
+		holds = s.Cgroups.Full.Looks > 0
+	case catalog.KubepodsIsNotNeeded:
+		holds = s.Cgroups.Unused || s.kubeletUnsettled() || !s.Cgroups.HadTree && len(s.Cgroups.Missing) == 0
+	case catalog.KubepodsIsCgroupfs:
+		holds = !s.Cgroups.Systemd
+	case catalog.NoCgroupIsOverdue:
+		overdue := catalog.Sign{Stage: evidence.StageCgroup, Errors: catalog.AnyError, For: catalog.PodCgroupGrace}
+		holds = s.podsStuck(overdue).Outcome != present
+	case catalog.CgroupsAreMade:
+		holds = s.InUse(evidence.CgroupsSource) || s.ago(s.progress.passed[evidence.StageCgroup]) < s.StartGrace
+	case catalog.KubeletIsQuiet:
+		holds = s.previous == nil && len(s.lines[s.problem.Reason]) == 0
+	case catalog.RuntimeSeemsDown:
+		// A deadlocked runtime may still use CPU, but the kubelet gives up Ready 30 s after its last answer:
+		// see maxWaitForContainerRuntime in Kubernetes' pkg/kubelet/kubelet.go.
+		holds = s.Pods.Known && s.Pods.ReadySince.IsZero() || s.Runtime.Frozen.Looks > 0
+	case catalog.ImagesMayArrive:
+		holds = !s.Usable(evidence.HostSource) || s.Host.ImagesGrew.IsZero() || s.ago(s.Host.ImagesGrew) < s.PullGrace
+	}
+	return holds, seen
+}
