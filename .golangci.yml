@@ -8,6 +8,7 @@ linters:
     - copyloopvar
     - errname
     - errorlint
+    - exhaustive
     - gochecknoinits
     - gocritic
     - intrange
@@ -20,6 +21,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    exhaustive:
+      # The engine must know each name that the catalogue can use.
+      explicit-exhaustive-switch: true
     errcheck:
       # Whatever writes a file checks its Close.
       exclude-functions: [(*os.File).Close, (io.Closer).Close, (net.Conn).Close, (*net/http.Server).Close, (*github.com/fsnotify/fsnotify.Watcher).Close, golang.org/x/sys/unix.Close, os.Remove, os.RemoveAll]

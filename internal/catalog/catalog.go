@@ -54,7 +54,7 @@ type Problem struct {
 	ExcusesPods bool
 	// MeasuredAt holds the stages at which one pod can cause its wording. Where the host is measured, only that decides there.
 	MeasuredAt evidence.Stage
-	// SparesCanary means that it can hit some pods and not the canary, so that a pass acquits none.
+	// SparesCanary means that it can hit some pods and not the canary, so that a canary's pass excuses no pod.
 	SparesCanary bool
 	// Causes are the problems of which this one can be a symptom.
 	Causes []Reason

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -35,7 +36,8 @@ type ConditionInfo struct {
 }
 
 // Conditions returns the conditions that the catalogue feeds.
-func Conditions() []ConditionInfo {
+// The list is shared, and must not be changed.
+var Conditions = sync.OnceValue(func() []ConditionInfo {
 	return []ConditionInfo{{
 		Type: PodCgroupProblem, HealthyReason: "PodCgroupsHealthy", HealthyMessage: "No pod is waiting for its cgroup",
 		Source: evidence.CgroupsSource, StopsNewPods: true, NeedsKubelet: true,
@@ -55,7 +57,7 @@ func Conditions() []ConditionInfo {
 		Type: PodTerminationProblem, HealthyReason: "PodTerminationHealthy", HealthyMessage: "No fault of the node's keeps pods from stopping",
 		Source: evidence.PodsSource, NeedsKubelet: true,
 	}}
-}
+})
 
 func infoOf(c Condition) ConditionInfo {
 	for _, info := range Conditions() {

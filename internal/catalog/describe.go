@@ -73,7 +73,7 @@ func (s Sign) sentence() string {
 	case s.Kind == CanaryFails:
 		return "The canary's program ends badly twice, or the canary waits" + lasts + ", and no other problem accounts for it."
 	case s.Kind == Counted && s.Times > 1:
-		return string(s.Count) + " It takes " + text.Count(s.Times, "time") + "."
+		return fmt.Sprintf("%s It must come at %d tries.", s.Count, s.Times)
 	case s.Kind == Counted:
 		return string(s.Count)
 	case s.SavedOnly:

@@ -115,7 +115,7 @@ const (
 	KubeletRestarts Count = "systemd restarts the kubelet kubeletCrashes times in five minutes. Restarts by a person do not count."
 	LeftoverCgroups Count = "A pod's cgroup is still there orphanGrace after the pod has gone."
 	DroppedLines    Count = "journald has said so in the last ten minutes."
-	LoggedTries     Count = "It has been logged, last within ten minutes."
+	LoggedTries     Count = "It has been logged in the last ten minutes."
 
 	RefusedSystemPods Count = "A system pod is Failed with a reason of admission, is younger than rejectionAge, and has no ready " +
 		"successor on this node. Or the kubelet's log shows it refuse one whose status does not say so."

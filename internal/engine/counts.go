@@ -14,6 +14,7 @@ const recent = 10 * time.Minute
 
 // counted is the detector of something that has happened too often within a window.
 func (s *search) counted(sign catalog.Sign) (r result) {
+	//exhaustive:enforce
 	switch sign.Count {
 	case catalog.KubeletDeaths:
 		return s.kubeletDiesOfIt()

@@ -12,7 +12,7 @@ import (
 // kubeletDiesOfIt finds a problem that ends the kubelet. One death may be a race that the
 // next start wins, so it takes two, or a kubelet that stays down.
 func (s *search) kubeletDiesOfIt() result {
-	last := s.lastWords()
+	last := s.fatalLine()
 	switch {
 	case last == nil || last.Reason != s.problem.Reason:
 		return result{}
@@ -22,9 +22,9 @@ func (s *search) kubeletDiesOfIt() result {
 	return result{Outcome: present, Detail: last.Cause, Evidence: []string{quote(*last)}, AtStart: true}
 }
 
-// lastWords returns the line that ended the kubelet's latest run, or the run
+// fatalLine returns the line that ended the kubelet's latest run, or the run
 // before one that has yet to settle.
-func (n *node) lastWords() *evidence.Match {
+func (n *node) fatalLine() *evidence.Match {
 	last := n.Log.Fatal
 	if last == nil {
 		return nil
@@ -63,7 +63,7 @@ func (n *node) liveCrashLoop() result {
 	crashes := n.recentStarts() - 1
 	died := n.Log.Fatal != nil && n.ago(n.Log.Fatal.Time) < crashWindow
 	// systemd's count starts again when a person restarts the unit. Before
-	// version 235 there is no count, and the kubelet's last words stand in.
+	// version 235 there is no count, and the line that ended the kubelet stands in.
 	if n.Kubelet.Restarts > 0 || !died {
 		crashes = min(crashes, n.Kubelet.Restarts)
 	}

@@ -37,6 +37,7 @@ func (s *search) measured(sign catalog.Sign) result {
 
 // measure returns the source that takes a measurement, and the run of ticks at which it has been bad.
 func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
+	//exhaustive:enforce
 	switch m {
 	case catalog.CgroupLimitUsedUp:
 		return evidence.CgroupsSource, s.Cgroups.Full
@@ -75,6 +76,7 @@ func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
 // fact reports whether a fact holds. Some facts also give a line of evidence that says what was seen.
 func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 	systemd := &s.Systemd
+	//exhaustive:enforce
 	switch f {
 	case catalog.SlicesTakeDelegate:
 		if systemd.SliceDelegate == "unsupported" {

@@ -81,8 +81,8 @@ func (n *node) streaks() map[string]*evidence.Streak {
 	}
 }
 
-// look does what the sources would, and runs the engine.
-func (n *node) look() engine.Diagnosis {
+// tick does what the sources would, and runs the engine.
+func (n *node) tick() engine.Diagnosis {
 	for i := range n.repeats {
 		if r := &n.repeats[i]; !n.Now.Before(r.next) && !n.Now.After(r.until) {
 			r.next = r.next.Add(r.every)
@@ -272,7 +272,7 @@ func (n *node) advance(pod *evidence.Pod, to string) bool {
 	}
 	if steps >= 2 && !n.Cgroups.Present[pod.UID] {
 		n.Cgroups.Present[pod.UID] = true
-		n.Cgroups.BornAfter, n.Cgroups.BornBefore = n.Now.Add(-lookEvery), n.Now
+		n.Cgroups.BornAfter, n.Cgroups.BornBefore = n.Now.Add(-tickEvery), n.Now
 	}
 	pod.HasSandbox = pod.HasSandbox || steps >= 3
 	if steps == 4 {

@@ -85,7 +85,7 @@ func keepFailing(t *testing.T, m evidence.Match) (live, saved []engine.Finding) 
 			n.history.Add(m)
 			timeline.Add(m, 1, 0)
 		}
-		live = append(live, n.look().Findings...)
+		live = append(live, n.tick().Findings...)
 	}
 	for _, episode := range timeline.Episodes() {
 		saved = append(saved, episode.Finding)

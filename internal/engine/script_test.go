@@ -21,11 +21,24 @@ var update = flag.Bool("update", false, "rewrite what the scripts expect")
 const (
 	caseMark   = "\n== "
 	outputMark = "----\n"
-	lookEvery  = 2 * time.Second
+	tickEvery  = 2 * time.Second
 )
 
 // TestScripts plays each case of testdata/*.txt. CONTRIBUTING.md has the commands.
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { playScripts(t, *update) }
+
+func TestTheOrderOfSignsDoesNotMatter(t *testing.T) {
+	reverse := func() {
+		for _, problem := range catalog.Detectable() {
+			slices.Reverse(problem.Signs)
+		}
+	}
+	reverse()
+	defer reverse()
+	playScripts(t, false)
+}
+
+func playScripts(t *testing.T, update bool) {
 	files, _ := filepath.Glob("testdata/*.txt")
 	if len(files) == 0 {
 		t.Fatal("there are no scripts")
@@ -42,12 +55,12 @@ func TestScripts(t *testing.T) {
 			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+name, func(t *testing.T) {
 				got := play(t, commands)
 				cases[i+1] = script + outputMark + got
-				if got != want && !*update {
+				if got != want && !update {
 					t.Errorf("got:\n%swant:\n%s", got, want)
 				}
 			})
 		}
-		if *update {
+		if update {
 			if err := os.WriteFile(file, []byte(strings.Join(cases, caseMark)), 0o644); err != nil {
 				t.Fatal(err)
 			}
@@ -61,8 +74,8 @@ func play(t *testing.T, commands string) string {
 	n := newNode(t)
 	var out strings.Builder
 	shown := map[string]string{}
-	look := func() {
-		now := describe(n.look())
+	tick := func() {
+		now := describe(n.tick())
 		for _, subject := range slices.Sorted(maps.Keys(union(shown, now))) {
 			if now[subject] != shown[subject] {
 				fmt.Fprintf(&out, "%-7s %s\n", n.elapsed(), cmp.Or(now[subject], subject+" clears"))
@@ -75,12 +88,12 @@ func play(t *testing.T, commands string) string {
 		if when == "" || when == "#" {
 			continue
 		}
-		for at := n.duration(when); n.elapsed() < at; n.pass(lookEvery) {
-			look()
+		for at := n.duration(when); n.elapsed() < at; n.pass(tickEvery) {
+			tick()
 		}
 		n.do(strings.TrimSpace(command))
 	}
-	look()
+	tick()
 	return cmp.Or(out.String(), "nothing\n")
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// A search is the hunt for one problem in one tick. It changes nothing in the node, so the order of searches does not matter.
+// A search looks for one problem in one tick. It changes nothing in the node, so the order of searches does not matter.
 type search struct {
 	*node
 	problem *catalog.Problem
@@ -127,6 +127,7 @@ func (s *search) detect(sign catalog.Sign) (r result) {
 	if off, _ := s.fact(sign.Unless); off || sign.SavedOnly && !s.LogOnly() {
 		return r
 	}
+	//exhaustive:enforce
 	switch sign.Kind {
 	case catalog.Measured:
 		r = s.measured(sign)

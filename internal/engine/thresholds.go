@@ -60,6 +60,7 @@ func DefaultThresholds() Thresholds {
 
 // duration gives the length of a delay that the catalogue names.
 func (t *Thresholds) duration(d catalog.Delay) time.Duration {
+	//exhaustive:enforce
 	switch d {
 	case catalog.TwoTicks:
 		return twoTicks

@@ -13,7 +13,7 @@ type Canary struct {
 	Last CanaryRun
 }
 
-// CanTell reports whether a canary's word can be waited for.
+// CanTell reports whether a canary's result can be waited for.
 func (c Canary) CanTell() bool { return c.On && c.Last.Result != CanaryUnknown }
 
 // A CanaryResult is how a run ended.

@@ -16,9 +16,9 @@ type Cgroups struct {
 	DriverClash string
 
 	NoTree Streak
-	// HadTree means that an earlier look found one.
+	// HadTree means that an earlier tick found one.
 	HadTree bool
-	// Incomplete counts looks at which kubepods itself lacked controllers.
+	// Incomplete counts ticks at which kubepods itself lacked controllers.
 	Incomplete Streak
 	Full       Streak
 	// NoPIDs says which cap on the pods' processes is nearly used up.

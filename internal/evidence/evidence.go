@@ -71,15 +71,15 @@ func (e *Evidence) Status(source Source) (known bool, why *Unreadable) {
 	return known && why == nil, why
 }
 
-// A Streak is a run of looks that all found the same thing wrong.
+// A Streak is a run of ticks that all found the same thing wrong.
 type Streak struct {
 	Since time.Time
 	Looks int
-	// Detail is what the last look found.
+	// Detail is what the last tick found.
 	Detail string
 }
 
-// Extend adds a look, which ends the streak if detail is empty.
+// Extend adds a tick, which ends the streak if detail is empty.
 func (s *Streak) Extend(at time.Time, detail string) {
 	if detail == "" {
 		*s = Streak{}
@@ -104,7 +104,7 @@ func (e *Evidence) InUse(source Source) bool {
 }
 
 // Usable reports whether a source's facts can be judged. Lines and measurements
-// hold even where others have been lost, though they then acquit nothing.
+// hold even where others have been lost, though they then rule nothing out.
 func (e *Evidence) Usable(source Source) bool {
 	known, _ := e.Status(source)
 	return known || source == LogSource && e.Log.Known || source == HostSource && e.Host.Known

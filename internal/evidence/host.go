@@ -13,7 +13,7 @@ type Host struct {
 
 	NoPIDs    Streak
 	NoInotify Streak
-	// ReadOnly and Full count looks at which the kubelet's folder, the runtime's
+	// ReadOnly and Full count ticks at which the kubelet's folder, the runtime's
 	// or /run was so. Their details name the path, and for Full what ran out.
 	ReadOnly, Full Streak
 	// ImagesGrew is when the runtime's filesystem had last grown as it does under

@@ -7,7 +7,7 @@ type Systemd struct {
 	// Known means that systemd has been asked, even if it has not answered.
 	Known      bool
 	Unreadable *Unreadable
-	// Asked is when the last look began.
+	// Asked is when the last tick began.
 	Asked time.Time
 	// Answered means that it has answered at least once.
 	Answered bool
@@ -19,7 +19,7 @@ type Systemd struct {
 	Units        int
 	Jobs         int
 
-	// Silent counts looks that timed out.
+	// Silent counts ticks that timed out.
 	Silent Streak
 	// AnswersPrivately means that the private socket works while the bus does not.
 	AnswersPrivately bool
