@@ -99,7 +99,7 @@ func otherDoubts(report analyze.Report) string {
 	return "There may be more: " + strings.Join(report.Doubts, "; ") + "."
 }
 
-// details lists the findings and notices by node, with the place of each line of evidence.
+// details lists the findings and notices by node, with the file and line of each piece of evidence.
 // Only the first of each reason has its advice, and all its evidence.
 func details(report analyze.Report) []analyze.Finding {
 	all := slices.Concat(report.Findings, report.Notices)

@@ -1,7 +1,10 @@
 package analyze
 
 import (
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/engine"
@@ -10,9 +13,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// conclude returns what the engine and the user's rules make of a node's lines.
-func (a *Analyzer) conclude(n *node) (found []Finding) {
-	for _, e := range n.timeline.Episodes() {
+// judgeNode returns what the engine and the user's rules make of a node's lines.
+func (a *Analyzer) judgeNode(n *node) (found []Finding) {
+	for _, e := range n.timeline.Episodes(n.kubeletSpan.last.Time) {
 		when := span{logformat.Moment{Time: e.First}, logformat.Moment{Time: e.Last}}
 		dated := when.meets(n.dated, 0)
 		when.first.Dated, when.last.Dated = dated, dated
@@ -20,29 +23,30 @@ func (a *Analyzer) conclude(n *node) (found []Finding) {
 		for _, match := range e.Matches {
 			quotes = append(quotes, Quote{text.Escape(match.Place), text.Quote(match.Text)})
 		}
-		f := n.newFinding(e.Finding, when, e.Lines, quotes)
-		if i := slices.IndexFunc(found, func(other Finding) bool { return datedOtherwise(f, other) && sameFailure(f, other) }); i >= 0 {
+		f := newFinding(n.name, e.Finding, when, e.Lines, quotes)
+		if i := slices.IndexFunc(found, func(other Finding) bool { return onlyOneIsDated(f, other) && sameFailure(f, other) }); i >= 0 {
 			found[i] = joinFindings(found[i], f)
 		} else {
 			found = append(found, f)
 		}
 	}
 	for _, rule := range a.settings.Rules {
-		if hits := n.hits[rule.Key()]; hits != nil {
+		if hits := n.hits[rule.Key()]; hits != nil && !slices.Contains(a.settings.Disabled, rule.Reason) {
 			f := engine.RuleFinding(rule, evidence.Hit{Time: hits.last.Time, Text: hits.latest.Text, Count: hits.count})
-			found = append(found, n.newFinding(f, hits.span, hits.count, []Quote{{text.Escape(hits.latest.Place), text.Quote(hits.latest.Text)}}))
+			found = append(found, newFinding(n.name, f, hits.span, hits.count, []Quote{{text.Escape(hits.latest.Place), text.Quote(hits.latest.Text)}}))
 		}
 	}
+	slices.SortStableFunc(found, func(a, b Finding) int { return a.span.first.Time.Compare(b.span.first.Time) })
 	return found
 }
 
-// datedOtherwise reports whether only one of the two knows its year and its zone.
+// onlyOneIsDated reports whether only one of the two knows its year and its zone.
 // The runtime's lines do, and the kubelet's do not, so the engine cannot set them side by side.
-func datedOtherwise(a, b Finding) bool { return a.span.first.Dated != b.span.first.Dated }
+func onlyOneIsDated(a, b Finding) bool { return a.span.first.Dated != b.span.first.Dated }
 
-// spanBeside gives b's time as a would have written it. Where only one is dated it goes by their clocks, in whatever year.
-func spanBeside(a, b Finding) span {
-	if !datedOtherwise(a, b) || a.From == "" || b.From == "" {
+// alignedSpan gives b's time as a would have written it. Where only one is dated it goes by their clocks, in whatever year.
+func alignedSpan(a, b Finding) span {
+	if !onlyOneIsDated(a, b) || a.From == "" || b.From == "" {
 		return b.span
 	}
 	start := a.span.first
@@ -55,7 +59,7 @@ func spanBeside(a, b Finding) span {
 
 func sameFailure(a, b Finding) bool {
 	const backOff = 6 * time.Minute
-	return a.Reason == b.Reason && a.span.meets(spanBeside(a, b), backOff)
+	return a.Reason == b.Reason && a.span.meets(alignedSpan(a, b), backOff)
 }
 
 // joinFindings keeps the words, the year and the zone of the one that knows more of where and when.
@@ -63,9 +67,9 @@ func joinFindings(a, b Finding) Finding {
 	if a.Node == b.Node && b.span.first.Dated || a.Node == "" && b.Node != "" {
 		a, b = b, a
 	}
-	a.span.join(spanBeside(a, b))
+	a.span.join(alignedSpan(a, b))
 	a.From, a.To = a.span.first.String(), a.span.last.String()
-	a.Lines += b.Lines
+	a.Lines, a.weight = a.Lines+b.Lines, max(a.weight, b.weight)
 	a.Pods = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Pods, b.Pods))))
 	if a.Pods == nil {
 		a.Pods = []string{}
@@ -99,4 +103,20 @@ func joinUnnamed(all []Finding) []Finding {
 		}
 	}
 	return append(unnamed, named...)
+}
+
+// judgeNodes judges the nodes on every core, and returns their findings in the nodes' order.
+func (a *Analyzer) judgeNodes(nodes []*node) []Finding {
+	found := make([][]Finding, len(nodes))
+	var claimed atomic.Int64
+	var judges sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(nodes)) {
+		judges.Go(func() {
+			for i := claimed.Add(1) - 1; i < int64(len(nodes)); i = claimed.Add(1) - 1 {
+				found[i] = a.judgeNode(nodes[i])
+			}
+		})
+	}
+	judges.Wait()
+	return slices.Concat(found...)
 }

@@ -14,14 +14,14 @@ type mention struct {
 	listed bool
 	// skipped means that must-gather's own pod did not start on it.
 	skipped bool
-	// vouched means that its agent and its pods show it to be healthy.
-	vouched bool
+	// healthy means that its agent and its pods show that it is.
+	healthy bool
 	windows bool
 }
 
 func (m *mention) absorb(other mention) {
 	*m = mention{
-		m.emptyLog || other.emptyLog, m.listed || other.listed, m.skipped || other.skipped, m.vouched || other.vouched, m.windows || other.windows,
+		m.emptyLog || other.emptyLog, m.listed || other.listed, m.skipped || other.skipped, m.healthy || other.healthy, m.windows || other.windows,
 	}
 }
 
@@ -37,19 +37,19 @@ func (s *source) seeSkippedNode(line string) bool {
 	return ok
 }
 
-// markMissingLogs marks the nodes that an all-clear would speak for with no line of their kubelet's.
+// markMissingLogs marks the nodes that the input names, and for which it has no kubelet line.
 func (a *Analyzer) markMissingLogs(nodes []*node) {
 	// Lines that name no node can only be those of the one node that there is. The nodes are sorted by name.
 	onlyNode := len(nodes) == 2 && nodes[0].name == "" && nodes[0].kubeletLines > 0
 	for _, n := range nodes {
 		m := n.mention
 		// Where there is no log at all, the report has a doubt of its own for that.
-		leftOut := a.kubeletLines > 0 && (m.emptyLog || m.listed && !m.vouched && !onlyNode)
+		leftOut := a.kubeletLines > 0 && (m.emptyLog || m.listed && !m.healthy && !onlyNode)
 		n.logMissing = n.name != "" && n.kubeletLines == 0 && !m.windows && (leftOut || m.skipped)
 	}
 }
 
-// missingLogs gives the doubts about the marked nodes, and about those that --node names in vain.
+// missingLogs gives the doubts about the marked nodes, and about those that only --node names.
 func (a *Analyzer) missingLogs(nodes []*node) (doubts []string) {
 	var skipped, silent []string
 	for _, n := range nodes {

@@ -25,17 +25,15 @@ type node struct {
 	// logMissing means that its lack of a kubelet's log is a doubt. It is set once all has been read.
 	logMissing bool
 
-	// namesakes are the other nodes that may be the same machine, as they were when there were namesakesAt nodes.
-	namesakes   []*node
-	namesakesAt int
+	// aliases are the other nodes that may be the same machine, as they were when there were aliasesAt nodes.
+	aliases   []*node
+	aliasesAt int
 
 	timeline *engine.Timeline
 	// dated covers the matches whose year is known, and is no guess.
 	dated span
 	// hits are by the rule's key.
-	hits    map[string]*ruleHits
-	status  statusLog
-	unknown unknownErrors
+	hits map[string]*ruleHits
 }
 
 // nodeIndex keeps apart all names that differ. Which of them are one node is known only at the end.
@@ -79,7 +77,7 @@ func (a *Analyzer) node(host string) *node {
 		if short := shortName(key); short != key {
 			a.byShortName[short] = append(a.byShortName[short], n)
 		}
-		if host != "" && len(a.firstNodes) < mostNamesakes {
+		if host != "" && len(a.firstNodes) < mostAliases {
 			a.firstNodes = append(a.firstNodes, n)
 		}
 	}
@@ -87,23 +85,23 @@ func (a *Analyzer) node(host string) *node {
 	return n
 }
 
-// mostNamesakes bounds the work of looking for a line under other names.
-const mostNamesakes = 8
+// mostAliases bounds the work of looking for a line under other names.
+const mostAliases = 8
 
-// namesakes lists the other nodes that may be the same machine as n.
-func (a *Analyzer) namesakes(n *node) []*node {
-	if n.namesakesAt != len(a.nodes) {
-		n.namesakes, n.namesakesAt = a.findNamesakes(n), len(a.nodes)
+// aliases lists the other nodes that may be the same machine as n.
+func (a *Analyzer) aliases(n *node) []*node {
+	if n.aliasesAt != len(a.nodes) {
+		n.aliases, n.aliasesAt = a.findAliases(n), len(a.nodes)
 	}
-	return n.namesakes
+	return n.aliases
 }
 
-func (a *Analyzer) findNamesakes(n *node) []*node {
+func (a *Analyzer) findAliases(n *node) []*node {
 	if n.name == "" {
 		return a.firstNodes
 	}
 	key := strings.ToLower(n.name)
-	others := slices.Clone(a.byShortName[key][:min(len(a.byShortName[key]), mostNamesakes)])
+	others := slices.Clone(a.byShortName[key][:min(len(a.byShortName[key]), mostAliases)])
 	for _, name := range []string{shortName(key), ""} {
 		if other := a.nodes[name]; other != nil && other != n {
 			others = append(others, other)
@@ -140,6 +138,4 @@ func (n *node) absorb(other *node) {
 	for key, hits := range other.hits {
 		n.addHits(key, hits)
 	}
-	n.status.absorb(&other.status)
-	n.unknown.absorb(&other.unknown)
 }

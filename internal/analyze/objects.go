@@ -24,8 +24,8 @@ type objectReport struct {
 	findings []Finding
 	// waiting names the nodes on which several workloads wait, with no finding to say why.
 	waiting []string
-	// vouched means that the objects alone show every node in view to be healthy.
-	vouched bool
+	// healthy means that the objects alone show that every chosen node is.
+	healthy bool
 }
 
 // judgeObjects also puts the objects' nodes into the coverage.
@@ -42,11 +42,11 @@ func (a *Analyzer) judgeObjects() (r objectReport) {
 		j := objectJudge{a, snapshot, status.Judge(snapshot, a.settings)}
 		r.findings = joinObjectFindings(r.findings, j.findings())
 		r.waiting = append(r.waiting, j.waitingNodes()...)
-		canVouch := snapshot == o.Dated && o.PodsListed && a.options.covers(j.moment(j.report.Time))
-		j.mentionNodes(canVouch)
+		canClear := snapshot == o.Dated && o.PodsListed && a.options.covers(j.moment(j.report.Time))
+		j.mentionNodes(canClear)
 		if snapshot == o.Dated {
 			j.report.Nodes = slices.DeleteFunc(j.report.Nodes, func(n *status.Node) bool { return !a.options.picks(n.Name) })
-			r.vouched = canVouch && !j.report.Doubtful()
+			r.healthy = canClear && !j.report.Doubtful()
 		}
 	}
 	return r
@@ -67,7 +67,7 @@ func (j objectJudge) moment(at time.Time) logformat.Moment {
 }
 
 // mentionNodes adds the objects' nodes to those of the logs.
-func (j objectJudge) mentionNodes(canVouch bool) {
+func (j objectJudge) mentionNodes(canClear bool) {
 	// Pods and events outlive their node, so they tell which nodes there are only where no node is saved.
 	nodesSaved := len(j.objects.Dated.Nodes)+len(j.objects.Pasted.Nodes) > 0
 	for _, judged := range j.report.Nodes {
@@ -78,13 +78,13 @@ func (j objectJudge) mentionNodes(canVouch bool) {
 		n.span.include(j.moment(j.report.Time))
 		n.mention.absorb(mention{
 			listed:  j.snapshot.Nodes[judged.Name] != nil || !nodesSaved,
-			vouched: canVouch && judged.Health == status.Healthy, windows: judged.Health == status.NotCovered,
+			healthy: canClear && judged.Health == status.Healthy, windows: judged.Health == status.NotCovered,
 		})
 	}
 }
 
 func (j objectJudge) findings() (all []Finding) {
-	add := func(f status.Finding, w weight) {
+	add := func(f status.Finding, w engine.Weight) {
 		var when span
 		when.include(j.moment(j.report.Time))
 		when.include(j.moment(f.Since))
@@ -93,15 +93,17 @@ func (j objectJudge) findings() (all []Finding) {
 		}
 	}
 	for _, n := range j.report.Nodes {
-		if object := j.snapshot.Nodes[n.Name]; !n.Ready && !slices.Contains(j.settings.Disabled, catalog.NodeNotReady) {
-			add(j.notReady(object))
+		if !n.Ready {
+			for _, f := range j.notReady(j.snapshot.Nodes[n.Name]) {
+				add(f, f.Weight())
+			}
 		}
 	}
 	for _, f := range j.report.Findings {
-		add(f, weighsAsProblem)
+		add(f, engine.Problem)
 	}
 	for _, f := range j.report.Notices {
-		add(f, weighsNothing)
+		add(f, engine.Notice)
 	}
 	return all
 }
@@ -113,7 +115,7 @@ func (j objectJudge) shows(f status.Finding, when span) bool {
 	return picked && Options{Since: o.Since}.covers(when.last) && Options{Until: o.Until}.covers(when.first)
 }
 
-func (j objectJudge) convert(f status.Finding, when span, w weight) Finding {
+func (j objectJudge) convert(f status.Finding, when span, w engine.Weight) Finding {
 	var quotes []Quote
 	for _, line := range f.Evidence {
 		quotes = append(quotes, Quote{text.Escape(cmp.Or(f.Places[line], f.Place)), line})
@@ -121,9 +123,9 @@ func (j objectJudge) convert(f status.Finding, when span, w weight) Finding {
 	if len(quotes) == 0 {
 		quotes = []Quote{{text.Escape(f.Place), f.Object}}
 	}
-	about := node{name: text.Quote(f.Node)}
+	node := text.Quote(f.Node)
 	if f.Object != "" {
-		about.name, f.Message = "", f.Object+": "+f.Message
+		node, f.Message = "", f.Object+": "+f.Message
 	}
 	if f.Command != "" {
 		f.Message += " To remove it: " + f.Command
@@ -137,25 +139,24 @@ func (j objectJudge) convert(f status.Finding, when span, w weight) Finding {
 			f.Message += " The nodes with this problem share the " + trait.String() + "."
 		}
 	}
-	converted := about.newFinding(f.Finding, when, len(quotes), quotes)
+	converted := newFinding(node, f.Finding, when, len(quotes), quotes)
 	converted.Object, converted.Command, converted.weight = f.Object, f.Command, w
 	return converted
 }
 
-// notReady is a doubt for as long as the start of a node takes.
-func (j objectJudge) notReady(object *cluster.Node) (status.Finding, weight) {
-	problem, _ := catalog.Describe(catalog.NodeNotReady)
+// notReady has the engine judge a node's Ready condition.
+func (j objectJudge) notReady(object *cluster.Node) (all []status.Finding) {
 	ready := cluster.ReadyCondition(&object.Node)
 	line := text.Quote(strings.TrimRight(fmt.Sprintf("Ready is %s: %s", cmp.Or(ready.Status, corev1.ConditionUnknown), ready.Message), ": "))
-	f := status.Finding{Node: object.Name, Nodes: []string{object.Name}, Since: ready.LastTransitionTime.Time, Place: object.Place}
-	f.Finding = engine.Finding{
-		Reason: problem.Reason, Message: "The node is NotReady. See its kubelet's log.", Advice: problem.Advice,
-		Evidence: []string{line}, Pods: []string{}, Repair: catalog.NoRepair, Basis: evidence.OnMeasurement,
+	since := ready.LastTransitionTime.Time
+	saved := evidence.Saved{NotReady: &evidence.Streak{Since: cmp.Or(since, object.CreationTimestamp.Time), Detail: line}}
+	_, diagnosis := engine.Step(engine.State{}, evidence.Evidence{Now: j.report.Time, Saved: &saved}, j.settings)
+	for _, f := range diagnosis.Findings {
+		// The problem's title names a cause, which the condition may not show.
+		f.Message = "The node is NotReady. See its kubelet's log."
+		all = append(all, status.Finding{Finding: f, Node: object.Name, Nodes: []string{object.Name}, Since: since, Place: object.Place})
 	}
-	if j.report.Time.Sub(cmp.Or(f.Since, object.CreationTimestamp.Time)) < outageNoticed {
-		return f, weighsAsDoubt
-	}
-	return f, weighsAsProblem
+	return all
 }
 
 // waitingNodes finds what the objects hint at and cannot prove: a fault that has
@@ -187,7 +188,7 @@ func (j objectJudge) waitingNodes() (names []string) {
 	return names
 }
 
-// joinObjectFindings adds findings from objects, but for those that tell a known one again.
+// joinObjectFindings adds findings from objects, but for those that repeat a known one.
 func joinObjectFindings(known, added []Finding) []Finding {
 	type key struct {
 		reason       catalog.Reason
@@ -200,7 +201,7 @@ func joinObjectFindings(known, added []Finding) []Finding {
 	}
 	for _, f := range added {
 		candidates := slices.Concat(index[keyOf(f)], index[key{reason: f.Reason}])
-		at := slices.IndexFunc(candidates, func(i int) bool { return tellsAgain(known[i], f) })
+		at := slices.IndexFunc(candidates, func(i int) bool { return isSameFinding(known[i], f) })
 		if at < 0 {
 			known = append(known, f)
 			continue
@@ -216,7 +217,7 @@ func joinObjectFindings(known, added []Finding) []Finding {
 	return known
 }
 
-func tellsAgain(known, f Finding) bool {
+func isSameFinding(known, f Finding) bool {
 	untimed := known.span.first.Time.IsZero() || f.span.first.Time.IsZero()
 	sharesAPod := slices.ContainsFunc(f.Pods, func(pod string) bool { return slices.Contains(known.Pods, pod) })
 	sameSubject := Options{Nodes: []string{known.Node}}.picks(f.Node) && known.Object == f.Object

@@ -66,7 +66,7 @@ func (s *source) repeated(n *node, line string, at logformat.Moment, recognised 
 	if _, listed := seen.owners[file]; n.name == "" && !listed {
 		seen.owners[file] = nil
 	}
-	for _, other := range s.namesakes(n) {
+	for _, other := range s.aliases(n) {
 		theirs, found := seen.get(keyFor(other))
 		// With no stamp and no name, the same words may well be another node's.
 		if !found || theirs.file == file || !stamped && (n.name == "" || other.name == "") {

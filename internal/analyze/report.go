@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
@@ -55,56 +52,31 @@ type Match struct {
 type Finding struct {
 	engine.Finding
 	Node string `json:"node,omitempty"`
-	// Object is "KIND NAMESPACE/NAME" for a workload or an operator, and Command, if set, mends it.
+	// Object is "KIND NAMESPACE/NAME" for a workload or an operator, and Command, if set, fixes it.
 	Object  string `json:"object,omitempty"`
 	Command string `json:"command,omitempty"`
 	// From and To are in RFC 3339, or as "Jan 02 15:04:05" where the log gives no year.
 	From  string `json:"from,omitempty"`
 	To    string `json:"to,omitempty"`
 	Lines int    `json:"lines"`
-	// Quotes are the lines behind its evidence, each with its place.
+	// Quotes are the lines behind its evidence, each with its file and line.
 	Quotes []Quote `json:"quotes"`
 
 	span   span
-	weight weight
+	weight engine.Weight
 }
 
-// A weight is what a finding does to the verdict.
-type weight int
-
-const (
-	weighsNothing weight = iota
-	weighsAsDoubt
-	weighsAsProblem
-)
-
-// newFinding weighs a finding of the engine's as a problem if it would set a condition.
-func (n *node) newFinding(found engine.Finding, when span, lines int, quotes []Quote) Finding {
-	f := Finding{
-		Finding: found, Node: n.name, From: when.first.String(), To: when.last.String(),
-		Lines: lines, Quotes: append([]Quote{}, quotes...), span: when,
-	}
-	switch {
-	case found.Condition != "":
-		f.weight = weighsAsProblem
-	case found.Reason == catalog.KubeletErrorsRecur && !found.FromRule:
-		// On the node a measurement would have decided. A log has none.
-		f.weight = weighsAsDoubt
-	}
-	return f
+// A Quote is a line of evidence, with the file and line that it is from.
+type Quote struct {
+	Place string `json:"place"`
+	Text  string `json:"text"`
 }
 
-// findingOf is for a problem that only saved logs give.
-func (n *node) findingOf(problem *catalog.Problem, r *run, detail string) Finding {
-	found := engine.Finding{
-		Reason: problem.Reason, Message: problem.Title + detail + ". " + problem.Fix + "." + evidence.OnLog.Caveat(), Advice: problem.Advice,
-		Evidence: []string{}, Pods: []string{}, Repair: catalog.NoRepair,
+func newFinding(node string, found engine.Finding, when span, lines int, quotes []Quote) Finding {
+	return Finding{
+		Finding: found, Node: node, From: when.first.String(), To: when.last.String(),
+		Lines: lines, Quotes: append([]Quote{}, quotes...), span: when, weight: found.Weight(),
 	}
-	var quotes []Quote
-	for _, q := range r.quotes {
-		quotes, found.Evidence = append(quotes, q.Quote), append(found.Evidence, q.Text)
-	}
-	return n.newFinding(found, r.span, r.lines, quotes)
 }
 
 // When describes the finding's time for a person.
@@ -148,9 +120,9 @@ func (a *Analyzer) Report() Report {
 		Findings: []Finding{}, Matches: a.sortedMatches(), Notices: []Finding{}, KubeletLines: a.kubeletLines,
 		Warnings: append([]string{}, a.warnings...), Incomplete: a.files.lost > 0, Doubts: []string{}, Coverage: a.coverage(nodes),
 	}
-	all := a.timelines(nodes)
+	all := a.judgeNodes(nodes)
 	for _, f := range joinObjectFindings(joinUnnamed(all), fromObjects.findings) {
-		if f.weight == weighsAsProblem {
+		if f.weight == engine.Problem {
 			r.Findings = append(r.Findings, f)
 		} else {
 			r.Notices = append(r.Notices, f)
@@ -159,32 +131,6 @@ func (a *Analyzer) Report() Report {
 	r.Doubts = append(r.Doubts, a.doubts(r, nodes, fromObjects)...)
 	r.decide()
 	return r
-}
-
-// timelines judges the nodes on every core, and returns their findings in the nodes' order.
-func (a *Analyzer) timelines(nodes []*node) []Finding {
-	found := make([][]Finding, len(nodes))
-	var claimed atomic.Int64
-	var judges sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(nodes)) {
-		judges.Go(func() {
-			for i := claimed.Add(1) - 1; i < int64(len(nodes)); i = claimed.Add(1) - 1 {
-				found[i] = a.timeline(nodes[i])
-			}
-		})
-	}
-	judges.Wait()
-	return slices.Concat(found...)
-}
-
-func (a *Analyzer) timeline(n *node) []Finding {
-	found := a.conclude(n)
-	found = append(found, n.outages(found)...)
-	found = append(found, n.lastDeath(found)...)
-	found = append(found, n.unknownErrors(found)...)
-	found = slices.DeleteFunc(found, func(f Finding) bool { return slices.Contains(a.settings.Disabled, f.Reason) })
-	slices.SortStableFunc(found, func(a, b Finding) int { return a.span.first.Time.Compare(b.span.first.Time) })
-	return found
 }
 
 func (a *Analyzer) sortedMatches() []Match {
@@ -202,7 +148,7 @@ func (a *Analyzer) sortedMatches() []Match {
 
 func (a *Analyzer) doubts(r Report, nodes []*node, fromObjects objectReport) (doubts []string) {
 	switch {
-	case r.KubeletLines > 0, fromObjects.vouched:
+	case r.KubeletLines > 0, fromObjects.healthy:
 	case a.objects.Count > 0:
 		doubts = append(doubts, "to show that a node is healthy takes its kubelet's log, or its pods and its agent's conditions")
 	case r.Coverage.Outside > 0:
@@ -217,7 +163,7 @@ func (a *Analyzer) doubts(r Report, nodes []*node, fromObjects objectReport) (do
 	doubts = append(doubts, a.missingLogs(nodes)...)
 	where := map[catalog.Reason][]string{}
 	for _, f := range r.Notices {
-		if name := cmp.Or(f.Node, "the node"); f.weight == weighsAsDoubt && !slices.Contains(where[f.Reason], name) {
+		if name := cmp.Or(f.Node, "the node"); f.weight == engine.Doubt && !slices.Contains(where[f.Reason], name) {
 			where[f.Reason] = append(where[f.Reason], name)
 		}
 	}
@@ -259,7 +205,7 @@ func (r *Report) decide() {
 	r.Summary += "."
 }
 
-// onNodes is empty where there is only one node to speak of.
+// onNodes says how many of the nodes are sick. It is empty if there is only one node.
 func (r *Report) onNodes() string {
 	sick, all := map[string]bool{}, map[string]bool{}
 	for _, f := range r.Findings {

@@ -103,7 +103,7 @@ func TestALastingErrorThatNamesNoPodSaysWhatIsMissing(t *testing.T) {
 
 func TestAnUnknownErrorIsQuotedAmongManyOthers(t *testing.T) {
 	var log string
-	for i := range 3 * maxUnknown {
+	for i := range 1500 {
 		log += logAt(0, unheardOf(fmt.Sprintf("job%d", i)))
 	}
 	report := analyse(t, log+every(10*time.Second, 4*time.Minute, unheardOf("web"), unheardOf("db"), unheardOf("mail")))

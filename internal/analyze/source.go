@@ -74,7 +74,7 @@ func (s *source) seeRuntime(o logformat.Origin, text string, whole bool) {
 // Routine counts a line that no pattern could match, as most cannot.
 func (s *source) Routine(o logformat.Origin, text string) bool {
 	mayNameKubelet := o.Program == logformat.Unnamed && s.log.Trusted && strings.Contains(text, "ubelet")
-	if worth, _ := s.matcher.Skim(text); worth || mayNameKubelet || tellsOfNodeStatus(text) {
+	if worth, _ := s.matcher.Skim(text); worth || mayNameKubelet || catalog.SavedMatcher().Skim(text) {
 		return false
 	}
 	if o.Program == logformat.Kubelet {
@@ -89,25 +89,22 @@ func (s *source) Record(r logformat.Record) {
 	s.log.InQuote = match.Trusted < len(match.Text)
 	// A line that was cut off has lost the very words that would say whose fault it is.
 	matched = matched && (!r.Cut || !match.Generic)
-	sign, isSign := statusSignIn(r.Record)
+	saved := catalog.MatchSaved(r.Record, match, matched)
+	unknown := len(saved) == 1 && saved[0].Reason == catalog.UnknownErrors
+	recognised := matched || saved != nil && !unknown
 	o := r.Origin
-	if o.Program == logformat.Unnamed && !matched && !isSign && (!r.HasHeader || !strings.Contains(strings.ToLower(r.Message), "kubelet")) {
+	if o.Program == logformat.Unnamed && !recognised && (!r.HasHeader || !strings.Contains(strings.ToLower(r.Message), "kubelet")) {
 		return
 	}
 	o.Program = logformat.Kubelet
-	n := s.admit(o, r.Text, matched || isSign || r.Severity == 'E')
+	n := s.admit(o, r.Text, recognised || unknown)
 	if n == nil {
 		return
 	}
-	quote := func() Quote { return newQuote(s.log.Location(o.Line), r.Record) }
-	switch {
-	case isSign && !r.Stray && match.Scope != evidence.NodeScope:
-		n.status.add(sign, o.At, quote)
-	case !matched && r.Severity == 'E' && !r.Cut && s.hasRoom():
-		n.unknown.add(r.Record, o.At, quote)
-	}
-	if matched && !r.Stray && match.Stage == evidence.StageKubeletStart && match.Scope == evidence.NodeScope {
-		n.status.died(o.At, quote())
+	for _, m := range saved {
+		if !r.Stray && (!r.Cut || !unknown) {
+			s.addToTimeline(n, o, m, 1, 0)
+		}
 	}
 	if matched {
 		match.Conclusive = match.Conclusive && !r.Stray
@@ -152,6 +149,10 @@ func (s *source) keepRepeats(n *node, o logformat.Origin, match evidence.Match, 
 		return
 	}
 	s.matches[Match{Reason: match.Reason, Scope: match.Scope}]++
+	s.addToTimeline(n, o, match, repeats, over)
+}
+
+func (s *source) addToTimeline(n *node, o logformat.Origin, match evidence.Match, repeats int, over time.Duration) {
 	if o.At.Dated {
 		n.dated.include(o.At)
 	}

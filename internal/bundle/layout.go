@@ -41,7 +41,7 @@ var bundlePaths = sync.OnceValue(func() (p struct{ podLog, hostCopy, nodeFolder,
 // whySkipped is empty for a member of a bundle that may be a host's log. A folder's path ends in a slash.
 func whySkipped(member string) string {
 	name := member[strings.LastIndexByte(member, '/')+1:]
-	// This spares most paths a regular expression, which costs more than a small file's reading.
+	// Most paths need no regular expression, which takes longer than reading a small file.
 	inFolder := func(folders ...string) bool {
 		return slices.ContainsFunc(folders, func(folder string) bool { return strings.Contains(member, folder) })
 	}
@@ -82,7 +82,7 @@ func namedAsArchive(name string) bool {
 	return slices.Contains([]string{".tar", ".tgz", ".gz", ".xz", ".zst", ".bz2", ".zip"}, path.Ext(name))
 }
 
-// Node reads a node's name from the file's path in a bundle. A sosreport's name may shorten the host's, so that one is not sure.
+// Node reads a node's name from the file's path in a bundle. sure is false for a sosreport, whose path may shorten the name.
 func (f File) Node() (name string, sure bool) {
 	member := f.Member
 	if !strings.Contains(member, "nodes/") && !strings.Contains(member, "sosreport-") {

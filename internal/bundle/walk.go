@@ -37,7 +37,7 @@ func (w *walker) walk(ctx context.Context, path string) error {
 	return nil
 }
 
-// realPath gives a pipe such as /dev/fd/63, which has no real path, as it is.
+// realPath resolves links. A pipe such as /dev/fd/63 has no real path, and is returned as it is.
 func realPath(path string) string {
 	if whole, err := filepath.Abs(path); err == nil {
 		path = whole

@@ -115,18 +115,17 @@ var (
 		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return p.Signs == nil })
 	})
 	// Matcher knows every problem's patterns.
-	Matcher = sync.OnceValue(newMatcher)
+	Matcher = sync.OnceValue(func() *logmatch.Matcher { return logmatch.New(patternsOf(Problems())) })
 )
 
-func newMatcher() *logmatch.Matcher {
-	var patterns []logmatch.Pattern
-	for _, problem := range Problems() {
+func patternsOf(problems []*Problem) (patterns []logmatch.Pattern) {
+	for _, problem := range problems {
 		for _, pattern := range problem.Patterns {
 			pattern.Reason, pattern.Frequent = problem.Reason, problem.Frequent
 			patterns = append(patterns, pattern)
 		}
 	}
-	return logmatch.New(patterns)
+	return patterns
 }
 
 // Lookup finds one of an agent's problems by its reason. For any other reason it gives an empty Problem.

@@ -28,6 +28,10 @@ type Sign struct {
 	// Times is for a count that has no threshold in the config.
 	Times int
 
+	// Saved is for InSavedFiles. An outage lasts to the end of a log that stops within Silence of its last line.
+	Saved   SavedSign
+	Silence time.Duration
+
 	// SavedOnly limits the sign to saved logs, where there is no node to ask.
 	SavedOnly bool
 	// Unless turns the sign off while that fact holds.
@@ -51,6 +55,8 @@ const (
 	Counted
 	// LineRecurs finds a line about the whole node that keeps coming.
 	LineRecurs
+	// InSavedFiles finds what only saved files are judged for.
+	InSavedFiles
 )
 
 // Errors says which errors a sign reads.

@@ -38,8 +38,8 @@ func deferBacklog(before State, after *State, d *Diagnosis, now time.Time) {
 	d.Findings = kept
 }
 
-// explainSymptoms returns the findings with each symptom naming its cause. It drops a symptom whose cause is under the same condition.
-func explainSymptoms(findings []Finding, state State) (kept []Finding) {
+// explainSymptoms returns the findings with each symptom naming its cause. It hides a symptom whose cause is under the same condition.
+func explainSymptoms(findings []Finding, state State) (kept, hidden []Finding) {
 	for confirmCause(findings, state) {
 		// A cause that has been confirmed may in turn confirm its own cause.
 	}
@@ -49,9 +49,10 @@ func explainSymptoms(findings []Finding, state State) (kept []Finding) {
 		} else {
 			// A symptom that was never shown must not outlive its cause.
 			delete(state.standing, key{reason: finding.Reason})
+			hidden = append(hidden, finding)
 		}
 	}
-	return kept
+	return kept, hidden
 }
 
 // confirmCause gives one cause the basis of its symptom, where that is surer, and reports whether it found one.
@@ -76,6 +77,9 @@ func confirmCause(findings []Finding, state State) bool {
 // explain makes a symptom name its cause, if that is among the others. It
 // reports false for a symptom whose cause is under the same condition. An untested cause explains no tested symptom.
 func explain(f Finding, others []Finding) (_ Finding, keep bool) {
+	if f.result.sign.Kind == catalog.InSavedFiles {
+		return f, !slices.ContainsFunc(others, func(other Finding) bool { return accountsFor(other, f) })
+	}
 	problem, _ := catalog.Describe(f.Reason)
 	causes := slices.DeleteFunc(slices.Clone(others), func(other Finding) bool {
 		return other.Reason == f.Reason || !slices.Contains(problem.Causes, other.Reason) || f.Basis.Tested() && !other.Basis.Tested()
@@ -83,8 +87,13 @@ func explain(f Finding, others []Finding) (_ Finding, keep bool) {
 	if len(causes) == 0 {
 		return f, true
 	}
-	cause := causes[0]
+	cause, _ := catalog.Describe(causes[0].Reason)
+	f.nameCause(cause)
+	return f, !slices.ContainsFunc(causes, func(other Finding) bool { return other.Condition == f.Condition })
+}
+
+// nameCause makes the finding point to its cause, in place of a fix of its own.
+func (f *Finding) nameCause(cause *catalog.Problem) {
 	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, catalog.NoRepair
 	f.Message = f.summary + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "." + f.Basis.Caveat()
-	return f, !slices.ContainsFunc(causes, func(cause Finding) bool { return cause.Condition == f.Condition })
 }

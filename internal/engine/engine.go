@@ -14,6 +14,8 @@ type Diagnosis struct {
 	Verdicts []Verdict
 	// Findings include those that give only an event.
 	Findings []Finding
+	// Hidden are the symptoms that were left out for their causes.
+	Hidden []Finding
 	// Suspicions are the problems that a few more ticks will confirm or dismiss.
 	Suspicions []*catalog.Problem
 	Waiters    []Waiter
@@ -26,7 +28,8 @@ type Diagnosis struct {
 func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 	after, d := judge(before, &e, &s)
 	deferBacklog(before, &after, &d, e.Now)
-	d.Findings = append(explainSymptoms(d.Findings, after), judgeRules(before, &after, &e, &s)...)
+	d.Findings, d.Hidden = explainSymptoms(d.Findings, after)
+	d.Findings = append(d.Findings, judgeRules(before, &after, &e, &s)...)
 	d.Verdicts = verdicts(before, &after, d.Findings, &e, &s)
 	return after, d
 }

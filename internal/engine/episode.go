@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// MaxEpisodePods is the most pods that an Episode names.
-	MaxEpisodePods = 200
-	// MaxEpisodes is the most that are kept of one reason. Beyond it the oldest become one.
-	MaxEpisodes   = 50
+	// maxEpisodePods is the most pods that an Episode names.
+	maxEpisodePods = 200
+	// maxEpisodes is the most that are kept of one reason. Beyond it the oldest become one.
+	maxEpisodes   = 50
 	episodeQuotes = 3
 )
 
@@ -30,40 +30,37 @@ type Episode struct {
 	Matches []evidence.Match
 }
 
-// An episode is an Episode that can still grow.
+// An episode gathers what successive Steps found of one problem.
 type episode struct {
-	reason catalog.Reason
-	// linesOf is the reason of the lines that it rests on, which is seldom another.
-	linesOf     catalog.Reason
+	reason      catalog.Reason
+	kind        lineKind
 	first, last time.Time
-	gap         time.Duration
-	detail      string
-	atStart     bool
-	lines       int
-	quotes      []evidence.Match
-	pods        map[kubeletlog.Pod]bool
+	// gap is the silence that parts it from the next.
+	gap     time.Duration
+	detail  string
+	atStart bool
+	weight  Weight
+	// cause is the first that a Step named for it, and hidden means that a Step left it out for its cause.
+	cause  catalog.Reason
+	hidden bool
+
+	lines  int
+	quotes []evidence.Match
+	pods   map[kubeletlog.Pod]bool
 }
 
-// Episodes returns what the lines show, in order of time.
-func (t *Timeline) Episodes() (found []Episode) {
-	var all []Episode
-	for _, e := range t.replay(t.all(), t.count) {
-		all = append(all, e.finish())
+// A lineKind says which lines an episode rests on. Their reason is seldom another than the episode's.
+type lineKind struct {
+	reason catalog.Reason
+	// wording tells unknown errors apart.
+	wording string
+}
+
+func kindOf(s *evidence.Series) lineKind {
+	if s.Reason == catalog.UnknownErrors {
+		return lineKind{s.Reason, s.Cause}
 	}
-	for _, e := range all {
-		var meanwhile []Finding
-		for _, other := range all {
-			if other.First.Sub(e.Last) < time.Minute && e.First.Sub(other.Last) < time.Minute {
-				meanwhile = append(meanwhile, other.Finding)
-			}
-		}
-		var keep bool
-		if e.Finding, keep = explain(e.Finding, meanwhile); keep {
-			found = append(found, e)
-		}
-	}
-	slices.SortStableFunc(found, func(a, b Episode) int { return a.First.Compare(b.First) })
-	return found
+	return lineKind{reason: s.Reason}
 }
 
 func (e *episode) finish() Episode {
@@ -83,8 +80,11 @@ func (e *episode) finish() Episode {
 	}
 	problem, _ := catalog.Describe(e.reason)
 	done := Episode{Finding: newFinding(problem, r), First: e.first, Last: e.last, Lines: e.lines, Matches: e.quotes}
-	// These are for the engine and the remedies, and are most of a finding's memory.
-	done.Victims, done.result = nil, result{}
+	if cause, known := catalog.Describe(e.cause); known {
+		done.nameCause(cause)
+	}
+	// No report reads the victims, and they are most of a finding's memory.
+	done.Victims, done.result = nil, result{Weight: e.weight}
 	if e.first.IsZero() {
 		done.Last = e.first
 	}
@@ -104,111 +104,146 @@ func (e *episode) widen(first, last time.Time) {
 	}
 }
 
-// episodeGap is the silence that parts two episodes.
-func episodeGap(s *evidence.Series) time.Duration {
-	if s.Frequent {
-		return s.RetryGap()
+// absorb adds a later part of the same episode. The heavier part has the say on what it is.
+func (e *episode) absorb(other *episode) {
+	e.widen(other.first, other.last)
+	e.gap, e.lines = max(e.gap, other.gap), e.lines+other.lines
+	switch {
+	case other.weight > e.weight:
+		e.weight, e.detail, e.cause, e.hidden = other.weight, other.detail, other.cause, other.hidden
+	case other.weight == e.weight:
+		e.detail, e.cause, e.hidden = cmp.Or(e.detail, other.detail), cmp.Or(e.cause, other.cause), e.hidden || other.hidden
 	}
-	return max(s.RetryGap(), 6*time.Minute)
-}
-
-func addFinding(episodes []*episode, f Finding) []*episode {
-	for _, s := range f.result.Series {
-		at := slices.IndexFunc(episodes, func(e *episode) bool {
-			return e.reason == f.Reason && e.linesOf == s.Reason && e.overlaps(s.First, s.Time)
-		})
-		if at < 0 {
-			at = len(episodes)
-			episodes = append(episodes, &episode{
-				reason: f.Reason, linesOf: s.Reason, first: s.First, last: s.Time,
-				detail: f.result.Detail, atStart: f.result.AtStart, pods: map[kubeletlog.Pod]bool{},
-			})
-		}
-		e := episodes[at]
-		e.widen(s.First, s.Time)
-		e.gap = max(e.gap, episodeGap(&s))
-		e.detail = cmp.Or(e.detail, f.result.Detail)
-		e.atStart = e.atStart && f.result.AtStart
+	e.atStart = e.atStart && other.atStart
+	for _, m := range other.quotes {
+		e.addQuote(m)
 	}
-	return episodes
-}
-
-// count takes in the lines of its reason from around its time, since a pod that
-// failed too briefly to prove the fault was still its victim.
-func (e *episode) count(all []*evidence.Series, counted int) {
-	ownFault := map[string]bool{}
-	for _, s := range all {
-		// Where the episode rests on an excuse that was withdrawn, the pods that had it are its victims.
-		if s.BreaksItself() && s.Reason != e.linesOf {
-			ownFault[s.Pod.UID], ownFault[s.Pod.Namespace+"/"+s.Pod.Name] = s.Pod.UID != "", s.Pod.Name != ""
-		}
-	}
-	mine := slices.DeleteFunc(slices.Clone(all[:counted]), func(s *evidence.Series) bool {
-		return s.Reason != e.linesOf || s.Scope != evidence.NodeScope && s.Needs == 0 || !e.overlaps(s.First, s.Time)
-	})
-	slices.SortFunc(mine, func(a, b *evidence.Series) int { return compareSeries(a.First, b.First, a, b) })
-	for _, s := range mine {
-		e.widen(s.First, s.Time)
-		e.lines += s.Lines
-		if !ownFault[s.Pod.UID] && !ownFault[s.Pod.Namespace+"/"+s.Pod.Name] {
-			e.quote(s.Match)
-			e.addPod(s.Pod)
-		}
+	for _, pod := range slices.SortedFunc(maps.Keys(other.pods), comparePods) {
+		e.addPod(pod)
 	}
 }
 
-// compareSeries orders by two times, and the same way at every run where they are equal.
-func compareSeries(timeOfA, timeOfB time.Time, a, b *evidence.Series) int {
-	return cmp.Or(timeOfA.Compare(timeOfB), cmp.Compare(a.Pod.Name, b.Pod.Name),
-		cmp.Compare(a.Pod.UID, b.Pod.UID), cmp.Compare(a.Text, b.Text))
+func comparePods(a, b kubeletlog.Pod) int {
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
-func (e *episode) quote(m evidence.Match) {
-	known := slices.ContainsFunc(e.quotes, func(other evidence.Match) bool { return text.Quote(other.Text) == text.Quote(m.Text) })
-	if len(e.quotes) < episodeQuotes && !known {
+func (e *episode) addQuote(m evidence.Match) {
+	same := func(other evidence.Match) bool { return text.Quote(other.Text) == text.Quote(m.Text) }
+	if len(e.quotes) < episodeQuotes && !slices.ContainsFunc(e.quotes, same) {
 		e.quotes = append(e.quotes, m)
 	}
 }
 
 func (e *episode) addPod(pod kubeletlog.Pod) {
-	if pod != (kubeletlog.Pod{}) && len(e.pods) < MaxEpisodePods {
+	if pod != (kubeletlog.Pod{}) && len(e.pods) < maxEpisodePods {
 		e.pods[pod] = true
 	}
 }
 
-func cloneEpisodes(episodes []*episode) (clones []*episode) {
-	for _, e := range episodes {
-		clone := *e
-		clone.quotes, clone.pods = slices.Clone(e.quotes), maps.Clone(e.pods)
-		clones = append(clones, &clone)
+// addFinding adds each series that a finding rests on to the episode around it, or starts one.
+func (t *Timeline) addFinding(f Finding, hidden bool) {
+	var e *episode
+	for _, s := range f.result.Series {
+		part := episode{
+			reason: f.Reason, kind: kindOf(s), first: s.First, last: s.Time, gap: s.RetryGap(),
+			detail: f.result.Detail, atStart: f.result.AtStart, weight: f.Weight(), cause: f.Cause, hidden: hidden,
+		}
+		if !s.Frequent && s.Scope != evidence.SavedScope {
+			part.gap = max(part.gap, 6*time.Minute)
+		}
+		fits := func(e *episode) bool {
+			return e.reason == f.Reason && e.kind == part.kind && e.overlaps(s.First, s.Time)
+		}
+		if e == nil || !fits(e) {
+			at := slices.IndexFunc(t.episodes, fits)
+			if at < 0 {
+				at, t.episodes = len(t.episodes), append(t.episodes, new(part))
+				t.episodes[at].pods = map[kubeletlog.Pod]bool{}
+			}
+			e = t.episodes[at]
+		}
+		e.absorb(&part)
 	}
-	return clones
 }
 
-// mergeEpisodes joins those of one reason that have grown together, and the
-// oldest of a reason that has too many.
-func mergeEpisodes(episodes []*episode) (merged []*episode) {
+// countLines gives each episode the counted lines of its kind from around its time, since a pod that
+// failed too briefly to prove the fault was still its victim.
+func (t *Timeline) countLines(all []*evidence.Series, counted func(*evidence.Series) bool) {
+	byKind := map[lineKind][]*evidence.Series{}
+	// ownFaults holds why a pod breaks itself, under its UID and under its name.
+	ownFaults := map[kubeletlog.Pod][]catalog.Reason{}
+	for _, s := range all {
+		if counted(s) && (s.Scope != evidence.WorkloadScope || s.Needs != 0) {
+			byKind[kindOf(s)] = append(byKind[kindOf(s)], s)
+		}
+		for _, name := range namesOf(s.Pod) {
+			if s.BreaksItself() && name != (kubeletlog.Pod{}) && !slices.Contains(ownFaults[name], s.Reason) {
+				ownFaults[name] = append(ownFaults[name], s.Reason)
+			}
+		}
+	}
+	for _, list := range byKind {
+		slices.SortFunc(list, func(a, b *evidence.Series) int { return compareSeries(a.First, b.First, a, b) })
+	}
+	t.episodes = mergeEpisodes(t.episodes, false)
+	for _, e := range t.episodes {
+		// Where the episode rests on an excuse that was withdrawn, the pods that had it are its victims.
+		isOther := func(reason catalog.Reason) bool { return reason != e.kind.reason }
+		found := *e
+		for _, s := range byKind[e.kind] {
+			if !found.overlaps(s.First, s.Time) {
+				continue
+			}
+			e.widen(s.First, s.Time)
+			e.lines += s.Lines
+			if names := namesOf(s.Pod); !slices.ContainsFunc(ownFaults[names[0]], isOther) && !slices.ContainsFunc(ownFaults[names[1]], isOther) {
+				e.addQuote(s.Match)
+				e.addPod(s.Pod)
+			}
+		}
+	}
+}
+
+// namesOf gives the two ways in which a line can name the pod.
+func namesOf(pod kubeletlog.Pod) [2]kubeletlog.Pod {
+	return [...]kubeletlog.Pod{{UID: pod.UID}, {Namespace: pod.Namespace, Name: pod.Name}}
+}
+
+// mergeEpisodes joins those of one problem that have grown together, and the oldest of a problem that has too many.
+// With acrossKinds it also joins those that rest on lines of different reasons.
+func mergeEpisodes(episodes []*episode, acrossKinds bool) (merged []*episode) {
+	type key struct {
+		reason catalog.Reason
+		kind   lineKind
+	}
+	keyOf := func(e *episode) key {
+		if acrossKinds {
+			return key{e.reason, lineKind{wording: e.kind.wording}}
+		}
+		return key{e.reason, e.kind}
+	}
 	slices.SortStableFunc(episodes, func(a, b *episode) int { return a.first.Compare(b.first) })
-	left, latest := map[catalog.Reason]int{}, map[catalog.Reason]*episode{}
+	left, latest := map[key]int{}, map[key]*episode{}
 	for _, e := range episodes {
-		left[e.reason]++
+		left[keyOf(e)]++
 	}
 	for _, e := range episodes {
-		before := latest[e.reason]
-		if before == nil || !before.overlaps(e.first, e.last) && left[e.reason] <= MaxEpisodes {
-			latest[e.reason] = e
-			merged = append(merged, e)
+		k := keyOf(e)
+		if before := latest[k]; before != nil && (before.overlaps(e.first, e.last) || left[k] > maxEpisodes) {
+			left[k]--
+			before.absorb(e)
 			continue
 		}
-		left[e.reason]--
-		before.widen(e.first, e.last)
-		before.lines += e.lines
-		for _, m := range e.quotes {
-			before.quote(m)
-		}
-		for pod := range e.pods {
-			before.addPod(pod)
-		}
+		latest[k], merged = e, append(merged, e)
 	}
 	return merged
+}
+
+// worstUnknownErrors drops all but the few worst episodes of unknown errors.
+func worstUnknownErrors(episodes []*episode) []*episode {
+	const most = 3
+	unknown := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool { return e.reason != catalog.UnknownErrors || e.hidden })
+	slices.SortStableFunc(unknown, func(a, b *episode) int { return cmp.Or(cmp.Compare(b.weight, a.weight), b.lines-a.lines) })
+	worst := unknown[:min(len(unknown), most)]
+	return slices.DeleteFunc(episodes, func(e *episode) bool { return e.reason == catalog.UnknownErrors && !slices.Contains(worst, e) })
 }

@@ -87,7 +87,7 @@ func keepFailing(t *testing.T, m evidence.Match) (live, saved []engine.Finding) 
 		}
 		live = append(live, n.tick().Findings...)
 	}
-	for _, episode := range timeline.Episodes() {
+	for _, episode := range timeline.Episodes(n.Now) {
 		saved = append(saved, episode.Finding)
 	}
 	return live, saved

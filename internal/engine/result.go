@@ -30,7 +30,7 @@ type result struct {
 	Detail   string
 	Evidence []string
 	// Series are the lines that it rests on.
-	Series  []evidence.Series
+	Series  []*evidence.Series
 	Victims []Victim
 	// Stage is where the victims are stuck, if they are.
 	Stage evidence.Stage
@@ -43,6 +43,8 @@ type result struct {
 	Basis    evidence.Basis
 	// Brief means that the test has not yet lasted long enough to act on.
 	Brief bool
+	// Weight is for a problem that only saved files give.
+	Weight Weight
 
 	sign catalog.Sign
 	// pods holds the states of the victims, for this tick only.
@@ -58,7 +60,7 @@ func (r *result) addLine(s *evidence.Series) {
 	if s.Time.After(r.Seen) {
 		r.Seen = s.Time
 	}
-	r.Series = append(r.Series, *s)
+	r.Series = append(r.Series, s)
 	r.addQuote(s.Match)
 }
 

@@ -29,8 +29,12 @@ type search struct {
 
 // searchAll runs the search for each problem that is not disabled. The fallbacks run last, on what the others have left.
 func (n *node) searchAll(before State) []search {
-	searches := make([]search, 0, len(catalog.Detectable()))
-	for _, problem := range catalog.Detectable() {
+	problems := catalog.Detectable()
+	if n.Saved != nil {
+		problems = catalog.DetectableInSavedFiles()
+	}
+	searches := make([]search, 0, len(problems))
+	for _, problem := range problems {
 		if slices.Contains(n.Disabled, problem.Reason) {
 			continue
 		}
@@ -139,6 +143,8 @@ func (s *search) detect(sign catalog.Sign) (r result) {
 		r = s.counted(sign)
 	case catalog.LineRecurs:
 		r = s.lineRecurs(sign)
+	case catalog.InSavedFiles:
+		r = s.inSavedFiles(sign)
 	}
 	if confirmed, how := s.fact(sign.ConfirmedBy); confirmed && r.Outcome == present {
 		r.Basis = evidence.OnMeasurement

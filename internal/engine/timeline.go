@@ -1,63 +1,119 @@
 package engine
 
 import (
+	"cmp"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-// A Timeline gathers the matches of one node's saved logs, in any order and in
-// bounded memory, and then plays them through the engine.
+// A Timeline gathers the matches of one node's saved logs, in any order, and plays them through Step.
+// It keeps only the series around the time that is being read, and episodes of the rest.
 type Timeline struct {
 	settings *Settings
 	// Each key's series are in order of time.
 	series map[evidence.SeriesKey][]*evidence.Series
-	// At limit, which grows to logmatch.MaxSeries, it tries to let series go.
+	// count is the number of series. When it reaches limit, those that have ended become episodes.
 	count, limit int
-	// episodes hold what the series that have been let go came to.
-	episodes []*episode
+	episodes     []*episode
+	// judged holds the ends at which Step has already run, while it still had the series that are now let go.
+	judged map[*evidence.Series]time.Time
+	// Of the lines that end the kubelet, and of those that end each outage, only the last matters.
+	death     *evidence.Match
+	recovered map[catalog.Reason]time.Time
 }
+
+// leastLimit spares most logs any conclusion before all their files have been read.
+const leastLimit = 256
 
 // NewTimeline returns an empty Timeline.
 func NewTimeline(settings *Settings) *Timeline {
-	return &Timeline{settings: settings, limit: 256, series: map[evidence.SeriesKey][]*evidence.Series{}}
+	return &Timeline{
+		settings: settings, limit: leastLimit,
+		series: map[evidence.SeriesKey][]*evidence.Series{}, recovered: map[catalog.Reason]time.Time{},
+	}
 }
 
 // Add takes a match. An event can say that it was repeated, and over what time.
 func (t *Timeline) Add(m evidence.Match, repeats int, over time.Duration) {
-	if !m.Matters() {
-		return
+	switch {
+	case !m.Matters():
+	case m.Reason == catalog.KubeletDied:
+		if t.death == nil || m.Time.After(t.death.Time) {
+			t.death = new(detach(m))
+		}
+	case m.Scope == evidence.SavedScope && m.Cause == evidence.Recovery:
+		t.addRecovery(m.Reason, m.Time)
+	default:
+		added := evidence.SeriesOf(m)
+		added.First, added.Tries = m.Time.Add(-over), max(1, repeats)
+		if m.Time.IsZero() {
+			added.First, added.Time, added.LastTry = m.Time, m.Time.Add(over), m.Time.Add(over)
+		}
+		if t.count >= t.limit {
+			t.makeRoom(m.Time)
+		}
+		t.add(added)
 	}
-	added := evidence.Series{Match: m, First: m.Time.Add(-over), Lines: 1, Tries: max(1, repeats), LastTry: m.Time}
-	if m.Time.IsZero() {
-		added.First, added.Time, added.LastTry = m.Time, m.Time.Add(over), m.Time.Add(over)
+}
+
+func (t *Timeline) addRecovery(reason catalog.Reason, at time.Time) {
+	if last, known := t.recovered[reason]; !known || at.After(last) {
+		t.recovered[reason] = at
 	}
-	t.add(added)
+}
+
+// Absorb takes in another timeline of the same node.
+func (t *Timeline) Absorb(other *Timeline) {
+	t.episodes = append(t.episodes, other.episodes...)
+	for _, s := range other.all() {
+		t.add(*s)
+	}
+	for reason, at := range other.recovered {
+		t.addRecovery(reason, at)
+	}
+	if other.death != nil {
+		t.Add(*other.death, 1, 0)
+	}
+}
+
+// keyOf joins an unknown error's lines by workload, since each pod of a Job may have it only once.
+func keyOf(s *evidence.Series) evidence.SeriesKey {
+	key := s.Key()
+	if s.Reason == catalog.UnknownErrors && s.Pod.Name != "" {
+		key.Pod = kubeletlog.Pod{Name: evidence.OwnerByName(s.Pod.Namespace, s.Pod.Name)}
+	}
+	return key
 }
 
 func (t *Timeline) add(added evidence.Series) {
-	if t.count >= t.limit {
-		t.makeRoom()
-	}
-	gap, list := added.RetryGap(), t.series[added.Key()]
+	gap, list := added.RetryGap(), t.series[keyOf(&added)]
 	at, _ := slices.BinarySearchFunc(list, added.First, func(s *evidence.Series, first time.Time) int {
 		return s.Time.Add(gap).Compare(first)
 	})
 	if at == len(list) || list[at].First.Sub(added.Time) > gap {
-		kept := added
+		kept := new(added)
 		kept.Match = detach(added.Match)
-		t.series[kept.Key()] = slices.Insert(list, at, &kept)
+		t.series[keyOf(kept)] = slices.Insert(list, at, kept)
 		t.count++
 		return
 	}
-	join(list[at], &added)
-	if at+1 < len(list) && list[at+1].First.Sub(list[at].Time) <= gap {
-		join(list[at], list[at+1])
-		t.series[list[at].Key()] = slices.Delete(list, at+1, at+2)
+	s := list[at]
+	if added.First.Before(s.First) {
+		// A report quotes the earliest line.
+		added.Match = detach(added.Match)
+		*s, added = added, *s
+	}
+	s.Merge(added)
+	if at+1 < len(list) && list[at+1].First.Sub(s.Time) <= gap {
+		s.Merge(*list[at+1])
+		t.series[keyOf(s)] = slices.Delete(list, at+1, at+2)
 		t.count--
 	}
 }
@@ -65,32 +121,7 @@ func (t *Timeline) add(added evidence.Series) {
 // detach keeps no more of a line than a finding quotes.
 func detach(m evidence.Match) evidence.Match {
 	m.Text = text.Clip(m.Text, 500)
-	m.Place = strings.Clone(m.Place)
 	return logmatch.Detach(m)
-}
-
-// join adds other to s, which keeps the words and the place of its earliest line.
-func join(s, other *evidence.Series) {
-	const sameTry = 5 * time.Second
-	conclusive, generic := s.Conclusive || other.Conclusive, s.Generic && other.Generic
-	last := s.Time
-	if other.Time.After(last) {
-		last = other.Time
-	}
-	switch {
-	case other.LastTry.Sub(s.LastTry) >= sameTry:
-		s.Tries += other.Tries
-		s.PreviousTry, s.LastTry = s.LastTry, other.LastTry
-	case s.First.Sub(other.Time) >= sameTry:
-		s.Tries += other.Tries
-	default:
-		s.Tries = max(s.Tries, other.Tries)
-	}
-	if other.First.Before(s.First) {
-		s.First, s.Match = other.First, detach(other.Match)
-	}
-	s.Time, s.Conclusive, s.Generic = last, conclusive, generic
-	s.Lines += other.Lines
 }
 
 // all returns the series by the time of their last lines.
@@ -103,77 +134,138 @@ func (t *Timeline) all() []*evidence.Series {
 	return all
 }
 
-// makeRoom concludes from the older half of the series, and lets them go. While
-// those may still be under way it takes more room instead, as far as it may.
-func (t *Timeline) makeRoom() {
-	const ended = 15 * time.Minute
+// compareSeries orders by two times, and the same way at every run where they are equal.
+func compareSeries(timeOfA, timeOfB time.Time, a, b *evidence.Series) int {
+	if order := timeOfA.Compare(timeOfB); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Pod.UID, b.Pod.UID), cmp.Compare(a.Text, b.Text),
+		cmp.Compare(a.Reason, b.Reason))
+}
+
+// makeRoom turns the series that are far from the time being read into episodes, and lets them go.
+// The next call waits until the rest have doubled, so the cost for each series is constant.
+func (t *Timeline) makeRoom(reading time.Time) {
+	// A series that is far has ended, whatever its pace. Those that end a little nearer are judged
+	// too, since they may confirm a fault whose first victims are far.
+	const far, nearer = 15 * time.Minute, 12 * time.Minute
 	all := t.all()
-	if all[len(all)-1].Time.Sub(all[len(all)/2].Time) < ended && t.limit < logmatch.MaxSeries {
-		t.limit *= 2
-		return
+	due := func(s *evidence.Series) bool { return reading.Sub(s.Time).Abs() > nearer }
+	ended := func(s *evidence.Series) bool {
+		return !isOutage(s) && (reading.Sub(s.Time) > far || s.First.Sub(reading) > far)
 	}
-	t.episodes = t.replay(all, len(all)/2)
-	clear(t.series)
-	kept := all[len(all)/2:]
-	for _, s := range kept {
-		t.series[s.Key()] = append(t.series[s.Key()], s)
-	}
-	t.count = len(kept)
-}
-
-// replay looks at the node whenever a series ends, which is when the most is
-// known of it. Only the first few series are counted into the episodes.
-func (t *Timeline) replay(all []*evidence.Series, counted int) []*episode {
-	// A look is worth its cost only once the picture can have changed.
-	const step, mostLooks = 5 * time.Second, 256
-	episodes := cloneEpisodes(t.episodes)
-	var looked time.Time
-	looks := 0
-	for i, s := range all {
-		if i+1 < len(all) {
-			wait := step
-			if looks > mostLooks {
-				wait = s.RetryGap() / 2
-			}
-			next := all[i+1].Time
-			if next.Equal(s.Time) || next.Sub(s.Time) < wait && s.Time.Sub(looked) < wait {
-				continue
+	if slices.ContainsFunc(all, ended) {
+		t.replay(all, evidence.Saved{}, due, ended)
+		all = slices.DeleteFunc(all, ended)
+		clear(t.series)
+		t.judged = map[*evidence.Series]time.Time{}
+		for _, s := range all {
+			t.series[keyOf(s)] = append(t.series[keyOf(s)], s)
+			if due(s) {
+				t.judged[s] = s.Time
 			}
 		}
-		looked = s.Time
-		looks++
-		e := evidence.Evidence{Now: s.Time, Log: evidence.Log{Known: true, Series: asAt(all, s.Time)}}
-		_, d := judge(State{}, &e, t.settings)
-		for _, finding := range d.Findings {
-			episodes = addFinding(episodes, finding)
-		}
 	}
-	for _, e := range episodes {
-		e.count(all, counted)
-	}
-	return mergeEpisodes(episodes)
+	t.count, t.limit = len(all), max(leastLimit, 2*len(all))
 }
 
-// asAt returns the series that were under way at a time, as they then stood, newest first.
-func asAt(all []*evidence.Series, now time.Time) (log []evidence.Series) {
-	for _, s := range slices.Backward(all) {
-		if s.First.After(now) || now.Sub(s.Time) > s.RetryGap() {
+// isOutage reports whether a series is kept to the end, and judged again then. Outages are few, and one may
+// go on in another file or last to the end of the log.
+func isOutage(s *evidence.Series) bool {
+	return s.Scope == evidence.SavedScope && s.Reason != catalog.UnknownErrors
+}
+
+// Episodes returns what the lines show, in order of time. end is the time of the kubelet's last line.
+// Nothing may be added after it.
+func (t *Timeline) Episodes(end time.Time) (found []Episode) {
+	if t.death != nil {
+		t.add(evidence.SeriesOf(*t.death))
+	}
+	maps.DeleteFunc(t.judged, func(s *evidence.Series, _ time.Time) bool { return isOutage(s) })
+	every := func(*evidence.Series) bool { return true }
+	t.replay(t.all(), evidence.Saved{Recovered: t.recovered, Whole: true, End: end}, every, every)
+	for _, e := range worstUnknownErrors(mergeEpisodes(t.episodes, true)) {
+		if !e.hidden {
+			found = append(found, e.finish())
+		}
+	}
+	t.series, t.episodes, t.judged = nil, nil, nil
+	return found
+}
+
+// replay runs Step soon after each due series ends, which is when the most is known of it, and adds the counted
+// ones to the episodes. No state is carried, since a saved log cannot show the recovery that would clear a finding.
+//
+// A series is in one Step for each few seconds that it lasts, however many others there are. So the cost is linear.
+func (t *Timeline) replay(all []*evidence.Series, saved evidence.Saved, due, counted func(*evidence.Series) bool) {
+	// The longer pause is for a crowd of series. It is under the shortest RetryGap, so each is still seen as ongoing.
+	const pause, longPause, crowd = 5 * time.Second, 20 * time.Second, 100
+	all = slices.DeleteFunc(slices.Clone(all), isBriefUnknownError)
+	w := newWindow(all)
+	ends := slices.DeleteFunc(slices.Clone(all), func(s *evidence.Series) bool {
+		end, judged := t.judged[s]
+		return !due(s) || judged && end.Equal(s.Time)
+	})
+	for len(ends) > 0 {
+		wait := pause
+		if len(w.open) > crowd {
+			wait = longPause
+		}
+		now := ends[0].Time
+		for latest := now.Add(wait); len(ends) > 0 && ends[0].Time.Before(latest); ends = ends[1:] {
+			now = ends[0].Time
+		}
+		e := evidence.Evidence{Now: now, Log: evidence.Log{Known: true}, Saved: &saved}
+		e.Log.Series, saved.Series = w.moveTo(now)
+		_, d := Step(State{}, e, *t.settings)
+		for _, f := range d.Findings {
+			t.addFinding(f, false)
+		}
+		for _, f := range d.Hidden {
+			t.addFinding(f, true)
+		}
+	}
+	t.countLines(all, counted)
+}
+
+// A window moves forward in time over some series, and holds those that are under way.
+type window struct {
+	// all is in order of their last lines. The other lists hold indexes into it.
+	all []*evidence.Series
+	// ahead holds those that have not begun, the earliest first.
+	ahead, open []int
+	// log is reused from one time to the next.
+	log []evidence.Series
+}
+
+func newWindow(all []*evidence.Series) *window {
+	w := &window{all: all, ahead: make([]int, len(all))}
+	for i := range w.ahead {
+		w.ahead[i] = i
+	}
+	slices.SortFunc(w.ahead, func(a, b int) int { return all[a].First.Compare(all[b].First) })
+	return w
+}
+
+// moveTo returns the series that are under way at a time, newest first. Those of log are as they then stood.
+func (w *window) moveTo(now time.Time) (log, saved []evidence.Series) {
+	for ; len(w.ahead) > 0 && !w.all[w.ahead[0]].First.After(now); w.ahead = w.ahead[1:] {
+		w.open = append(w.open, w.ahead[0])
+	}
+	w.open = slices.DeleteFunc(w.open, func(i int) bool { return now.Sub(w.all[i].Time) > w.all[i].RetryGap() })
+	slices.Sort(w.open)
+	w.log = w.log[:0]
+	for _, i := range slices.Backward(w.open) {
+		s := *w.all[i]
+		if s.Scope == evidence.SavedScope {
+			saved = append(saved, s)
 			continue
 		}
-		then := *s
 		if s.Time.After(now) {
 			share := float64(now.Sub(s.First)) / float64(s.Time.Sub(s.First))
-			then.Time, then.Tries = now, 1+int(share*float64(s.Tries-1))
+			s.Time, s.Tries = now, 1+int(share*float64(s.Tries-1))
 		}
-		log = append(log, then)
+		w.log = append(w.log, s)
 	}
-	return log
-}
-
-// Absorb takes in another timeline of the same node.
-func (t *Timeline) Absorb(other *Timeline) {
-	t.episodes = append(t.episodes, other.episodes...)
-	for _, s := range other.all() {
-		t.add(*s)
-	}
+	return w.log, saved
 }

@@ -16,6 +16,8 @@ type Evidence struct {
 	Log     Log
 	Pods    Pods
 	Canary  Canary
+	// Saved is nil but for saved files.
+	Saved *Saved
 }
 
 // A Reason names a problem, or why a condition has its status.

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
@@ -33,6 +34,8 @@ const (
 	NodeScope     Scope = "node"
 	WorkloadScope Scope = "workload"
 	NoiseScope    Scope = "noise"
+	// SavedScope is for the lines that only the problems of saved logs read.
+	SavedScope Scope = "saved"
 )
 
 // A Match is a line, an event or a container's status that a pattern knows.
@@ -77,7 +80,7 @@ func (m Match) BreaksItself() bool {
 // or excuses a pod that would otherwise count against it.
 func (m Match) Matters() bool {
 	if m.Scope != WorkloadScope {
-		return m.Scope == NodeScope
+		return m.Scope == NodeScope || m.Scope == SavedScope
 	}
 	return m.Pod != kubeletlog.Pod{} && m.Stage >= StageAdmission
 }
@@ -88,6 +91,8 @@ func (m Match) RetryGap() time.Duration {
 	switch {
 	case m.FromEvent:
 		return 11 * time.Minute // client-go lets one repeated event through every five minutes.
+	case m.Scope == SavedScope:
+		return 2 * time.Minute // An outage is logged every 5 to 15 s.
 	case m.Frequent && m.Pod == kubeletlog.Pod{}:
 		return 25 * time.Second
 	case m.Stage == StageCgroup:
@@ -111,7 +116,7 @@ func (m Match) Key() SeriesKey { return SeriesKey{m.Reason, m.Stage, m.Cause, m.
 
 // A Series is an unbroken run of matches of one reason, for one pod or for none.
 type Series struct {
-	// Match is the latest.
+	// Match has the time of the last line. Its words are the last line's on a live node, and the first's in a saved log.
 	Match
 	First time.Time
 	// Lines counts the matches. Tries counts the kubelet's attempts among them,
@@ -121,26 +126,38 @@ type Series struct {
 	LastTry, PreviousTry time.Time
 }
 
-// Extend adds the next match, and reports whether it is the first or a new try.
-func (s *Series) Extend(m Match) bool {
+// SeriesOf returns the series of one match. A line that a pod may have written counts as no try.
+func SeriesOf(m Match) Series {
+	s := Series{Match: m, First: m.Time, Lines: 1}
+	if !m.MaybeQuoted {
+		s.Tries, s.LastTry = 1, m.Time
+	}
+	return s
+}
+
+// Merge adds other's lines, which may come before, among or after those of s. s keeps its own words.
+func (s *Series) Merge(other Series) {
 	// The lines of one failure come together, and the kubelet's retries 10 s apart.
 	const sameTry = 5 * time.Second
-	first := s.Lines == 0
-	if first {
-		s.First = m.Time
+	early, late := *s, other
+	if !early.Time.Before(late.Time) {
+		early, late = late, early
 	}
-	newTry := !m.MaybeQuoted && (s.Tries == 0 || m.Time.Sub(s.LastTry) >= sameTry)
-	if newTry {
-		s.Tries++
-		s.PreviousTry, s.LastTry = s.LastTry, m.Time
+	// Tries are counted back from the last one, so that a log which comes newest first gives about as many.
+	triesBack := func(at time.Time) time.Duration { return late.LastTry.Sub(at) / sameTry }
+	switch {
+	case late.Tries > 0 && triesBack(early.LastTry) > triesBack(late.First):
+		s.Tries, s.LastTry, s.PreviousTry = early.Tries+late.Tries, late.LastTry, cmp.Or(late.PreviousTry, early.LastTry)
+	case late.Tries > early.Tries, late.Tries == early.Tries && late.Lines > early.Lines:
+		s.Tries, s.LastTry, s.PreviousTry = late.Tries, late.LastTry, late.PreviousTry
+	default:
+		s.Tries, s.LastTry, s.PreviousTry = early.Tries, early.LastTry, early.PreviousTry
 	}
-	if !first {
-		m.Conclusive = m.Conclusive || s.Conclusive
-		m.Generic = m.Generic && s.Generic
+	if other.First.Before(s.First) {
+		s.First = other.First
 	}
-	s.Lines++
-	s.Match = m
-	return first || newTry
+	s.Time, s.Lines = late.Time, s.Lines+other.Lines
+	s.Conclusive, s.Generic = s.Conclusive || other.Conclusive, s.Generic && other.Generic
 }
 
 // Ongoing reports whether the next try could still come, at the pace of the last two.

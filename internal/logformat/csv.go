@@ -77,7 +77,7 @@ func (t *Reader) readRows(layout csvLayout) {
 				line, _ := rows.FieldPos(column)
 				return header + line
 			})
-			// A blank row, or the end of a code fence, has lost nothing.
+			// A blank row, or the end of a code fence, is not damage.
 			if r.hasMessage() {
 				t.addStored(r)
 			} else if strings.Trim(strings.Join(cells, ""), " `") != "" {

@@ -34,7 +34,7 @@ func (t *Reader) seeJSON(line string) bool {
 		decoder := NewDecoder(t.lines, start)
 		sawMessage, err := t.readValues(decoder)
 		if err == nil {
-			// A runtime that logs in JSON writes no store's record, and is read as any other line.
+			// A runtime's own line in JSON is not a store's record, so the caller reads it as a plain line.
 			ownLine := first && t.lines.number == began && t.store.records == records && startsAsLogrus(start)
 			return !ownLine
 		}
@@ -166,7 +166,7 @@ func (w *jsonWalker) value(outer storedRecord, depth int) error {
 // A jsonObject gathers the members that may make it a record.
 type jsonObject struct {
 	storedRecord
-	// own holds those of a record in the kubelet's own JSON.
+	// own holds the members that a kubelet which logs in JSON writes.
 	own map[string]json.RawMessage
 	// A cell of a row from CloudWatch Logs Insights is {"field": NAME, "value": VALUE}.
 	cellName, cellValue string
@@ -181,7 +181,7 @@ func (w *jsonWalker) finish(o *jsonObject) {
 	if o.own["ts"] != nil && o.own["msg"] != nil {
 		stamp := o.own["ts"]
 		delete(o.own, "ts")
-		others, _ := json.Marshal(o.own) // Each was JSON a Moment ago.
+		others, _ := json.Marshal(o.own) // The decoder has checked each value.
 		o.ranks[messageField], o.values[podField] = 0, ""
 		w.setMessage(&o.storedRecord, fieldName{messageField, 1}, kubeletJSON+string(stamp)+","+string(others[1:]))
 	}

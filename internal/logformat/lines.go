@@ -24,7 +24,7 @@ const (
 // Lines gives a file's lines in bounded memory. The zero value is ready for Reset.
 type Lines struct {
 	r *bufio.Reader
-	// end is a carriage return in a file that has nothing else.
+	// end is the byte that ends a line: a newline, or a carriage return in a file with no newline.
 	end        byte
 	buffer     []byte
 	number     int
@@ -120,7 +120,7 @@ func (l *Lines) piece() (string, bool) {
 	return clean(part), len(part) > 0
 }
 
-// whole reports whether the latest line has not lost its end to the end of the file.
+// whole reports whether the latest line had a line break, and so was not cut off.
 func (l *Lines) whole() bool { return l.err == nil }
 
 // clean removes what terminals, editors and ticket systems add to a line.

@@ -24,9 +24,9 @@ func (m Moment) String() string {
 	}
 }
 
-// undated gives a stamp of the year 0 the last year that puts it before the
-// file's own time, so that December sorts before January.
-func undated(stamp, before time.Time) Moment {
+// guessYear gives a stamp that has no year the last one that puts it before the
+// time at which the file was written, so that December sorts before January.
+func guessYear(stamp, before time.Time) Moment {
 	if stamp.IsZero() || stamp.Year() != 0 {
 		return Moment{stamp, !stamp.IsZero()}
 	}
@@ -53,7 +53,7 @@ func (c *calendar) date(stamp time.Time) Moment {
 		return Moment{stamp, !stamp.IsZero()}
 	}
 	if day := stamp.YearDay(); day != c.day {
-		c.day, c.dayShift = day, undated(stamp, c.written).Time.Unix()-stamp.Unix()
+		c.day, c.dayShift = day, guessYear(stamp, c.written).Time.Unix()-stamp.Unix()
 	}
 	return Moment{Time: time.Unix(stamp.Unix()+c.dayShift, int64(stamp.Nanosecond())).UTC()}
 }

@@ -130,15 +130,9 @@ func (t *Reader) programOf(unit, identifier string) Program {
 
 func (t *Reader) addEntry(e *journal.Entry) {
 	o := Origin{Host: e.Host, Unit: e.Unit, Identifier: e.Identifier, At: Moment{e.Realtime.UTC(), true}}
-	if o.Program = t.programOf(e.Unit, e.Identifier); t.restOfSplit(o, e.Split) {
-		return
+	if o.Program = t.programOf(e.Unit, e.Identifier); !t.restOfSplit(o, e.Split) {
+		t.add(o, e.Message, true)
 	}
-	// The journal reader writes over each message. Most of the kubelet's are only counted, so record copies the others.
-	line := e.Message
-	if t.isJournal && o.Program != Kubelet {
-		line = strings.Clone(line)
-	}
-	t.add(o, line, true)
 }
 
 // restOfSplit reports whether an entry is the rest of a line that journald split, which could start with anything.
@@ -193,9 +187,6 @@ func (t *Reader) record(text string) {
 		if t.seeHeader(&o, source); t.handler.Routine(o, text) {
 			return
 		}
-	}
-	if t.isJournal {
-		text = strings.Clone(text)
 	}
 	record, hasHeader := kubeletlog.Parse(strings.TrimLeft(text, " "))
 	switch {

@@ -25,7 +25,7 @@ const (
 	identifierField
 	podField
 	lineBreakField
-	// streamField is CloudWatch's name for the stream, into which Container Insights puts the node's.
+	// streamField is CloudWatch's log stream, whose name Container Insights starts with the node's name.
 	streamField
 	fieldCount
 )
@@ -74,7 +74,7 @@ type storedRecord struct {
 
 func (r *storedRecord) set(name fieldName, value string) {
 	outranked := r.ranks[name.field] != 0 && r.ranks[name.field] <= name.rank
-	// Stores also lift pod="NAMESPACE/NAME" out of the kubelet's own lines.
+	// A pod field of the form NAMESPACE/NAME was extracted from a kubelet's line, and does not mean that a pod wrote it.
 	lifted := name.field == podField && strings.ContainsAny(value, "/(")
 	if outranked || lifted || value == "" && name.field != messageField {
 		return
@@ -212,7 +212,7 @@ func (t *Reader) addUnnamed(o Origin, line string) {
 }
 
 // addInAnyOrder keeps a record's further lines until its first comes, as Loki
-// and Splunk list the newest line first. Alone they may be a pod's own words.
+// and Splunk list the newest line first. Without their first line they may be a pod's own words.
 func (t *Reader) addInAnyOrder(o Origin, line string) {
 	const mostOrphans = 500
 	if o.Program != Kubelet && o.Program != Unnamed {

@@ -11,10 +11,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// MaxSeries is the most that a History keeps.
-const MaxSeries = 2048
-
 const (
+	// maxSeries is the most that a History keeps.
+	maxSeries = 2048
 	maxStarts = 32
 	// forgetAfter is longer than any detector looks back.
 	forgetAfter = 30 * time.Minute
@@ -47,19 +46,28 @@ func (h *History) Add(m evidence.Match) bool {
 		return false
 	}
 	m = clip(m)
-	series := h.series[m.Key()]
-	if series == nil || m.Time.Sub(series.Time) > m.RetryGap() {
-		h.makeRoom()
-		m, series = clone(m), &evidence.Series{}
-		h.series[m.Key()] = series
-	} else {
+	known := h.series[m.Key()]
+	// A clock that was set back starts a new series too.
+	goesOn := known != nil && m.Time.Sub(known.Time).Abs() <= m.RetryGap()
+	if goesOn {
 		// The series has its own copy of the key.
-		m.Text, m.Cause, m.Pod = strings.Clone(m.Text), series.Cause, series.Pod
+		m.Text, m.Cause, m.Pod = strings.Clone(m.Text), known.Cause, known.Pod
+	} else {
+		h.makeRoom()
+		m = clone(m)
 	}
 	if m.Stage == evidence.StageKubeletStart {
 		h.fatal = new(m)
 	}
-	return series.Extend(m)
+	added := evidence.SeriesOf(m)
+	if !goesOn {
+		h.series[m.Key()] = new(added)
+		return true
+	}
+	added.Merge(*known)
+	newTry := added.Tries > known.Tries
+	*known = added
+	return newTry
 }
 
 // Detach copies what a match keeps out of its line, which may be long.
@@ -88,7 +96,7 @@ func (h *History) makeRoom() {
 	if h.series == nil {
 		h.series = map[evidence.SeriesKey]*evidence.Series{}
 	}
-	if len(h.series) < MaxSeries {
+	if len(h.series) < maxSeries {
 		return
 	}
 	times := map[evidence.Reason][]time.Time{}

@@ -172,12 +172,12 @@ func (m *Matcher) scan(text string, candidates []candidate) (scan, []candidate) 
 // stageOf decides the stage from the trusted words.
 func (s scan) stageOf(in input) evidence.Stage {
 	stage := s.stage
-	// These two can lead to a restart, so only a record's first words prove them.
-	unproved := in.whole && s.stageAt > 0 && stage.In(evidence.StageKubeletStart|evidence.StageCgroup)
+	// A fault at these two stages can lead to a restart, so only a record's first words may name them.
+	unconfirmed := in.whole && s.stageAt > 0 && stage.In(evidence.StageKubeletStart|evidence.StageCgroup)
 	switch {
 	case in.stage != 0:
 		stage = in.stage
-	case s.stageAt >= s.trusted, unproved:
+	case s.stageAt >= s.trusted, unconfirmed:
 		stage = evidence.NoStage
 	}
 	// The kubelet reports a failed pull as a failure of StartContainer.
@@ -268,14 +268,11 @@ func subject(record kubeletlog.Record) string {
 	if record.Message == "Event occurred" {
 		return loggedEvent(record.Err)
 	}
-	if record.Err != "" {
-		return record.Message + ": " + record.Err
-	}
 	// Event(v1.ObjectReference{...}): type: 'Warning' reason: 'Failed' MESSAGE
-	if strings.HasPrefix(record.Message, "Event(v1.ObjectReference{") {
+	if record.Err == "" && strings.HasPrefix(record.Message, "Event(v1.ObjectReference{") {
 		_, reason, _ := strings.Cut(record.Message, " reason: '")
 		_, message, _ := strings.Cut(reason, "' ")
 		return loggedEvent(message)
 	}
-	return record.Message
+	return Words(record)
 }

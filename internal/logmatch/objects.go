@@ -48,7 +48,7 @@ func (m *Matcher) MatchStatus(reason, message string) (evidence.Match, bool) {
 		"SignatureValidationFailed":
 		return m.match(input{text: text})
 	default:
-		// With any other reason the container ran, and the message is its own last words.
+		// With any other reason the container ran, and the message is its own termination message.
 		return evidence.Match{}, false
 	}
 }

@@ -149,6 +149,9 @@ type compiledPattern struct {
 	filter, namer func() *regexp.Regexp
 }
 
+// caseBit is the difference between a letter's two cases.
+const caseBit = 'a' - 'A'
+
 func compile(p Pattern, scope evidence.Scope) compiledPattern {
 	// An error that is harmless or a pod's own elsewhere is the node's once it ends the kubelet.
 	if scope != evidence.NodeScope {
@@ -159,7 +162,6 @@ func compile(p Pattern, scope evidence.Scope) compiledPattern {
 		phrases := strings.Split(part, "|")
 		// Go and C, and one release and the next, disagree on the case of the first letter.
 		for _, phrase := range phrases {
-			const caseBit = 'a' - 'A'
 			if lower := phrase[0] | caseBit; scope == evidence.NodeScope && 'a' <= lower && lower <= 'z' {
 				phrases = append(phrases, string(phrase[0]^caseBit)+phrase[1:])
 			}

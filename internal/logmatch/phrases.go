@@ -15,7 +15,7 @@ type phrase[T any] struct {
 
 // A phraseSet finds any of some thousand phrases in one pass over a line. It
 // looks at each fourth byte only, and so knows four runs of bytes from each
-// phrase: one for each way in which the phrase can lie across those places.
+// phrase: one for each way in which the phrase can lie across those positions.
 type phraseSet[T any] struct {
 	phrases []phrase[T]
 	runTables
@@ -33,7 +33,7 @@ type runTable struct {
 	known [1 << hashBits / 64]uint64
 }
 
-// A phraseRun is small, and has enough of its phrase to refuse most false leads.
+// A phraseRun is small, and has enough of its phrase to rule out most false candidates.
 type phraseRun struct {
 	hash uint32
 	// start is the phrase's first four bytes, and offset where in the phrase the run is.
@@ -79,7 +79,7 @@ func newPhraseSet[T any](phrases []phrase[T]) *phraseSet[T] {
 	return p
 }
 
-// usage counts each four bytes, by their hash. What many phrases say, such as "failed to", a log says often too.
+// usage counts how often the phrases have each four bytes, by hash. Words that many phrases share, such as "failed to", are common in logs too.
 type usage [1 << 14]uint32
 
 func (u *usage) of(text string) *uint32 { return &u[hashOfFour(text)%uint32(len(u))] }
@@ -118,8 +118,8 @@ func (t *runTable) knows(hash uint32) bool { return t.known[hash/64]&(1<<(hash%6
 
 // find calls found for every occurrence, in no useful order.
 func (p *phraseSet[T]) find(text string, found func(at, end int, value *T)) {
-	i := p.nextLead(text, 0)
-	for ; i+8 <= len(text); i = p.nextLead(text, i+stride) {
+	i := p.nextCandidate(text, 0)
+	for ; i+8 <= len(text); i = p.nextCandidate(text, i+stride) {
 		ofFour, ofEight := runHashes(eightBytes(text[i:]))
 		if p.byFour.knows(ofFour) {
 			p.try(&p.byFour, ofFour, text, i, found)
@@ -133,11 +133,11 @@ func (p *phraseSet[T]) find(text string, found func(at, end int, value *T)) {
 	}
 }
 
-// nextLead returns the first place from i on whose run is known, or that has under eight bytes left.
-// Nearly all of a log's bytes end here, and a loop that calls nothing keeps its values in registers.
+// nextCandidate returns the first position from i on that may start a phrase's run, or that has under eight bytes left.
+// This loop sees nearly all of a log's bytes. It is a function of its own, since a loop that calls nothing keeps its values in registers.
 //
 //go:noinline
-func (t *runTables) nextLead(text string, i int) int {
+func (t *runTables) nextCandidate(text string, i int) int {
 	byFour, byEight := &t.byFour, &t.byEight
 	for i = max(i, 0); i < len(text)-7; i += stride {
 		if ofFour, ofEight := runHashes(eightBytes(text[i : i+8])); byFour.knows(ofFour) || byEight.knows(ofEight) {

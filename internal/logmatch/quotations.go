@@ -151,7 +151,7 @@ var cgroupPath = lazyRegexp("^: [^`]+`(/sys/fs/cgroup[^` ]*|(cpu|cpuset|memory|p
 const rawPhrases = `Container{Name:|Container {Name:|probe for "|Readiness probe failed|Liveness probe failed|Startup probe failed|` +
 	"-Probe Pod|Probe response|ExecSync |lifecycle hook|reStop hook|ostStart hook|" + mountArguments
 
-// opensQuote sorts out the phrases that the node's own errors share.
+// opensQuote reports whether a phrase does open a quotation, since the node's own errors have some of the same words.
 func opensQuote(text string) bool {
 	if value, ok := strings.CutPrefix(text, "failed to write "); ok {
 		// A sysctl's value is any text, and a cgroup's is numbers and controllers.
@@ -169,7 +169,7 @@ func opensQuote(text string) bool {
 
 // startsWith finds the quotations that start with one of the expressions.
 func startsWith(expressions ...string) func(trusted, quoted string) bool {
-	// One anchor for all keeps the search from trying each place in the text.
+	// One anchor for all keeps the search from trying each position in the text.
 	start := lazyRegexp(`^(?:` + strings.Join(expressions, "|") + `)`)
 	return func(_, quoted string) bool { return start().MatchString(quoted) }
 }

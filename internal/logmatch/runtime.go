@@ -23,7 +23,7 @@ const maxRuntimeIDs = 8192
 type RuntimeLog struct {
 	Matcher *Matcher
 
-	// pods becomes older when it is full.
+	// When pods is full it replaces older, which bounds the memory.
 	pods, older map[string]kubeletlog.Pod
 }
 
@@ -41,7 +41,7 @@ type RuntimeLine struct {
 	Method  string `json:"name"`
 }
 
-// ParseRuntimeLine reads logrus's text or JSON, and a runtime's last words. It reports false for any other line.
+// ParseRuntimeLine reads logrus's text or JSON, and the line with which a runtime dies. It reports false for any other line.
 func ParseRuntimeLine(text string) (RuntimeLine, bool) {
 	var line RuntimeLine
 	switch {
@@ -105,7 +105,7 @@ func (r *RuntimeLog) Match(line RuntimeLine) (evidence.Match, bool) {
 	if in.stage == 0 && line.Level == "fatal" {
 		in.stage, failed, opening = evidence.NoStage, true, RuntimeDeathPhrase
 	}
-	// What else is not a call of the kubelet's is mostly about a shim or a probe that ended.
+	// Other lines that are not about a call from the kubelet are mostly about a shim or a probe that ended.
 	isError := line.Level == "error" || line.Level == "fatal"
 	if in.stage == 0 || !failed && !isError {
 		return evidence.Match{}, false
@@ -216,7 +216,7 @@ func (r *RuntimeLog) remember(id string, pod kubeletlog.Pod) {
 	if r.pods == nil || len(r.pods) >= maxRuntimeIDs {
 		r.pods, r.older = map[string]kubeletlog.Pod{}, r.pods
 	}
-	// The copies let go of the line.
+	// These are copied, so that the whole line is not kept in memory.
 	r.pods[strings.Clone(id)] = kubeletlog.Pod{
 		Namespace: strings.Clone(pod.Namespace), Name: strings.Clone(pod.Name), UID: strings.Clone(pod.UID),
 	}

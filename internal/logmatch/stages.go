@@ -48,7 +48,7 @@ const TeardownPhrase = "KillPodSandboxError"
 // StatusPhrase opens the kubelet's event for a pod whose status the runtime does not give.
 const StatusPhrase = "error determining status: "
 
-// RuntimeDeathPhrase is put before the last words of containerd or CRI-O, whatever they are.
+// RuntimeDeathPhrase is put before the line with which containerd or CRI-O dies, whatever that says.
 const RuntimeDeathPhrase = "fatal error of the runtime: "
 
 const (
@@ -60,7 +60,7 @@ const (
 	containerEvent = "Failed: Error: "
 )
 
-// opensStage sorts out the phrases that other errors have in their middle.
+// opensStage reports whether a phrase does open a stage's error, since other errors have some of the same words in their middle.
 func opensStage(text string, at int) bool {
 	return at == 0 || !strings.HasPrefix(text[at:], commandFailed) && !strings.HasPrefix(text[at:], containerEvent)
 }

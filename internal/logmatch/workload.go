@@ -195,7 +195,7 @@ func imagePatterns() []Pattern {
 			Unless("ErrImagePull: |ErrImageNeverPull").excusingNothing().
 			From("kubernetes/kubernetes", "pkg/kubelet/images/image_manager.go", "pullImage").
 			Example(`Back-off pulling image "shop/web:2"`),
-		// A name that DNS does not know is a slip in the spec, unless everybody knows it.
+		// A name that DNS does not know is a typo in the spec, unless it is a well-known registry's.
 		Says("no such host").At(evidence.StageImage).
 			Unless("lookup registry-1.docker.io|lookup auth.docker.io|lookup quay.io|lookup registry.k8s.io|"+
 				"lookup gcr.io|lookup ghcr.io|"+

@@ -149,8 +149,8 @@ func decodeWhole[T any](object []byte, add func(*T), whole func(*T) bool) error 
 	return nil
 }
 
-// An eitherEvent also has the names that the group events.k8s.io gives its fields.
-type eitherEvent struct {
+// An eventOfAnyGroup is a core event that also has the names that the group events.k8s.io gives its fields.
+type eventOfAnyGroup struct {
 	corev1.Event
 	Regarding                                         corev1.ObjectReference
 	Note, ReportingController                         string
@@ -159,7 +159,7 @@ type eitherEvent struct {
 	DeprecatedCount                                   int32
 }
 
-func (t *Reader) addEvent(e *eitherEvent) {
+func (t *Reader) addEvent(e *eventOfAnyGroup) {
 	event := &e.Event
 	if e.Regarding.Name != "" {
 		event.InvolvedObject, event.Message, event.Count = e.Regarding, e.Note, e.DeprecatedCount

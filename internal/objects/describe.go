@@ -141,7 +141,7 @@ func (d *describeState) seeContainerField(key, value string) {
 	case indentOf(key) == 4 && value == "Terminated":
 		state.Terminated = &corev1.ContainerStateTerminated{}
 	case key == "      Reason" && state.Waiting != nil:
-		// The message is not printed, so only events can say whose fault another reason is.
+		// describe omits the message, without which only these reasons show that the fault is the pod's.
 		if value == "CrashLoopBackOff" || strings.Contains(value, "Image") {
 			state.Waiting.Reason = value
 		}
@@ -162,11 +162,11 @@ func (t *Reader) InDescription() bool { return t.describe.kind != "" }
 func (t *Reader) EndDescription() {
 	d := t.describe
 	t.describe = describeState{}
-	// A pod that is being deleted has no phase here, and its events make it up.
+	// describe prints no phase for a pod that is being deleted, so only its events are used.
 	if d.kind != "pod" || d.status.Phase == "" || strings.HasPrefix(string(d.status.Phase), "Terminating") {
 		return
 	}
-	// The version puts it before a row of a table, which says less.
+	// A resource version makes this copy outrank a table's row for the same pod, which says less.
 	pod := &corev1.Pod{Status: d.status, ObjectMeta: metav1.ObjectMeta{
 		Namespace: d.namespace, Name: d.name, ResourceVersion: "1", CreationTimestamp: agoInPaste(d.oldest),
 	}}

@@ -16,7 +16,7 @@ import (
 type Event struct {
 	Type, Reason, Node, Message string
 	Pod                         kubeletlog.Pod
-	// It happened Repeats times, Over so long, and last at this age.
+	// Repeats is how often it happened, Over is in how long, and age is how long ago it last did.
 	Repeats     int
 	Over, age   time.Duration
 	FromKubelet bool
@@ -40,7 +40,7 @@ func (t *Reader) seeEvent(line string) bool {
 		t.handler.PastedEvent(e)
 		t.addPastedEvent(e)
 	}
-	// These end with the output of a pod's own command.
+	// These events end with the output of a pod's own command, which can imitate further rows.
 	if d.kind == "pod" && slices.Contains([]string{"Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook"}, e.Reason) {
 		d.quoted = true
 	}
@@ -148,7 +148,7 @@ func (t *Reader) addPastedEvent(e Event) {
 		Count:          int32(min(max(e.Repeats, 1), math.MaxInt32)), //nolint:gosec // It is in range.
 		FirstTimestamp: agoInPaste(max(e.age, e.Over)), LastTimestamp: agoInPaste(e.age),
 	})
-	// Rows with no header above them may be a few that someone picked.
+	// Only a table with its header counts as a whole list, since rows without one may be a few that someone picked.
 	if t.describe.kind == "" && t.table.has("TYPE", "REASON") && e.Pod.Namespace != "" {
 		t.set.Pasted.MarkListed("events", e.Pod.Namespace)
 	}

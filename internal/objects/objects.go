@@ -51,7 +51,7 @@ func NewSet() *Set {
 	return &Set{Dated: cluster.NewSnapshot(options), Pasted: cluster.NewSnapshot(options)}
 }
 
-// A Handler hears of what can be matched as a log's line is, and bounds the memory.
+// A Handler is told of events and conditions, whose words patterns can match. It also bounds the memory.
 type Handler interface {
 	SavedEvent(*corev1.Event)
 	PastedEvent(Event)

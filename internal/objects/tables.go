@@ -123,9 +123,9 @@ func setPrintedStatus(pod *corev1.Pod, printed string, ready bool, restarts int3
 		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: reason}
 	case reason == "ContainerCreating" || reason == "PodInitializing" || strings.Contains(reason, "/"):
 	case strings.HasPrefix(reason, "CreateContainer") || reason == "RunContainerError":
-		// Without its message, only its events can say whose fault it is.
+		// The row has no message, so only the pod's events can say whose fault this is.
 	case reason == "Terminating":
-		// The row does not say for how long.
+		// The row does not say for how long the pod has been terminating.
 		status.Phase, pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = corev1.PodRunning, new(int64(1)), new(agoInPaste(0))
 	case reason == "Completed":
 		status.Phase = corev1.PodSucceeded

@@ -181,6 +181,6 @@ func appendJSON(out []byte, node *yaml.Node) (_ []byte, err error) {
 }
 
 func appendString(out []byte, value string) []byte {
-	quoted, _ := json.Marshal(value) // Any string can be.
+	quoted, _ := json.Marshal(value) // Marshalling a string cannot fail.
 	return append(out, quoted...)
 }

@@ -1,0 +1,93 @@
+package logmatch
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/text"
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
+)
+
+// FirstWords matches patterns against the start of a record, which no pod can choose. Their first parts match in any case.
+type FirstWords []compiledPattern
+
+// NewFirstWords returns a matcher of those patterns alone. Their stages do not count.
+func NewFirstWords(patterns []Pattern) (all FirstWords) {
+	for _, pattern := range patterns {
+		all = append(all, compile(pattern.At(evidence.NoStage), evidence.SavedScope))
+	}
+	return all
+}
+
+// Skim reports whether a line with a klog header could match, without parsing it.
+func (f FirstWords) Skim(line string) bool {
+	_, message, _ := strings.Cut(line, "] ")
+	message = strings.TrimPrefix(message, `"`)
+	for i := range f {
+		if f[i].startOf(message) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Match returns a match for each pattern that the record starts with. A pod's sync error starts with its cause.
+func (f FirstWords) Match(record kubeletlog.Record) (matches []evidence.Match) {
+	start := record.Message
+	if record.IsSyncError() {
+		start = record.Err
+	}
+	for i := range f {
+		p := &f[i]
+		if end := p.startOf(start); end > 0 && p.matches(subject(record), end, evidence.NoStage) {
+			matches = append(matches, evidence.Match{Reason: p.Reason, Scope: p.scope, Cause: cmp.Or(p.cause, p.parts[0]), Text: Words(record)})
+		}
+	}
+	return matches
+}
+
+// startOf returns the length of the pattern's first phrase that text starts with, or zero.
+func (p *compiledPattern) startOf(text string) int {
+	for _, phrase := range p.choices[0] {
+		// Most phrases differ in the first letter, which is cheaper to compare.
+		if len(text) >= len(phrase) && text[0]|caseBit == phrase[0]|caseBit && strings.EqualFold(text[:len(phrase)], phrase) {
+			return len(phrase)
+		}
+	}
+	return 0
+}
+
+// Words gives a record's message with its error.
+func Words(record kubeletlog.Record) string {
+	if record.Err == "" {
+		return record.Message
+	}
+	return record.Message + ": " + record.Err
+}
+
+// Wording gives an error's first few plain words, which leaves out its names, paths and numbers.
+func Wording(record kubeletlog.Record) string {
+	const mostWords, mostBytes = 8, 300
+	var wording strings.Builder
+	wording.Grow(96)
+	wording.WriteString(text.Clip(record.Source, mostBytes))
+	words := 0
+	for _, part := range [...]string{record.Message, record.Err} {
+		for word := range strings.SplitSeq(part[:min(len(part), mostBytes)], " ") {
+			word = strings.TrimRight(word, ":,.")
+			if word == "" || word == record.Pod.Name || strings.ContainsFunc(word, isNoLetter) {
+				continue
+			}
+			wording.WriteByte(' ')
+			wording.WriteString(word)
+			if words++; words == mostWords {
+				return wording.String()
+			}
+		}
+	}
+	return wording.String()
+}
+
+func isNoLetter(r rune) bool { return !unicode.IsLetter(r) }
