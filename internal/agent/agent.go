@@ -104,7 +104,7 @@ func New(options Options) *Agent {
 	return a
 }
 
-// nudge brings the next look forward.
+// nudge brings the next tick forward.
 func (a *Agent) nudge() { source.Signal(a.wake) }
 
 // Run watches, reports and repairs until ctx ends. It first waits for any other

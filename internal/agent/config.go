@@ -30,7 +30,7 @@ func (a *Agent) reload() {
 	}
 }
 
-// refuseConfig tells of each mistake once.
+// refuseConfig reports each mistake once.
 func (a *Agent) refuseConfig(err error) {
 	if err.Error() == a.refusal {
 		return

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lock waits to be the one agent on the node, of a pod and a host service. The
+// lock waits until no other agent, whether a pod or a host service, is active on the node. The
 // kernel frees the lock however its holder dies.
 func (a *Agent) lock(ctx context.Context) (release func(), locked bool) {
 	path := filepath.Join(a.StateDir, a.NodeName+".lock")
 	err := os.MkdirAll(a.StateDir, 0o700)
 	var file *os.File
 	if err == nil {
-		// Read-only is enough to lock, and works on a disk that has gone so.
+		// A read-only file can be locked, and opens even if the disk has been remounted read-only.
 		file, err = os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
 	}
 	for err == nil {

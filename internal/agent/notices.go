@@ -14,9 +14,9 @@ import (
 // notices turns the findings that have no condition into events: one when a
 // finding appears or takes in a new pod, and at most one a minute for a reason.
 type notices struct {
-	// known holds what has been told, for as long as it is found.
+	// known holds what has been reported, for as long as it is found.
 	known map[notice]bool
-	told  map[catalog.Reason]time.Time
+	sent  map[catalog.Reason]time.Time
 }
 
 type notice struct {
@@ -26,27 +26,27 @@ type notice struct {
 }
 
 func (n *notices) due(now time.Time, findings []engine.Finding) (events []kube.Event) {
-	// What is there at the first tick, the last agent has told.
+	// The last agent has already reported whatever is there at the first tick.
 	first := n.known == nil
 	if first {
-		n.told = map[catalog.Reason]time.Time{}
+		n.sent = map[catalog.Reason]time.Time{}
 	}
-	maps.DeleteFunc(n.told, func(_ catalog.Reason, at time.Time) bool { return now.Sub(at) >= time.Minute })
+	maps.DeleteFunc(n.sent, func(_ catalog.Reason, at time.Time) bool { return now.Sub(at) >= time.Minute })
 	known := map[notice]bool{}
 	for _, f := range findings {
 		if f.Condition != "" {
 			continue
 		}
-		_, toldLately := n.told[f.Reason]
-		news := false
+		_, sentLately := n.sent[f.Reason]
+		due := false
 		for _, part := range partsOf(f) {
 			old := first || n.known[part]
-			// What is new too soon stays unknown, and is told when the minute is over.
-			known[part] = old || !toldLately
-			news = news || !old && !toldLately
+			// A part that comes within the minute stays unknown, so that it is reported when the minute is over.
+			known[part] = old || !sentLately
+			due = due || !old && !sentLately
 		}
-		if news {
-			n.told[f.Reason] = now
+		if due {
+			n.sent[f.Reason] = now
 			events = append(events, kube.Event{Warning: true, Reason: string(f.Reason), Message: f.Message, Time: now})
 		}
 	}

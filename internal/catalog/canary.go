@@ -32,12 +32,12 @@ const CanaryWord = "Why a canary ran"
 func canaryWords() []Word {
 	return []Word{
 		{"CanaryPassed", StepWord, "The agent's own pod ran. That clears the node for admission, cgroup, sandbox and container start, and no more."},
-		{"CanaryFailed", StepWord, "The agent's own pod is stuck. The message gives the stage, and the problem that it was put down to."},
+		{"CanaryFailed", StepWord, "The agent's own pod is stuck. The message gives the stage, and the problem that causes it."},
 		{"CanaryInconclusive", StepWord, "No canary could be tried, which says nothing of the node. The message gives the cause."},
 		{"start", CanaryWord, "The node had booted, or the agent had started."},
 		{"restart", CanaryWord, "The kubelet, the runtime or the bus had restarted."},
 		{"suspicion", CanaryWord, "A pod was stuck, and the fault could have been its own or the node's."},
-		{"recheck", CanaryWord, "A problem stood, or the last run had not passed."},
+		{"recheck", CanaryWord, "A problem had not cleared, or the last run had not passed."},
 		{"request", CanaryWord, "A person had set the annotation nodeagent/run-canary on the node."},
 		{"period", CanaryWord, "No pod had started for canary.period."},
 	}

@@ -72,7 +72,7 @@ func (s *site) clientWith(node string, around func(*http.Request, http.RoundTrip
 	return client
 }
 
-// quarantineWrite names a request that changes a taint or a place, and is empty for any other.
+// quarantineWrite names a request that changes a taint or a slot, and is empty for any other.
 func quarantineWrite(request *http.Request) string {
 	path := request.URL.Path
 	switch {
@@ -102,7 +102,7 @@ func (s *site) placeHolders() string {
 	return s.kubectl("get", "leases", "--namespace", lab.AgentNamespace, "--output", "jsonpath={.items[*].spec.holderIdentity}")
 }
 
-// A fencedNode measures sick until it has been tainted. Its agent's looks are made up, and all else is real.
+// A fencedNode measures sick until it has been tainted. Its agent's ticks are made up, and all else is real.
 type fencedNode struct {
 	name   string
 	client *kube.Client
@@ -124,7 +124,7 @@ func (n *fencedNode) send(request *http.Request, next http.RoundTripper) (*http.
 	return response, err
 }
 
-// runAgent runs one agent until it is killed, or until its node is well and claims no place.
+// runAgent runs one agent until it is killed, or until its node is well and claims no slot.
 func (n *fencedNode) runAgent(ctx context.Context, policy quarantine.Policy, now func() time.Time, mayMend func() bool) (done bool) {
 	var parts sync.WaitGroup
 	defer parts.Wait()
@@ -227,7 +227,7 @@ func (s *site) recordChanges() (stop func() []change) {
 	}
 }
 
-// mostTainted replays the changes, and fails the test if a taint was ever without its place.
+// mostTainted replays the changes, and fails the test if a taint was ever without its slot.
 func mostTainted(t *testing.T, changes []change) (most, ever int) {
 	tainted, holders, seen := map[string]bool{}, map[string]string{}, map[string]bool{}
 	for _, c := range changes {
@@ -241,7 +241,7 @@ func mostTainted(t *testing.T, changes []change) (most, ever int) {
 		}
 		for node := range tainted {
 			if !slices.Contains(slices.Collect(maps.Values(holders)), node) {
-				t.Fatalf("at version %d, %s has a taint and no place: %v", c.version(), node, holders)
+				t.Fatalf("at version %d, %s has a taint and no slot: %v", c.version(), node, holders)
 			}
 		}
 		most = max(most, len(tainted))
@@ -250,7 +250,7 @@ func mostTainted(t *testing.T, changes []change) (most, ever int) {
 }
 
 func TestFiftySickNodesKeepToTheCap(t *testing.T) {
-	const size, places, speed = 50, 8, 4
+	const size, limit, speed = 50, 8, 4
 	s := newSite(t, "QUARANTINE=on")
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
@@ -264,12 +264,12 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 		s.check(s.AddNode(ctx, n.name, ""))
 		n.client, nodes[i] = s.clientWith(n.name, n.send), n
 	}
-	// The last three come late, and die for good: two with a taint, and one with only a place.
+	// The last three come late, and die for good: two with a taint, and one with only a slot.
 	nodes[47].killedAt, nodes[48].killedAt, nodes[49].killedAt = 2, 2, 1
 	living, dying := nodes[:47], nodes[47:]
 	stop, began := s.recordChanges(), time.Now()
 	now := func() time.Time { return began.Add(speed * time.Since(began)) }
-	// The first nodes keep their places until every other has been refused one.
+	// The first nodes keep their slots until every other has been refused one.
 	mayMend := func() bool {
 		return !slices.ContainsFunc(living, func(n *fencedNode) bool { return !n.held.Load() && !n.tainted.Load() })
 	}
@@ -298,7 +298,7 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 		t.Errorf("the agent of n%d was never killed", spared)
 	}
 	awaitHolders := func(want ...string) {
-		labtest.Await(t, soon, fmt.Sprint("the places' holders to be ", want), func() error {
+		labtest.Await(t, soon, fmt.Sprint("the slots' holders to be ", want), func() error {
 			if got := slices.Sorted(strings.FieldsSeq(s.placeHolders())); !slices.Equal(got, want) {
 				return fmt.Errorf("they are %v", got)
 			}
@@ -316,16 +316,16 @@ func TestFiftySickNodesKeepToTheCap(t *testing.T) {
 	if left := s.kubectl("get", "nodes", "--output", "jsonpath={.items[*].spec.taints}"); strings.Contains(left, catalog.TaintKey) {
 		t.Errorf("these taints are left: %s", left)
 	}
-	if most, ever := mostTainted(t, stop()); most != places || ever != size-1 {
+	if most, ever := mostTainted(t, stop()); most != limit || ever != size-1 {
 		t.Errorf("at most %d nodes were tainted at once, and %d in all", most, ever)
 	}
 }
 
-// A smallFleet is a few nodes whose agents a test drives, one intent at a time.
+// A smallFleet is a few nodes whose agents a test drives, one command at a time.
 type smallFleet struct {
 	*site
 	// aged holds, by a Lease's UID, how much older than it is every agent sees it.
-	// Only the API server sets a creationTimestamp, and a place takes minutes to grow old.
+	// Only the API server sets a creationTimestamp, and a slot takes minutes to grow old.
 	aged sync.Map
 }
 
@@ -378,8 +378,8 @@ func (m *member) send(request *http.Request, next http.RoundTripper) (*http.Resp
 	return response, errors.Join(readErr, err)
 }
 
-// agePlace makes a place look older than it is.
-func (f *smallFleet) agePlace(number int, by time.Duration) {
+// ageSlot makes a slot look older than it is.
+func (f *smallFleet) ageSlot(number int, by time.Duration) {
 	lease, err := lab.Get[coordinationv1.Lease](f.t.Context(), f.Cluster, fmt.Sprint(leasesPath, "/quarantine-", number))
 	f.check(err)
 	f.aged.Store(lease.UID, by)
@@ -405,7 +405,7 @@ func (m *member) try(task quarantine.Task, limit int, want string) {
 
 func (m *member) release() { m.fleet.check(m.Release(m.fleet.t.Context())) }
 
-// shows fails the test unless these nodes are tainted and these hold the places, in the order of their names and numbers.
+// shows fails the test unless these nodes are tainted and these hold the slots, in the order of their names and numbers.
 func (f *smallFleet) shows(tainted, holders string) {
 	f.t.Helper()
 	nodes, nodesErr := lab.Get[corev1.NodeList](f.t.Context(), f.Cluster, "/api/v1/nodes")
@@ -421,7 +421,7 @@ func (f *smallFleet) shows(tainted, holders string) {
 		gotHolders = append(gotHolders, slots.Holder(&lease))
 	}
 	if strings.Join(gotTainted, " ") != tainted || strings.Join(gotHolders, " ") != holders {
-		f.t.Fatalf("%v are tainted and %v hold places, and these should be %q and %q", gotTainted, gotHolders, tainted, holders)
+		f.t.Fatalf("%v are tainted and %v hold slots, and these should be %q and %q", gotTainted, gotHolders, tainted, holders)
 	}
 }
 
@@ -441,14 +441,14 @@ func (f *smallFleet) setPower(name string, offSince time.Time) {
 	f.request("PATCH", path, fmt.Sprintf(`{"spec":{"taints":%s}}`, list))
 }
 
-// TestAFleetKeepsRoomForPodsAndItsCapForTheSick has one API server for all its stories. Each leaves no taint and no place.
+// TestAFleetKeepsRoomForPodsAndItsCapForTheSick has one API server for all its cases. Each leaves no taint and no slot.
 func TestAFleetKeepsRoomForPodsAndItsCapForTheSick(t *testing.T) {
 	f := &smallFleet{site: newSite(t, "QUARANTINE=on")}
-	for _, story := range []func(){
+	for _, run := range []func(){
 		f.theLastWorker, f.twoWorkersFallSickTogether, f.aSpareFarDownTheList,
 		f.aSwitchedOffHolder, f.aLoweredCap, f.aRaceBeyondAGap, f.aLostClaim, f.aRefusedTaint, f.aTaintThatTimesOut,
 	} {
-		story()
+		run()
 		f.shows("", "")
 	}
 }
@@ -478,7 +478,7 @@ func (f *smallFleet) theLastWorker() {
 	w1.try(quarantine.Taint, 2, lastNode)
 	f.shows("", "")
 	if w1.try(quarantine.Taint, 2, lastNode); w1.writes.Load() > 0 {
-		f.t.Error("it takes a place at every try")
+		f.t.Error("it takes a slot at every try")
 	}
 
 	// A taint that only discourages pods leaves a spare, which is then asked for by name.
@@ -520,7 +520,7 @@ func (f *smallFleet) aSpareFarDownTheList() {
 	if w1.try(quarantine.Taint, 1, ""); w1.pages.Load() != 3 {
 		f.t.Errorf("it read %d pages of five, and the spare is on the third", w1.pages.Load())
 	}
-	// The plan's back-off reckons with two requests for each place.
+	// The remedy's back-off allows for two requests for each slot.
 	if w2.try(quarantine.Taint, 1, capReached+"w1"); w2.requests.Load() != 2 {
 		f.t.Errorf("a node that finds the cap full makes %d requests", w2.requests.Load())
 	}
@@ -545,7 +545,7 @@ func (f *smallFleet) aSwitchedOffHolder() {
 	f.startAgent("w3").try(quarantine.Taint, 1, capReached+"w2")
 	f.shows("w1 w2", "w1 w2")
 
-	// Whichever asks first, only the newer place is given up.
+	// Whichever asks first, only the newer slot is given up.
 	f.setPower("w1", time.Time{})
 	w1.try(quarantine.Keep, 1, "")
 	w2.try(quarantine.Keep, 1, capReached+"w1")
@@ -565,11 +565,11 @@ func (f *smallFleet) aLoweredCap() {
 	w2.release()
 }
 
-// addPlaces makes places that do not count, as nodes would leave them that have lost their agents.
-func (f *smallFleet) addPlaces(count int) (remove func()) {
+// addSlots makes slots that do not count, as nodes would leave them that have lost their agents.
+func (f *smallFleet) addSlots(count int) (remove func()) {
 	for number := range count {
 		f.request("POST", leasesPath, fmt.Sprintf("{metadata: {name: quarantine-%d}, spec: {holderIdentity: gpu%[1]d}}", number))
-		f.agePlace(number, time.Hour)
+		f.ageSlot(number, time.Hour)
 	}
 	return func() {
 		for number := range count {
@@ -579,7 +579,7 @@ func (f *smallFleet) addPlaces(count int) (remove func()) {
 }
 
 func (f *smallFleet) aRaceBeyondAGap() {
-	w1, w2, remove := f.startAgent("w1"), f.startAgent("w2"), f.addPlaces(30)
+	w1, w2, remove := f.startAgent("w1"), f.startAgent("w2"), f.addSlots(30)
 	// The first has taken number 30 and has no taint yet, when all the lower numbers are freed.
 	w1.before = func(write string) error {
 		if write == "patch" {
@@ -601,7 +601,7 @@ func (f *smallFleet) aLostClaim() {
 		return m.requests.Load()
 	}
 	w1.try(quarantine.Taint, 1, "")
-	f.agePlace(0, time.Hour)
+	f.ageSlot(0, time.Hour)
 	sweep(f.startAgent("w1"))
 	f.shows("w1", "w1")
 
@@ -640,16 +640,16 @@ func (f *smallFleet) aTaintThatTimesOut() {
 		}
 		return nil
 	}
-	// The taint may yet land, so its place stays and counts.
+	// The taint may yet land, so its slot stays and counts.
 	w1.try(quarantine.Taint, 1, "deadline exceeded")
 	w2.try(quarantine.Taint, 1, capReached+"w1")
 	w1.before = nil
 
-	// Once the place has stopped counting, its holder sends no taint for it, and does not renew it at once.
-	f.agePlace(0, 91*time.Second)
+	// Once the slot has stopped counting, its holder sends no taint for it, and does not renew it at once.
+	f.ageSlot(0, 91*time.Second)
 	w1.try(quarantine.Taint, 1, "other nodes have their turn")
 	w2.try(quarantine.Taint, 1, "")
-	f.agePlace(0, time.Hour)
+	f.ageSlot(0, time.Hour)
 	w1.try(quarantine.Taint, 1, capReached+"w2")
 	f.shows("w2", "w2")
 	w2.release()

@@ -130,7 +130,7 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 	s.awaitQuarantine("theirs", "")
 }
 
-// quarantineAPI gives a node the real client, and calls before ahead of each write of a taint or a place.
+// quarantineAPI gives a node the real client, and calls before ahead of each write of a taint or a slot.
 func (s *site) quarantineAPI(node string, before func(write string)) *taint.Quarantine {
 	client := s.clientWith(node, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if write := quarantineWrite(request); write != "" {
@@ -146,7 +146,7 @@ func (s *site) quarantineThrough(client *kube.Client) *taint.Quarantine {
 	go view.Run(s.t.Context())
 	labtest.Await(s.t, soon, "the view of a node", func() error { _, err := view.Node(); return err })
 	api := taint.NewQuarantine(view, client, lab.AgentNamespace)
-	api.Node() // A runner looks before it acts.
+	api.Node() // The remedy reads the node before it acts.
 	return api
 }
 
@@ -162,8 +162,8 @@ func TestQuarantineInRaces(t *testing.T) {
 			race()
 		}
 	})
-	taint := func(api *taint.Quarantine, places int) error {
-		return api.Taint(ctx, quarantine.Command{Task: quarantine.Taint, Reason: "A", Cap: places})
+	taint := func(api *taint.Quarantine, limit int) error {
+		return api.Taint(ctx, quarantine.Command{Task: quarantine.Taint, Reason: "A", Cap: limit})
 	}
 	refused := func(err error, holder string) {
 		t.Helper()
@@ -181,18 +181,18 @@ func TestQuarantineInRaces(t *testing.T) {
 	s.check(api.Release(ctx))
 	s.awaitQuarantine("third", "")
 
-	// Another node takes the last place in the same gap.
+	// Another node takes the last slot in the same gap.
 	s.check(s.AddNode(ctx, "rival", ""))
 	rival := s.quarantineAPI("rival", func(string) {})
 	racesWith, race = "take", func() { s.check(taint(rival, 1)) }
 	refused(taint(api, 1), "rival")
 	s.awaitQuarantine("third", "rival")
 
-	// A place above a lowered cap still counts.
+	// A slot above a lowered cap still counts.
 	s.check(errors.Join(taint(api, 2), rival.Release(ctx)))
 	refused(taint(rival, 1), lab.NodeName)
 
-	// The place of a deleted node does not cover a new one of its name.
+	// The slot of a deleted node does not cover a new one of its name.
 	s.check(taint(rival, 2))
 	s.request("DELETE", "/api/v1/nodes/rival", "")
 	s.check(s.AddNode(ctx, "rival", ""))

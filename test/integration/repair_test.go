@@ -131,7 +131,7 @@ func TestARelapseIsTriedAgainAndAKubeletThatDiesIsNoCure(t *testing.T) {
 	s.awaitSlotHolders(lab.NodeName)
 
 	s.check(s.AddCgroup(string(web.UID)))
-	labtest.Await(t, soon, "the proof", func() error {
+	labtest.Await(t, soon, "a pod to get past the fault", func() error {
 		_, err := s.Host.Sh(t.Context(), "grep proof /var/lib/nodeagent/repair.json")
 		return err
 	})

@@ -18,8 +18,8 @@ import (
 
 const unknownWords = "words that no pattern knows"
 
-// play runs a story on a healthy node, and shows what the agent said if it fails.
-func play(t *testing.T, name string, canaryOn bool, story func(*testing.T, *world)) {
+// play runs a scenario on a healthy node, and shows what the agent said if it fails.
+func play(t *testing.T, name string, canaryOn bool, scenario func(*testing.T, *world)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		w := newWorld(t.TempDir(), canaryOn)
@@ -28,13 +28,13 @@ func play(t *testing.T, name string, canaryOn bool, story func(*testing.T, *worl
 				t.Log("\n" + strings.Join(w.said, "\n"))
 			}
 		})
-		story(t, w)
+		scenario(t, w)
 	})
 }
 
-func playWithAndWithoutCanary(t *testing.T, name string, story func(*testing.T, *world)) {
-	play(t, name+", with no canary", false, story)
-	play(t, name+", with a canary", true, story)
+func playWithAndWithoutCanary(t *testing.T, name string, scenario func(*testing.T, *world)) {
+	play(t, name+", with no canary", false, scenario)
+	play(t, name+", with a canary", true, scenario)
 }
 
 // wantNoBlame allows the one notice that says whose fault it may be and leaves that open.

@@ -116,7 +116,7 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	default:
 		r.startIfDue()
 	}
-	r.plan.Status = remedy.Status{Remedy: Name, Result: r.last.Result}
+	r.plan.Status = remedy.Status{Remedy: Name, Result: cmp.Or(r.last.Result, r.Evidence.Canary.Last.Result)}
 	return r.plan
 }
 

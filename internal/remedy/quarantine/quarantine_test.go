@@ -22,7 +22,7 @@ func sickNode(t *testing.T, basis evidence.Basis) *node {
 	return n
 }
 
-// after runs the fleet, and then checks the taint and what has been told since the last check.
+// after runs the fleet, and then checks the taint and what has been reported since the last check.
 func (n *node) after(t *testing.T, d time.Duration, tainted bool, steps string) {
 	t.Helper()
 	n.run(d)

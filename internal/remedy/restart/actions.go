@@ -125,18 +125,18 @@ func (c *candidate) hold() *remedy.Hold {
 
 func (c *candidate) faultAge() time.Duration { return c.Evidence.Now.Sub(c.finding.Since) }
 
-func (c *candidate) target() target {
-	cluster := c.survey.Cluster
-	return target{c.Options, c.Policy, c.action.unit(c.Evidence), kubeletUnit(c.Evidence), c.finding, cluster.Err == nil, cluster.ControlPlane}
-}
+func (c *candidate) unit() Unit { return c.action.unit(c.Evidence) }
+
+// withSlot is false with no API server.
+func (c *candidate) withSlot() bool { return c.survey.Cluster.Err == nil }
 
 func (c *candidate) event(step remedy.Step, message string) remedy.Event {
 	return remedy.Event{Step: step, Action: c.action.name, Reason: c.finding.Reason, Message: message, Time: c.Now.Time}
 }
 
 func (c *candidate) describe() string {
-	description := fmt.Sprintf("%s for %s", c.action.unit(c.Evidence).Name, c.finding.Reason)
-	if c.survey.Cluster.Err != nil {
+	description := fmt.Sprintf("%s for %s", c.unit().Name, c.finding.Reason)
+	if !c.withSlot() {
 		description += ", with no API server and so no slot"
 	}
 	if dependents := c.survey.Risks.Dependents; len(dependents) > 0 {

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/engine"
-	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
@@ -44,31 +42,21 @@ type Fleet interface {
 	Free(ctx context.Context, slots int) error
 }
 
-// A target is what a command is about.
-type target struct {
-	Options
-	policy Policy
-	// unit is the one to restart. kubelet is the same, unless that is the runtime.
-	unit, kubelet Unit
-	finding       engine.Finding
-	// withSlot is false with no API server.
-	withSlot, controlPlane bool
-}
-
-func (t target) inspect(ctx context.Context) Survey {
-	survey := Survey{Risks: t.Host.Risks(ctx, t.unit)}
-	if survey.Kubelet = survey.Risks; t.unit.Runtime {
-		survey.Kubelet = t.Host.Risks(ctx, t.kubelet)
+// inspect surveys the host and the cluster.
+func (c *candidate) inspect(ctx context.Context) Survey {
+	survey := Survey{Risks: c.Host.Risks(ctx, c.unit())}
+	if survey.Kubelet = survey.Risks; c.unit().Runtime {
+		survey.Kubelet = c.Host.Risks(ctx, kubeletUnit(c.Evidence))
 	}
-	survey.Cluster = t.Fleet.Read(ctx)
+	survey.Cluster = c.Fleet.Read(ctx)
 	return survey
 }
 
-// peek adds whether a slot is free.
-func (t target) peek(ctx context.Context) Survey {
-	survey := t.inspect(ctx)
+// peek is inspect, and also asks whether a slot is free.
+func (c *candidate) peek(ctx context.Context) Survey {
+	survey := c.inspect(ctx)
 	if survey.Cluster.Err == nil {
-		survey.SlotErr = t.Fleet.Peek(ctx, t.policy.Slots, survey.Cluster.ControlPlane)
+		survey.SlotErr = c.Fleet.Peek(ctx, c.Policy.Slots, survey.Cluster.ControlPlane)
 	}
 	return survey
 }
@@ -76,55 +64,54 @@ func (t target) peek(ctx context.Context) Survey {
 // ask makes a survey. With prepare it first takes a slot for a minute and reads the log,
 // so that nothing slow comes between the last survey and the restart.
 type ask struct {
-	target
+	*candidate
 	prepare bool
 
-	survey Survey
+	answer Survey
 	log    []string
 }
 
 func (c *ask) Do(ctx context.Context, _ func(remedy.Plan)) error {
 	if !c.prepare {
-		c.survey = c.peek(ctx)
+		c.answer = c.peek(ctx)
 		return nil
 	}
-	if c.withSlot {
-		if c.survey.SlotErr = c.Fleet.Take(ctx, c.policy.Slots, c.controlPlane); c.survey.SlotErr != nil {
+	if c.withSlot() {
+		if c.answer.SlotErr = c.Fleet.Take(ctx, c.Policy.Slots, c.survey.Cluster.ControlPlane); c.answer.SlotErr != nil {
 			return nil
 		}
 	}
-	if c.log = c.Host.RecentLog(ctx, c.kubelet); c.unit.Runtime {
-		c.log = append(c.log, c.Host.RecentLog(ctx, c.unit)...)
+	if c.log = c.Host.RecentLog(ctx, kubeletUnit(c.Evidence)); c.unit().Runtime {
+		c.log = append(c.log, c.Host.RecentLog(ctx, c.unit())...)
 	}
-	c.survey = c.inspect(ctx)
+	c.answer = c.inspect(ctx)
 	return nil
 }
 
 // restartUnit saves the evidence, marks the slot, and asks systemd once.
 type restartUnit struct {
-	target
-	evidence evidence.Evidence
-	log      []string
+	*candidate
+	log []string
 	// quit restarts the kubelet by SIGQUIT, for its stacks.
 	quit bool
 	// announce is sent just before systemd is asked.
 	announce remedy.Event
 
-	// hold is why systemd was not asked.
-	hold *remedy.Hold
+	// stopped is why systemd was not asked.
+	stopped *remedy.Hold
 }
 
 func (c *restartUnit) Do(ctx context.Context, report func(remedy.Plan)) (err error) {
-	saved, saveErr := saveEvidence(c.StateDir, c.evidence, c.finding, c.log)
+	saved, saveErr := saveEvidence(c.StateDir, c.Evidence, c.finding, c.log)
 	if saveErr != nil {
-		c.hold = newHold(StateUnusable, fmt.Sprintf("cannot save the evidence (%v): make %s writable, with some room", saveErr, c.StateDir))
-	} else if c.withSlot {
-		c.hold = SlotHold(c.Fleet.Mark(ctx, c.policy.SlotHold, c.finding.Reason))
+		c.stopped = newHold(StateUnusable, fmt.Sprintf("cannot save the evidence (%v): make %s writable, with some room", saveErr, c.StateDir))
+	} else if c.withSlot() {
+		c.stopped = SlotHold(c.Fleet.Mark(ctx, c.Policy.SlotHold, c.finding.Reason))
 	}
-	if c.hold == nil {
+	if c.stopped == nil {
 		err = c.restartWithStacks(ctx, saved, report)
 	}
-	if c.hold != nil || errors.Is(err, systemd.ErrNotSent) {
+	if c.stopped != nil || errors.Is(err, systemd.ErrNotSent) {
 		// The cause may be that the agent is being stopped, and then no tick follows to free the slot.
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
@@ -142,8 +129,8 @@ func (c *restartUnit) restartWithStacks(ctx context.Context, saved string, repor
 	case c.quit:
 		restart = c.Host.Quit
 		announce.Message += ". The kubelet gets SIGQUIT, and the stacks that it logs go beside that"
-	case c.unit.Runtime:
-		if stacks, whyNone = c.Host.DumpStacks(ctx, c.unit); stacks == "" {
+	case c.unit().Runtime:
+		if stacks, whyNone = c.Host.DumpStacks(ctx, c.unit()); stacks == "" {
 			announce.Message += ". It lacks the runtime's stacks: " + whyNone
 		} else if err := saveStacks(c.StateDir, saved, stacks); err != nil {
 			announce.Message += fmt.Sprintf(". The runtime's stacks are only in its log (%v)", err)
@@ -152,10 +139,10 @@ func (c *restartUnit) restartWithStacks(ctx context.Context, saved string, repor
 		}
 	}
 	report(remedy.Plan{Events: []remedy.Event{announce}, Annotations: annotation(announce)})
-	err := restart(ctx, c.unit.Name)
+	err := restart(ctx, c.unit().Name)
 	// A runtime that was only slow may have logged its stacks since.
-	if c.quit || c.unit.Runtime && stacks == "" {
-		if stacks = c.Host.LoggedStacks(ctx, c.unit, began); stacks != "" {
+	if c.quit || c.unit().Runtime && stacks == "" {
+		if stacks = c.Host.LoggedStacks(ctx, c.unit(), began); stacks != "" {
 			_ = saveStacks(c.StateDir, saved, stacks) // They are in the journal too.
 		}
 	}

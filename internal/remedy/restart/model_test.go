@@ -163,7 +163,7 @@ func (m *model) do(command remedy.Command) {
 	m.last = remedy.Result{Command: command, Ended: m.now}
 	switch c := command.(type) {
 	case *ask:
-		c.survey = Survey{Risks: m.risks, Cluster: remedy.Cluster{Pause: m.pause}}
+		c.answer = Survey{Risks: m.risks, Cluster: remedy.Cluster{Pause: m.pause}}
 	case *freeSlot:
 		if m.now.Before(m.unsafeUntil) {
 			m.Fatalf("it frees the slot of a restart that %s", m.lastEffect)
@@ -174,7 +174,7 @@ func (m *model) do(command remedy.Command) {
 			m.marked = false
 		}
 	case *restartUnit:
-		m.checkTarget(c, asked.survey.Risks)
+		m.checkTarget(c, asked.answer.Risks)
 		m.checkRestart(asked)
 		m.restart(c)
 	}
@@ -183,8 +183,8 @@ func (m *model) do(command remedy.Command) {
 func (m *model) checkTarget(c *restartUnit, risks Risks) {
 	runtime, stalled := m.fault == catalog.RuntimeUnavailable, m.fault == catalog.KubeletStalled
 	switch {
-	case c.unit.Runtime != runtime || !slices.Contains(m.policy.Actions, c.announce.Action) || m.dead():
-		m.Fatalf("%+v is the wrong unit, is not allowed, or is stopped", c.unit)
+	case c.unit().Runtime != runtime || !slices.Contains(m.policy.Actions, c.announce.Action) || m.dead():
+		m.Fatalf("%+v is the wrong unit, is not allowed, or is stopped", c.unit())
 	case m.onLog:
 		m.Fatal("a restart rests on the log alone")
 	case runtime && risks.StopsContainers != "":
@@ -201,7 +201,7 @@ func (m *model) checkTarget(c *restartUnit, risks Risks) {
 
 func (m *model) checkRestart(asked *ask) {
 	switch {
-	case !asked.prepare || asked.survey.Cluster.Pause != "" || !m.state.underWay():
+	case !asked.prepare || asked.answer.Cluster.Pause != "" || !m.state.underWay():
 		m.Fatal("a restart has no slot, is paused, or is not in the state")
 	case !m.broken || m.tries() < 2 || m.now.Sub(m.started) < YoungKubelet:
 		m.Fatal("a restart comes before the kubelet has retried")
@@ -222,7 +222,7 @@ func (m *model) restart(c *restartUnit) {
 	m.marked = true
 	switch m.effect {
 	case markFails: // The write was made, and its reply lost.
-		c.hold = newHold(APIRefused, "timeout")
+		c.stopped = newHold(APIRefused, "timeout")
 	case refused:
 		m.last.Err = systemd.ErrNotSent
 	case agentKilled:

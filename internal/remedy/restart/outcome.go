@@ -31,9 +31,9 @@ func (p *planner) noteResult() {
 		}
 		// After any other error the restart may still happen, and the verification finds out.
 		switch attempt, err := *p.State.last(), p.Last.Err; {
-		case c.hold != nil:
+		case c.stopped != nil:
 			*p.State.last() = attempt.close(Withdrawn)
-			p.held(actionOf(attempt), attempt.Reason, c.hold)
+			p.held(actionOf(attempt), attempt.Reason, c.stopped)
 		case errors.Is(err, systemd.ErrNotSent):
 			p.conclude(attempt.close(NotSent), "the restart did not happen: "+err.Error())
 		case errors.Is(err, systemd.ErrJobFailed):
@@ -92,7 +92,7 @@ func (p *planner) giveUpSlot() {
 	_, keeps := p.keepsSlot()
 	asked, _ := p.Last.Command.(*ask)
 	switch now := p.Evidence.Now; {
-	case asked != nil && asked.prepare && asked.withSlot:
+	case asked != nil && asked.prepare && asked.withSlot():
 		p.plan.Command = &dropSlot{p.Fleet}
 	case p.State.holdsSlot() && !keeps && p.StateErr == nil && p.freeRetry.Due(now):
 		p.freeRetry.Wait(now, askEvery)

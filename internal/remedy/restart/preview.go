@@ -25,10 +25,10 @@ func Preview(ctx context.Context, options Options, policy Policy, t remedy.Tick)
 	if !wanted {
 		return nil
 	}
-	c.survey, c.offlineWait = c.target().peek(ctx), policy.OfflineDelay
+	c.survey, c.offlineWait = c.peek(ctx), policy.OfflineDelay
 	return c.preview()
 }
 
 func (c *candidate) preview() *DryRunResult {
-	return &DryRunResult{c.finding.Reason, c.action.unit(c.Evidence).Name, c.hold(), c.unchecked()}
+	return &DryRunResult{c.finding.Reason, c.unit().Name, c.hold(), c.unchecked()}
 }

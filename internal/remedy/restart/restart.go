@@ -196,19 +196,19 @@ func (p *planner) pursue(c *candidate) {
 			wait = riskEvery
 		}
 		p.askRetry.Wait(now, wait+p.share(wait))
-		p.plan.Command = &ask{target: c.target()}
+		p.plan.Command = &ask{candidate: c}
 	case p.Mode != remedy.On:
 		p.askRetry.Wait(now, dryRunEvery)
 		p.events.Once(p.Now.Time, c.event(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
 	case !asked.prepare:
-		p.plan.Command = &ask{target: c.target(), prepare: true}
-	case asked.withSlot != c.target().withSlot:
+		p.plan.Command = &ask{candidate: c, prepare: true}
+	case asked.withSlot() != c.withSlot():
 		p.held(c.action, c.finding.Reason, newHold(APIUnreachable, "the API server came or went just now"))
 	default:
-		p.State.begin(newAttempt(c), asked.withSlot)
+		p.State.begin(newAttempt(c), asked.withSlot())
 		p.events.Reset()
 		p.plan.Command = &restartUnit{
-			target: c.target(), evidence: p.Evidence, log: asked.log,
+			candidate: c, log: asked.log,
 			quit: c.wantsStacks() && c.survey.Risks.NoQuit == "", announce: c.event(StepStarted, "Restarting "+c.describe()),
 		}
 	}
@@ -217,17 +217,17 @@ func (p *planner) pursue(c *candidate) {
 // useSurvey gives the candidate the last command's survey, and returns that command.
 // It returns nil unless the survey is fresh, and is for the same fault of the same run of the unit.
 func (p *planner) useSurvey(c *candidate) *ask {
-	now, unit := p.Evidence.Now, c.action.unit(p.Evidence)
+	now, unit := p.Evidence.Now, c.unit()
 	asked, ok := p.Last.Command.(*ask)
-	if !ok || !p.Last.Fresh(now) || asked.finding.Reason != c.finding.Reason || asked.unit.Name != unit.Name || !asked.unit.Started.Equal(unit.Started) {
+	if !ok || !p.Last.Fresh(now) || asked.finding.Reason != c.finding.Reason || asked.unit().Name != unit.Name || !asked.unit().Started.Equal(unit.Started) {
 		return nil
 	}
-	if !asked.survey.Cluster.Unreachable {
+	if !asked.answer.Cluster.Unreachable {
 		p.offlineAt = time.Time{}
 	} else if p.offlineAt.IsZero() {
 		p.offlineAt = now.Add(p.share(p.Policy.OfflineDelay))
 	}
-	c.survey, c.offlineWait = asked.survey, p.offlineAt.Sub(now)
+	c.survey, c.offlineWait = asked.answer, p.offlineAt.Sub(now)
 	return asked
 }
 

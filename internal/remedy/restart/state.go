@@ -23,7 +23,7 @@ func (m Moment) Since(then Moment) time.Duration {
 	return max(m.Time.Sub(then.Time), m.Uptime)
 }
 
-// rebootedSince is false where either boot could not be told.
+// rebootedSince is false if either boot's ID is not known.
 func (m Moment) rebootedSince(then Moment) bool {
 	return m.Boot != then.Boot && m.Boot != "" && then.Boot != ""
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
 
-// inspectionLimit leaves room to look at both units within the minute for which a slot is taken.
+// inspectionLimit leaves time to inspect both units within the minute for which a slot is taken.
 const inspectionLimit = 20 * time.Second
 
 // Risks looks for signs that a restart would go badly.
@@ -42,7 +42,7 @@ func (h *Host) Risks(ctx context.Context, unit restart.Unit) restart.Risks {
 	return risks
 }
 
-// addFiles notes what the host's files show. A pod has no mount of them, so systemd reads them, for the host service too.
+// addFiles notes what the host's files show. A pod has no mount of them, so systemd reads them. The host service does the same.
 func (h *Host) addFiles(ctx context.Context, client *systemd.Client, unit restart.Unit, risks *restart.Risks) {
 	var edit string
 	var editErr, devicesErr error
