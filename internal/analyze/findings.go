@@ -1,12 +1,15 @@
 package analyze
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
@@ -70,14 +73,20 @@ func joinFindings(a, b Finding) Finding {
 	a.span.join(alignedSpan(a, b))
 	a.From, a.To = a.span.first.String(), a.span.last.String()
 	a.Lines, a.weight = a.Lines+b.Lines, max(a.weight, b.weight)
-	a.Pods = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Pods, b.Pods))))
-	if a.Pods == nil {
-		a.Pods = []string{}
-	}
+	a.Pods = podsOfBoth(a, b)
 	if len(b.Quotes) > 0 && len(b.Evidence) > 0 {
 		a.Quotes, a.Evidence = append(slices.Clip(a.Quotes), b.Quotes[0]), append(slices.Clip(a.Evidence), b.Evidence[0])
 	}
 	return a
+}
+
+// podsOfBoth is never nil, so that JSON has a list.
+func podsOfBoth(a, b Finding) []string {
+	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Pods, b.Pods))))...)
+}
+
+func shareAPod(a, b Finding) bool {
+	return slices.ContainsFunc(a.Pods, func(pod string) bool { return slices.Contains(b.Pods, pod) })
 }
 
 // joinUnnamed gives a finding that has no node to the node that has the same
@@ -93,10 +102,7 @@ func joinUnnamed(all []Finding) []Finding {
 		if f.Node != "" {
 			continue
 		}
-		sharesAPod := func(other Finding) bool {
-			return slices.ContainsFunc(f.Pods, func(pod string) bool { return slices.Contains(other.Pods, pod) })
-		}
-		if i := slices.IndexFunc(named, func(other Finding) bool { return sameFailure(f, other) && sharesAPod(other) }); i >= 0 {
+		if i := slices.IndexFunc(named, func(other Finding) bool { return sameFailure(f, other) && shareAPod(f, other) }); i >= 0 {
 			named[i] = joinFindings(named[i], f)
 		} else {
 			unnamed = append(unnamed, f)
@@ -119,4 +125,35 @@ func (a *Analyzer) judgeNodes(nodes []*node) []Finding {
 	}
 	judges.Wait()
 	return slices.Concat(found...)
+}
+
+// joinObjectFindings adds findings from objects, but for those that repeat a known one.
+func joinObjectFindings(known, added []Finding) []Finding {
+	type key struct {
+		reason       catalog.Reason
+		node, object string
+	}
+	keyOf := func(f Finding) key { return key{f.Reason, strings.ToLower(shortName(f.Node)), f.Object} }
+	index := map[key][]int{}
+	for i, f := range known {
+		index[keyOf(f)] = append(index[keyOf(f)], i)
+	}
+	for _, f := range added {
+		candidates := slices.Concat(index[keyOf(f)], index[key{reason: f.Reason}])
+		at := slices.IndexFunc(candidates, func(i int) bool { return isSameFinding(known[i], f) })
+		if at < 0 {
+			known = append(known, f)
+			continue
+		}
+		first := &known[candidates[at]]
+		first.Node, first.weight = cmp.Or(first.Node, f.Node), max(first.weight, f.weight)
+		first.Pods = podsOfBoth(*first, f)
+	}
+	return known
+}
+
+func isSameFinding(known, f Finding) bool {
+	untimed := known.span.first.Time.IsZero() || f.span.first.Time.IsZero()
+	sameSubject := Options{Nodes: []string{known.Node}}.picks(f.Node) && known.Object == f.Object
+	return (sameSubject || known.Node == "" && shareAPod(known, f)) && (untimed || sameFailure(known, f))
 }

@@ -3,14 +3,12 @@ package analyze
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -159,7 +157,7 @@ func (j objectJudge) notReady(object *cluster.Node) (all []status.Finding) {
 	return all
 }
 
-// waitingNodes finds what the objects hint at and cannot prove: a fault that has
+// waitingNodes finds what the objects hint at and cannot confirm: a fault that has
 // only begun, pods without their events, or events without their counts.
 func (j objectJudge) waitingNodes() (names []string) {
 	byNode := j.snapshot.PodsByNode()
@@ -186,42 +184,6 @@ func (j objectJudge) waitingNodes() (names []string) {
 		}
 	}
 	return names
-}
-
-// joinObjectFindings adds findings from objects, but for those that repeat a known one.
-func joinObjectFindings(known, added []Finding) []Finding {
-	type key struct {
-		reason       catalog.Reason
-		node, object string
-	}
-	keyOf := func(f Finding) key { return key{f.Reason, strings.ToLower(shortName(f.Node)), f.Object} }
-	index := map[key][]int{}
-	for i, f := range known {
-		index[keyOf(f)] = append(index[keyOf(f)], i)
-	}
-	for _, f := range added {
-		candidates := slices.Concat(index[keyOf(f)], index[key{reason: f.Reason}])
-		at := slices.IndexFunc(candidates, func(i int) bool { return isSameFinding(known[i], f) })
-		if at < 0 {
-			known = append(known, f)
-			continue
-		}
-		first := &known[candidates[at]]
-		first.Node, first.weight = cmp.Or(first.Node, f.Node), max(first.weight, f.weight)
-		pods := map[string]bool{}
-		for _, pod := range slices.Concat(first.Pods, f.Pods) {
-			pods[pod] = true
-		}
-		first.Pods = append([]string{}, slices.Sorted(maps.Keys(pods))...)
-	}
-	return known
-}
-
-func isSameFinding(known, f Finding) bool {
-	untimed := known.span.first.Time.IsZero() || f.span.first.Time.IsZero()
-	sharesAPod := slices.ContainsFunc(f.Pods, func(pod string) bool { return slices.Contains(known.Pods, pod) })
-	sameSubject := Options{Nodes: []string{known.Node}}.picks(f.Node) && known.Object == f.Object
-	return (sameSubject || known.Node == "" && sharesAPod) && (untimed || sameFailure(known, f))
 }
 
 // doubts leaves out the nodes that have a finding.

@@ -30,7 +30,7 @@ type Report struct {
 	Summary  string    `json:"summary"`
 	Findings []Finding `json:"findings"`
 	Matches  []Match   `json:"matches"`
-	// Notices are worth knowing, and prove no problem.
+	// Notices are worth knowing, and are no problem by themselves.
 	Notices      []Finding `json:"notices"`
 	KubeletLines int       `json:"kubeletLines"`
 	Warnings     []string  `json:"warnings"`

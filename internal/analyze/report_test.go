@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,7 +14,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
 // These are lines from their severity on, with no stamp.
@@ -109,6 +113,21 @@ func TestAnUnknownErrorIsQuotedAmongManyOthers(t *testing.T) {
 	report := analyse(t, log+every(10*time.Second, 4*time.Minute, unheardOf("web"), unheardOf("db"), unheardOf("mail")))
 	if n := report.Notices; len(n) != 1 || fmt.Sprint(n[0].Pods) != "[shop/db shop/mail shop/web]" || !strings.Contains(n[0].Evidence[0], "the flux of") {
 		t.Errorf("got %+v", n)
+	}
+}
+
+func TestAnErrorThatARuleNamesIsNotUnknown(t *testing.T) {
+	log := every(10*time.Second, 4*time.Minute, unheardOf("web"), unheardOf("db"), unheardOf("mail"))
+	for condition, want := range map[evidence.Condition]string{"FluxProblem": "problem FluxReversed", "": "unknown UnknownErrors FluxReversed"} {
+		settings := engine.DefaultSettings()
+		settings.Rules = []logmatch.Rule{{Reason: "FluxReversed", Condition: condition, Pattern: regexp.MustCompile("is reversed")}}
+		a := New(settings, Options{})
+		if err := a.Read(t.Context(), strings.NewReader(log), "-"); err != nil {
+			t.Fatal(err)
+		}
+		if got := outline(a.Report()); got != want {
+			t.Errorf("with the condition %q: got %s", condition, got)
+		}
 	}
 }
 

@@ -3,8 +3,10 @@ package analyze
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
@@ -41,4 +43,22 @@ func (a *Analyzer) Hits(rule logmatch.Rule) (all evidence.Hit) {
 		}
 	}
 	return all
+}
+
+// hit takes a line that the user's rule with that key has matched.
+func (s *source) hit(key string, _ time.Time, line string) {
+	o := s.latest
+	if o.Program == logformat.Kubelet || o.Program == logformat.Runtime {
+		o.Program = logformat.Unnamed
+	}
+	n := s.admit(o, key+line, true)
+	if n == nil {
+		return
+	}
+	n.addHits(key, &ruleHits{span{o.At, o.At}, 1, Quote{s.log.Location(o.Line), line}})
+	rule := s.settings.Rules[slices.IndexFunc(s.settings.Rules, func(r logmatch.Rule) bool { return r.Key() == key })]
+	s.matches[Match{Reason: rule.Reason, Scope: evidence.NodeScope}]++
+	if rule.Condition != "" && !slices.Contains(s.settings.Disabled, rule.Reason) {
+		s.ruleLine = o.Line
+	}
 }

@@ -2,7 +2,6 @@ package analyze
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +25,8 @@ type source struct {
 	outsideBefore int
 	// latest is the origin of the line that the user's rules are looking at.
 	latest logformat.Origin
+	// ruleLine is the last line that a rule with a condition has matched. Its error is not unknown to the user.
+	ruleLine int
 	// refused means that some of its errors were not kept, for want of memory.
 	refused bool
 }
@@ -101,10 +102,11 @@ func (s *source) Record(r logformat.Record) {
 	if n == nil {
 		return
 	}
+	if r.Stray || unknown && (r.Cut || s.ruleLine == o.Line) {
+		saved = nil
+	}
 	for _, m := range saved {
-		if !r.Stray && (!r.Cut || !unknown) {
-			s.addToTimeline(n, o, m, 1, 0)
-		}
+		s.addToTimeline(n, o, m, 1, 0)
 	}
 	if matched {
 		match.Conclusive = match.Conclusive && !r.Stray
@@ -160,19 +162,4 @@ func (s *source) addToTimeline(n *node, o logformat.Origin, match evidence.Match
 		match.Time, match.Place = o.At.Time, s.log.Location(o.Line)
 		n.timeline.Add(match, repeats, over)
 	}
-}
-
-// hit takes a line that the user's rule with that key has matched.
-func (s *source) hit(key string, _ time.Time, line string) {
-	o := s.latest
-	if o.Program == logformat.Kubelet || o.Program == logformat.Runtime {
-		o.Program = logformat.Unnamed
-	}
-	n := s.admit(o, key+line, true)
-	if n == nil {
-		return
-	}
-	n.addHits(key, &ruleHits{span{o.At, o.At}, 1, Quote{s.log.Location(o.Line), line}})
-	rule := s.settings.Rules[slices.IndexFunc(s.settings.Rules, func(r logmatch.Rule) bool { return r.Key() == key })]
-	s.matches[Match{Reason: rule.Reason, Scope: evidence.NodeScope}]++
 }

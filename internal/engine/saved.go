@@ -25,7 +25,7 @@ func (f Finding) Weight() Weight {
 	case f.Condition != "":
 		return Problem
 	case f.Reason == catalog.KubeletErrorsRecur && !f.FromRule:
-		return Doubt // On the node a measurement would have decided.
+		return Doubt // On a live node a measurement would have decided.
 	}
 	return f.result.Weight
 }
@@ -84,7 +84,7 @@ func together(lines []*evidence.Series) (evidence.Series, time.Duration) {
 	return all, all.Time.Sub(all.First)
 }
 
-// outage weighs one by its length, and by whether the log ends before the kubelet would have told of it again.
+// outage weighs a stretch of lines by its length, and by whether the log ends before the kubelet would have told of it again.
 func (s *search) outage(lines []*evidence.Series, silence time.Duration) result {
 	all, lasted := together(lines)
 	recovered, hasRecovered := s.Saved.Recovered[s.problem.Reason]
@@ -139,7 +139,7 @@ func unknownErrors(lines []*evidence.Series) result {
 	return resultOf(lasting, Notice, "")
 }
 
-// accountsFor reports whether a finding makes one that only saved files give not worth showing.
+// accountsFor reports whether other is the cause of f, which is a problem that only saved files give.
 func accountsFor(other, f Finding) bool {
 	switch f.result.sign.Saved {
 	case catalog.LastLine:
