@@ -38,7 +38,7 @@ func statusCommand() *cobra.Command {
 		Use: "status [NODE]", Args: cobra.MaximumNArgs(1),
 		Short: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads",
 		Long: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads. " +
-			"With NODE, tell that node's story.\n\n" +
+			"With NODE, show that node in detail.\n\n" +
 			"It only reads, and needs no agent to be installed, though a node without one is never called healthy.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -50,7 +50,7 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// An outage of the largest cluster fits in this, if the heap may not double.
+			// The largest cluster fits in this with every pod unready, as long as the collector does not let the heap double.
 			if os.Getenv("GOMEMLIMIT") == "" {
 				debug.SetMemoryLimit(230 << 20)
 				debug.SetGCPercent(50)
@@ -67,8 +67,8 @@ func statusCommand() *cobra.Command {
 	flags.BoolVarP(&f.everywhere, "all-namespaces", "A", false, "read every namespace, as is the default")
 	flags.StringVarP(&f.NodeSelector, "selector", "l", "", "show only the nodes that this label `selector` picks")
 	flags.StringVar(&f.configPath, "config", "", "YAML `file` of thresholds and system pods")
-	flags.BoolVarP(&f.watch, "watch", "w", false, "keep looking, and print again at each change")
-	flags.DurationVar(&f.interval, "interval", 5*time.Second, "the least pause between looks, with --watch")
+	flags.BoolVarP(&f.watch, "watch", "w", false, "keep reading the cluster, and print again at each change")
+	flags.DurationVar(&f.interval, "interval", 5*time.Second, "the least pause between two reads, with --watch")
 	choose(&f.output, "text", "wide", "json").addTo(cmd, "output", "o", "how to print; wide lists every node and finding")
 	return cmd
 }
@@ -115,7 +115,7 @@ func (f *statusFlags) judge(cmd *cobra.Command, client *kube.Client) (status.Rep
 	case found:
 		return report, nil
 	case !snapshot.Listed("nodes", ""):
-		return report, fmt.Errorf("cannot tell of the node %q: %s", f.EventsOfNode, snapshot.Unread[0])
+		return report, fmt.Errorf("cannot show the node %q: %s", f.EventsOfNode, snapshot.Unread[0])
 	default:
 		return report, fmt.Errorf("there is no node %q: 'nodeagent status -o wide' lists them", f.EventsOfNode)
 	}
@@ -134,7 +134,7 @@ func (f *statusFlags) show(cmd *cobra.Command, client *kube.Client) error {
 	return outcome(len(report.Findings) > 0, report.Doubtful())
 }
 
-// keepShowing lists again and again: a watch of every pod would cost more.
+// keepShowing lists the cluster repeatedly, since a watch of every pod would cost more.
 func (f *statusFlags) keepShowing(cmd *cobra.Command, client *kube.Client) error {
 	out, shown := terminal.New(cmd.OutOrStdout()), ""
 	for first := true; ; first = false {
@@ -174,7 +174,7 @@ func fingerprint(report status.Report) string {
 		parts = append(parts, fmt.Sprint(f.Reason, f.Node, f.Object, f.Pods))
 	}
 	for _, n := range report.Nodes {
-		parts = append(parts, fmt.Sprint(n.Name, n.Health, n.Agent, n.Repair, n.Paused, n.Story, n.Quarantine, n.Canary))
+		parts = append(parts, fmt.Sprint(n.Name, n.Health, n.Agent, n.Repair, n.Paused, n.Details, n.Quarantine, n.Canary))
 	}
-	return fmt.Sprint(parts, report.Slots, report.Places, report.Pause, report.Unread)
+	return fmt.Sprint(parts, report.Slots, report.TaintSlots, report.Pause, report.Unread)
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// quarantines tells of every taint, which the cap keeps few, and of the other nodes by their last step.
+// quarantines prints every taint, since the cap keeps them few, and groups the other nodes by their last step.
 func (p statusPrinter) quarantines() {
-	var tainted, onProbation, others, places []string
+	var tainted, onProbation, others, slots []string
 	alike := map[string][]*status.Node{}
 	for _, n := range p.report.Nodes {
 		q := n.Quarantine
@@ -26,8 +26,8 @@ func (p statusPrinter) quarantines() {
 		case q.Probation:
 			onProbation = append(onProbation, fmt.Sprintf("%s after %s (%s)", n.Name, q.Reason, p.age(q.Since)))
 		}
-		// The lines above say as much as these two steps, unless the report is about one node.
-		if last := q.Last; last != nil && (n.Story != nil || last.Step != quarantine.StepTainted && last.Step != quarantine.StepProbation) {
+		// The Tainted and Probation lines already show these two steps, so only a report about one node repeats them.
+		if last := q.Last; last != nil && (n.Details != nil || last.Step != quarantine.StepTainted && last.Step != quarantine.StepProbation) {
 			kind := fmt.Sprint(last.Step, " ", last.Hold)
 			alike[kind] = append(alike[kind], n)
 		}
@@ -35,17 +35,17 @@ func (p statusPrinter) quarantines() {
 	for _, kind := range slices.Sorted(maps.Keys(alike)) {
 		others = append(others, p.lastSteps(alike[kind])...)
 	}
-	for _, place := range p.report.Places {
-		line := place.Name + ": " + place.Holder
+	for _, slot := range p.report.TaintSlots {
+		line := slot.Name + ": " + slot.Holder
 		switch {
-		case place.Unused:
-			line += ", which has no taint, so this place does not count against the cap"
-		case place.SwitchedOff:
-			line += ", which is switched off or NotReady, so this place does not count against the cap"
+		case slot.Unused:
+			line += ", which has no taint, so this slot does not count against the cap"
+		case slot.SwitchedOff:
+			line += ", which is switched off or NotReady, so this slot does not count against the cap"
 		}
-		places = append(places, line)
+		slots = append(slots, line)
 	}
-	if len(tainted)+len(onProbation)+len(others)+len(places) == 0 {
+	if len(tainted)+len(onProbation)+len(others)+len(slots) == 0 {
 		return
 	}
 	p.Blank()
@@ -53,10 +53,10 @@ func (p statusPrinter) quarantines() {
 	p.Field("Tainted", tainted...)
 	p.Field("Probation", p.few(onProbation)...)
 	p.Field("Last step", others...)
-	p.Field("Places", places...)
+	p.Field("Slots", slots...)
 }
 
-// lastSteps tells of nodes whose last step is of one kind.
+// lastSteps describes nodes whose last step is of one kind.
 func (p statusPrinter) lastSteps(nodes []*status.Node) (lines []string) {
 	for _, n := range nodes {
 		last := n.Quarantine.Last

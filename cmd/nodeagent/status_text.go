@@ -15,9 +15,9 @@ import (
 
 // These keep a large cluster's report on a screen or two. '-o wide' lifts them.
 const (
-	// mostRows is for the nodes of one health.
+	// mostRows limits the rows for the nodes of one health.
 	mostRows = 10
-	// mostAlike is for the findings of one reason, past which they are told as one.
+	// mostAlike is the number of findings of one reason above which they are printed as one.
 	mostAlike = 3
 )
 
@@ -29,9 +29,9 @@ type statusPrinter struct {
 
 func printStatus(out *terminal.Printer, report status.Report, wide bool) {
 	p := statusPrinter{out, report, wide}
-	if len(report.Nodes) == 1 && report.Nodes[0].Story != nil {
+	if len(report.Nodes) == 1 && report.Nodes[0].Details != nil {
 		p.wide = true
-		p.story(report.Nodes[0])
+		p.details(report.Nodes[0])
 	} else {
 		p.nodes()
 	}
@@ -138,25 +138,25 @@ func (p statusPrinter) why(n *status.Node) string {
 	return strings.Join(append(reasons, n.Doubts...), "; ")
 }
 
-func (p statusPrinter) story(n *status.Node) {
+func (p statusPrinter) details(n *status.Node) {
 	p.Line(styleOfHealth(n.Health), 0, "Node "+n.Name+": "+string(n.Health))
 	p.Field("Why", p.why(n))
-	p.Field("Has", strings.Join(n.Story.Traits, ", "))
+	p.Field("Has", strings.Join(n.Details.Traits, ", "))
 	agent := string(n.Agent)
 	if !n.Heartbeat.IsZero() {
 		agent += ", last heard " + p.age(n.Heartbeat) + " ago"
 	}
 	p.Field("Agent", agent)
 	var conditions, events []string
-	for _, c := range n.Story.Conditions {
+	for _, c := range n.Details.Conditions {
 		conditions = append(conditions, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", c.Condition, c.Status, c.Reason), ": "))
 	}
-	if n.Story.Cordoned {
+	if n.Details.Cordoned {
 		conditions = append(conditions, "It is cordoned")
 	}
 	p.Field("State", conditions...)
-	p.Field("Taints", n.Story.Taints...)
-	p.Field("Pause", n.Story.Pause)
+	p.Field("Taints", n.Details.Taints...)
+	p.Field("Pause", n.Details.Pause)
 	if news := n.Repair; news != nil {
 		step := string(news.Step)
 		if news.Hold != "" {
@@ -165,7 +165,7 @@ func (p statusPrinter) story(n *status.Node) {
 		p.Field("Repair", fmt.Sprintf("%s ago, %s for %s: %s", p.age(news.Time), step, news.Reason, news.Message))
 	}
 	p.Field("Canary", p.describeCanary(n.Canary))
-	for _, e := range n.Story.Events {
+	for _, e := range n.Details.Events {
 		reason := e.Reason
 		if e.Count > 1 {
 			reason += " (" + text.Count(e.Count, "time") + ")"
@@ -253,7 +253,7 @@ func (p statusPrinter) finding(f status.Finding, style terminal.Style) {
 	unwrapped.Field("Remove", f.Command)
 }
 
-// together tells many findings of one reason by the oldest of them.
+// together prints many findings of one reason as one, with the message of the oldest.
 func (p statusPrinter) together(found []status.Finding, style terminal.Style) {
 	oldest, pods := found[0], 0
 	var names []string
@@ -276,7 +276,7 @@ func (p statusPrinter) together(found []status.Finding, style terminal.Style) {
 	}
 }
 
-// describeRepair passes over a hold that ended with its fault, and old news.
+// describeRepair leaves out a hold whose fault has ended, and a past repair that is over a day old.
 func describeRepair(n *status.Node, now time.Time) string {
 	news := n.Repair
 	current := news != nil && slices.ContainsFunc(n.Findings, func(f status.Finding) bool { return f.Reason == news.Reason })

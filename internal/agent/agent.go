@@ -84,7 +84,7 @@ type Agent struct {
 // A reporter shows the agent's conclusions on the node. It never holds up its caller.
 type reporter interface {
 	Run(context.Context)
-	Publish([]engine.Verdict, []engine.Record, time.Time)
+	Publish([]engine.Verdict, []evidence.Record, time.Time)
 	Emit(kube.Event)
 	Annotate(key, value string)
 	RemoveOnce(key string)

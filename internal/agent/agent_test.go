@@ -53,7 +53,7 @@ func (f *fakeNode) Ready() (ready bool)     { f.with(func() { ready = !f.hung })
 func (f *fakeNode) Err() (err error)        { f.with(func() { err = f.reportErr }); return err }
 func (f *fakeNode) Emit(e kube.Event)       { f.with(func() { f.events = append(f.events, e.Reason) }) }
 
-func (f *fakeNode) Publish(verdicts []engine.Verdict, _ []engine.Record, _ time.Time) {
+func (f *fakeNode) Publish(verdicts []engine.Verdict, _ []evidence.Record, _ time.Time) {
 	f.with(func() { f.verdicts = verdicts })
 }
 

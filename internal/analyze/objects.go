@@ -174,7 +174,7 @@ func (j objectJudge) waitingNodes() (names []string) {
 		}
 		for _, pod := range pods {
 			overdue := pod.Phase == "Pending" && pod.Waiting == 0 && e.Now.Sub(pod.Created) >= j.settings.StartGrace
-			unexplained := overdue && n.Agent != status.Reporting && !j.snapshot.Listed("events", pod.Namespace)
+			unexplained := overdue && n.Agent != engine.AgentReporting && !j.snapshot.Listed("events", pod.Namespace)
 			if unexplained || failing[engine.VictimOf(&pod.Pod).Name] {
 				owners[pod.Owner] = true
 			}

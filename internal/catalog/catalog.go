@@ -56,6 +56,8 @@ type Problem struct {
 	MeasuredAt evidence.Stage
 	// SparesCanary means that it can hit some pods and not the canary, so that a canary's pass excuses no pod.
 	SparesCanary bool
+	// InTenants is for a problem that a workload can have.
+	InTenants Reporting
 	// Causes are the problems of which this one can be a symptom.
 	Causes []Reason
 
@@ -110,9 +112,9 @@ var (
 	ClusterProblems = sync.OnceValue(func() []*Problem { return pointers(clusterProblems()) })
 	// UnknownReasons explains the reasons of a condition that is Unknown.
 	UnknownReasons = sync.OnceValue(func() []*Problem { return pointers(unknownReasons()) })
-	// Detectable returns the problems that the engine looks for.
+	// Detectable returns the problems that the engine looks for on a node.
 	Detectable = sync.OnceValue(func() []*Problem {
-		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return p.Signs == nil })
+		return slices.DeleteFunc(slices.Concat(Problems(), ClusterProblems()), func(p *Problem) bool { return p.Signs[0].Kind == InObjects })
 	})
 	// Matcher knows every problem's patterns.
 	Matcher = sync.OnceValue(func() *logmatch.Matcher { return logmatch.New(patternsOf(Problems())) })

@@ -14,7 +14,7 @@ const (
 
 func systemPodProblems() []Problem {
 	return []Problem{{
-		Reason: PodAdmissionFailed, Condition: SystemPodProblem,
+		Reason: PodAdmissionFailed, Condition: SystemPodProblem, InTenants: AsNotice,
 		Title: "The kubelet refused a system pod",
 		Fix:   "Make room, then delete the Failed pod",
 		Meaning: "The pod was bound to the node, but did not fit it. It stays Failed, even after its owner wants it no more, " +

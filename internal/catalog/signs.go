@@ -31,6 +31,8 @@ type Sign struct {
 	// Saved is for InSavedFiles. An outage lasts to the end of a log that stops within Silence of its last line.
 	Saved   SavedSign
 	Silence time.Duration
+	// Flaw is for InObjects.
+	Flaw Flaw
 
 	// SavedOnly limits the sign to saved logs, where there is no node to ask.
 	SavedOnly bool
@@ -57,6 +59,8 @@ const (
 	LineRecurs
 	// InSavedFiles finds what only saved files are judged for.
 	InSavedFiles
+	// InObjects finds a flaw in a workload, an operator or a node's object, which no agent sees.
+	InObjects
 )
 
 // Errors says which errors a sign reads.
@@ -151,6 +155,7 @@ const (
 	KubeletIsQuiet      Fact = "the kubelet does not complain of it"
 	RuntimeSeemsDown    Fact = "the node is not Ready or the runtime uses no CPU"
 	ImagesMayArrive     Fact = "the runtime's disk has grown in that time, or cannot be measured"
+	MayBeExplained      Fact = "the node's agent reports, or has left a problem that stops new pods, or the pods' events were not listed"
 )
 
 // InLog returns the ways in which a line that a problem's patterns match is confirmed, and then any other signs.

@@ -19,33 +19,23 @@ type eventIndex struct {
 	// counts holds how often each kept event has been seen to happen, by a hash of its words.
 	counts map[uint64]int
 	// changes are by NAMESPACE/NAME of the controller.
-	changes map[string][]PodChange
+	changes map[string][]podChange
 	// cordons holds when each node was last closed or opened to new pods.
 	cordons map[string]time.Time
 }
 
 func newEventIndex() eventIndex {
-	return eventIndex{map[kubeletlog.Pod]*podHistory{}, map[uint64]int{}, map[string][]PodChange{}, map[string]time.Time{}}
+	return eventIndex{map[kubeletlog.Pod]*podHistory{}, map[uint64]int{}, map[string][]podChange{}, map[string]time.Time{}}
 }
 
 // A podHistory is what a pod's events say. They stand in for the kubelet's log.
 type podHistory struct {
 	node   string
 	errors []evidence.Series
-	// first is the time of its oldest event. The others are when it last did that.
+	// first is the time of its oldest event. Each of the others is the time of the latest event of that kind.
 	first, hadSandbox, started, killed, retried time.Time
 	// retries counts the times that the kubelet set out to replace its sandbox.
 	retries int
-}
-
-// A PodChange is an event about the making or the end of a controller's pod.
-type PodChange struct {
-	// Reason is Killing, SuccessfulCreate or SuccessfulDelete.
-	Reason string
-	// Pod is NAMESPACE/NAME. It is empty for a StatefulSet's, whose pods keep their names.
-	Pod, Node   string
-	First, Last time.Time
-	Count       int
 }
 
 // LastSeen is when an event last happened, in the old form or the new.
@@ -121,7 +111,7 @@ func (s *Snapshot) AddEvent(event *corev1.Event) {
 	case object.Kind != "StatefulSet":
 		_, pod, _ := strings.Cut(event.Message, " pod: ")
 		s.addChange(object.Namespace+"/"+object.Name, object.Namespace+"/"+pod, event)
-	case strings.Contains(event.Message, "te Pod "): // It reports its claims under the same reasons.
+	case strings.Contains(event.Message, "te Pod "): // A StatefulSet reports its volume claims under the same reasons.
 		s.addChange(object.Namespace+"/"+object.Name, "", event)
 	}
 }
@@ -135,27 +125,9 @@ func (s *Snapshot) newRepeats(event *corev1.Event) int {
 	return repeats
 }
 
-func (s *Snapshot) addChange(controller, pod string, event *corev1.Event) {
-	tooOld := !s.Now.IsZero() && s.ChurnWindow > 0 && s.Now.Sub(LastSeen(event)) > s.ChurnWindow
-	survived := !s.Saved && event.Reason != "SuccessfulDelete" && s.PodIsActive(pod)
-	if tooOld || survived {
-		return
-	}
-	if repeats := s.newRepeats(event); repeats > 0 {
-		change := PodChange{s.share(event.Reason), pod, s.share(NodeOf(event)), firstSeen(event), LastSeen(event), repeats}
-		s.changes[controller] = append(s.changes[controller], change)
-	}
-}
-
-// Changes returns what events tell of the pods of the controller NAMESPACE/NAME.
-func (s *Snapshot) Changes(controller string) []PodChange { return s.changes[controller] }
-
-// LastCordoned is when a node was last closed or opened to new pods, or zero.
-func (s *Snapshot) LastCordoned(node string) time.Time { return s.cordons[node] }
-
 func (s *Snapshot) addToHistory(event *corev1.Event) {
 	pod, at := podOf(event), LastSeen(event)
-	// The API's list of pods is final. A later file may have a newer copy of the pod.
+	// A healthy pod's events are dropped, except in saved files, where a newer copy of the pod may follow.
 	if !s.Saved && s.Listed("pods", pod.Namespace) && s.unhealthy[s.hash(pod.Namespace+"/"+pod.Name)] == nil {
 		return
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 
 // PodsByNode returns the unhealthy pods of each node. Where pods were not listed,
 // it makes them up from their events. The name is empty where those give no node.
-func (s *Snapshot) PodsByNode() map[string][]*Pod {
-	pods, now := s.UnhealthyPods(), s.Time()
+func (s *Snapshot) PodsByNode() map[string][]*evidence.ListedPod {
+	pods, now := slices.Collect(maps.Values(s.unhealthy)), s.Time()
 	for named := range s.histories {
 		_, known := s.marks[s.hash(named.Namespace+"/"+named.Name)]
 		if known || s.Listed("pods", named.Namespace) {
@@ -21,8 +22,7 @@ func (s *Snapshot) PodsByNode() map[string][]*Pod {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortFunc(pods, comparePods)
-	byNode := map[string][]*Pod{}
+	byNode := map[string][]*evidence.ListedPod{}
 	for _, pod := range pods {
 		node := pod.Node
 		if node == "" {
@@ -34,12 +34,15 @@ func (s *Snapshot) PodsByNode() map[string][]*Pod {
 		}
 		byNode[node] = append(byNode[node], pod)
 	}
+	for _, pods := range byNode {
+		slices.SortFunc(pods, comparePods)
+	}
 	return byNode
 }
 
 // podFromEvents gives nil for a pod that neither started nor still fails, since it may be long gone.
-func (s *Snapshot) podFromEvents(named kubeletlog.Pod, now time.Time) *Pod {
-	pod := &Pod{Pod: evidence.Pod{
+func (s *Snapshot) podFromEvents(named kubeletlog.Pod, now time.Time) *evidence.ListedPod {
+	pod := &evidence.ListedPod{Pod: evidence.Pod{
 		Namespace: named.Namespace, Name: named.Name, UID: named.UID, Static: evidence.StaticUID(named.UID),
 		Owner: evidence.OwnerByName(named.Namespace, named.Name), Phase: "Pending",
 	}}
@@ -53,7 +56,7 @@ func (s *Snapshot) podFromEvents(named kubeletlog.Pod, now time.Time) *Pod {
 		}
 		failed = later(failed, series.Time)
 		if series.Stage == evidence.StageStop {
-			// It is known to have waited only for as long as its events went on.
+			// The pod is known to have waited only for as long as its events went on.
 			pod.Terminating, pod.Left, pod.StopGrace = true, now.Add(-series.Time.Sub(series.First)), time.Second
 		}
 	}
@@ -67,7 +70,7 @@ func (s *Snapshot) podFromEvents(named kubeletlog.Pod, now time.Time) *Pod {
 	return pod
 }
 
-// timeOn is the snapshot's time, now, unless that is a guess and the node has written a later one.
+// timeOn returns now. Where that was only estimated from the objects, a later time that the node wrote wins.
 func (s *Snapshot) timeOn(node string, now time.Time) time.Time {
 	if s.Now.IsZero() {
 		return later(now, s.clocks[node])
@@ -75,7 +78,7 @@ func (s *Snapshot) timeOn(node string, now time.Time) time.Time {
 	return now
 }
 
-func (s *Snapshot) historyOf(pod *Pod) (whole podHistory) {
+func (s *Snapshot) historyOf(pod *evidence.ListedPod) (whole podHistory) {
 	// An event need not give its pod's UID.
 	for _, uid := range slices.Compact([]string{pod.UID, ""}) {
 		if part := s.histories[kubeletlog.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: uid}]; part != nil {
@@ -86,15 +89,17 @@ func (s *Snapshot) historyOf(pod *Pod) (whole podHistory) {
 	return whole
 }
 
-// Evidence is what objects alone show of one node at the snapshot's time, which
-// is now. The pods are from PodsByNode.
-func (s *Snapshot) Evidence(node string, pods []*Pod, now time.Time) evidence.Evidence {
+// Evidence is what the objects show of one node. pods is from PodsByNode, and now from Time.
+func (s *Snapshot) Evidence(node string, pods []*evidence.ListedPod, now time.Time) evidence.Evidence {
 	e := evidence.Evidence{Now: s.timeOn(node, now), Log: evidence.Log{Known: true}}
 	e.Pods = evidence.Pods{Known: true, ReadySince: time.Unix(0, 0)}
+	e.Object.Node = &evidence.ListedNode{Name: node}
 	if n := s.Nodes[node]; n != nil {
+		e.Object.Node = listedNode(&n.Node)
 		e.Pods.ReadySince = ReadySince(&n.Node)
 		e.Canary.Last, _ = LastCanary(&n.Node)
 	}
+	e.Pods.All = make([]evidence.Pod, 0, len(pods))
 	for _, kept := range pods {
 		pod, history := kept.Pod, s.historyOf(kept)
 		// The status does not show the sandbox for as long as a pull lasts.
@@ -104,12 +109,16 @@ func (s *Snapshot) Evidence(node string, pods []*Pod, now time.Time) evidence.Ev
 		if pod.Phase == "Pending" && !history.hadSandbox.IsZero() && !lostSandbox {
 			pod.HasSandbox = true
 		}
+		if pod.Phase == "Pending" && !pod.HasSandbox && !s.Listed("events", pod.Namespace) {
+			e.Object.Node.EventsMissing = true
+		}
 		e.Pods.All = append(e.Pods.All, pod)
 		e.Log.Series = append(e.Log.Series, history.errors...)
 	}
+	// The last pods to start are needed only to weigh the unhealthy ones against.
 	for _, hostNetwork := range []bool{false, true} {
 		last := s.lastStarted[startKey{node, hostNetwork}]
-		if last != nil && s.unhealthy[s.hash(last.FullName())] == nil {
+		if len(pods) > 0 && last != nil && s.unhealthy[s.hash(last.FullName())] == nil {
 			e.Pods.All = append(e.Pods.All, *last)
 		}
 	}

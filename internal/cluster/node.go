@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
@@ -18,8 +17,8 @@ const (
 	// RuleConditionsAnnotation lists the conditions that the user's rules own, so
 	// that a later agent can remove those that it has no rule for.
 	RuleConditionsAnnotation = "nodeagent/rule-conditions"
-	// FindingsAnnotation holds a JSON list of engine.Record. A condition shows
-	// one reason, and dates only its own status.
+	// FindingsAnnotation holds a JSON list of evidence.Record. A condition is not enough,
+	// since it has one reason, and its time does not change with that reason.
 	FindingsAnnotation = "nodeagent/findings"
 	// CanaryAnnotation holds the last evidence.CanaryRun, as JSON.
 	CanaryAnnotation = "nodeagent/last-canary"
@@ -27,16 +26,23 @@ const (
 	RunCanaryAnnotation = "nodeagent/run-canary"
 )
 
-// ReadySince is when the node last became Ready, or zero if it is not.
-func ReadySince(node *corev1.Node) time.Time {
+// ReadyCondition is zero for a node that has none.
+func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-			return time.Time{}
-		} else if c.Type == corev1.NodeReady {
-			return cmp.Or(c.LastTransitionTime.Time, node.CreationTimestamp.Time)
+		if c.Type == corev1.NodeReady {
+			return c
 		}
 	}
-	return node.CreationTimestamp.Time
+	return corev1.NodeCondition{}
+}
+
+// ReadySince is when the node last became Ready, or zero if it is not.
+func ReadySince(node *corev1.Node) time.Time {
+	ready := ReadyCondition(node)
+	if ready.Type != "" && ready.Status != corev1.ConditionTrue {
+		return time.Time{}
+	}
+	return cmp.Or(ready.LastTransitionTime.Time, node.CreationTimestamp.Time)
 }
 
 // AgentConditions returns the conditions that an agent has written on the node.
@@ -49,26 +55,48 @@ func AgentConditions(node *corev1.Node) []corev1.NodeCondition {
 
 // Records returns the findings that an agent has left on the node. The
 // conditions decide which stand, since the annotation may be damaged, or left out of saved text.
-func Records(node *corev1.Node) (records []engine.Record) {
-	var saved []engine.Record
-	_ = json.Unmarshal([]byte(node.Annotations[FindingsAnnotation]), &saved) // What it lacks, the conditions give.
+func Records(node *corev1.Node) (records []evidence.Record) {
+	var saved []evidence.Record
+	_ = json.Unmarshal([]byte(node.Annotations[FindingsAnnotation]), &saved) // The conditions stand in for a damaged list.
 	fromRules := strings.Split(node.Annotations[RuleConditionsAnnotation], ",")
 	for _, c := range AgentConditions(node) {
 		if c.Status != corev1.ConditionTrue {
 			continue
 		}
 		condition, reason := catalog.Condition(c.Type), catalog.Reason(c.Reason)
-		own := slices.DeleteFunc(slices.Clone(saved), func(r engine.Record) bool { return r.Condition != condition })
-		if !slices.ContainsFunc(own, func(r engine.Record) bool { return r.Reason == reason }) {
-			record := engine.Record{Reason: reason, Condition: condition, Since: c.LastTransitionTime.Time, Seen: c.LastTransitionTime.Time}
+		own := slices.DeleteFunc(slices.Clone(saved), func(r evidence.Record) bool { return r.Condition != condition })
+		if !slices.ContainsFunc(own, func(r evidence.Record) bool { return r.Reason == reason }) {
+			record := evidence.Record{Reason: reason, Condition: condition, Since: c.LastTransitionTime.Time, Seen: c.LastTransitionTime.Time}
 			if record.FromRule = slices.Contains(fromRules, string(c.Type)); record.FromRule {
 				record.Detail = c.Message
 			}
-			own = []engine.Record{record}
+			own = []evidence.Record{record}
 		}
 		records = append(records, own...)
 	}
 	return records
+}
+
+// listedNode reads what an agent has written on the node.
+func listedNode(node *corev1.Node) *evidence.ListedNode {
+	n, records := &evidence.ListedNode{Name: node.Name}, Records(node)
+	for _, c := range AgentConditions(node) {
+		n.HasAgent, n.Heartbeat = true, later(n.Heartbeat, c.LastHeartbeatTime.UTC())
+		first := len(n.Reported)
+		for _, r := range records {
+			switch {
+			case string(r.Condition) != string(c.Type):
+			case string(r.Reason) == c.Reason:
+				n.Reported = slices.Insert(n.Reported, first, evidence.Reported{Record: r, Message: c.Message})
+			default:
+				n.Reported = append(n.Reported, evidence.Reported{Record: r})
+			}
+		}
+	}
+	if taint := QuarantineTaint(node); taint != nil {
+		n.Tainted, n.TaintedFor = true, evidence.Reason(taint.Value)
+	}
+	return n
 }
 
 // LastCanary reads CanaryAnnotation. It reports false if no canary has run on the node.

@@ -1,7 +1,14 @@
 package cluster
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // An OpenShiftObject has what is needed of a ClusterOperator or a ClusterVersion.
@@ -15,21 +22,15 @@ type OpenShiftObject struct {
 	}
 }
 
-// An Operator is one of OpenShift's ClusterOperators.
-type Operator struct {
-	Name, Version string
-	// Healthy means that it says Available, and not Degraded.
-	Healthy    bool
-	Namespaces []string
-	Place      string
-
-	resourceVersion uint64
+type operator struct {
+	evidence.Operator
+	version uint64
 }
 
 // AddOperator adds a ClusterOperator.
 func (s *Snapshot) AddOperator(o *OpenShiftObject) {
-	operator := &Operator{Name: o.Name, Place: s.Place, resourceVersion: versionOf(&o.ObjectMeta)}
-	if known := s.Operators[o.Name]; known != nil && known.resourceVersion > operator.resourceVersion {
+	operator := operator{evidence.Operator{Name: o.Name, Place: s.Place}, versionOf(&o.ObjectMeta)}
+	if s.operators[o.Name].version > operator.version {
 		return
 	}
 	says := map[string]bool{}
@@ -47,5 +48,22 @@ func (s *Snapshot) AddOperator(o *OpenShiftObject) {
 			operator.Namespaces = append(operator.Namespaces, related.Name)
 		}
 	}
-	s.Operators[o.Name] = operator
+	s.operators[o.Name] = operator
+}
+
+// Operators returns them by name. Without a ClusterVersion, the wanted version is that of the newest operator.
+func (s *Snapshot) Operators() (all []evidence.Operator) {
+	var newest *version.Version
+	wanted := ""
+	for _, name := range slices.Sorted(maps.Keys(s.operators)) {
+		o := s.operators[name].Operator
+		all = append(all, o)
+		if v, err := version.Parse(o.Version); err == nil && (newest == nil || v.GreaterThan(newest)) {
+			newest, wanted = v, o.Version
+		}
+	}
+	for i := range all {
+		all[i].Wanted = cmp.Or(s.Version, wanted)
+	}
+	return all
 }

@@ -2,50 +2,34 @@ package cluster
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// A Pod is one that is not ready, has failed, or is being stopped.
-type Pod struct {
-	evidence.Pod
-	Node string
-	// Since is when it stopped being ready, or was made.
-	Since time.Time
-	// Failure is the reason in the status of a Failed pod.
-	Failure string
-	Place   string
+// A controller owns pods. name is KIND/NAME, or empty for the pods that have no owner.
+type controller struct{ namespace, name string }
+
+// replicas sums up the pods of one controller.
+type replicas struct {
+	ready, active int
+	// unhealthy is sorted by name, and leaves out the pods that are being stopped.
+	unhealthy []*evidence.ListedPod
 }
 
-// UnknownContainer stands for the containers of a pod of which only a table's row tells.
-const UnknownContainer = "(unknown)"
-
-// A Controller owns pods. Name is KIND/NAME, or empty for the pods that have no owner.
-type Controller struct{ Namespace, Name string }
-
-// Replicas is what the pods of one controller come to.
-type Replicas struct {
-	Ready, Active int
-	// Unhealthy is sorted by name, and leaves out the pods that are being stopped.
-	Unhealthy []*Pod
-}
-
-// A podIndex keeps only a podMark of a healthy pod.
+// A podIndex keeps each unhealthy pod whole, and only a podMark of the others.
 type podIndex struct {
 	// marks and unhealthy are by the hash of the pod's full name.
 	marks     map[uint64]podMark
-	unhealthy map[uint64]*Pod
+	unhealthy map[uint64]*evidence.ListedPod
 	// versions is kept only for saved files, which can hold a pod twice.
 	versions map[uint64]uint64
 	// controllers numbers the controllers, to keep a podMark small.
-	controllers map[Controller]int32
-	// lastStarted is the pod that was last admitted to each node and then ran, with
-	// a network of its own and without. It shows the engine that the node works.
+	controllers map[controller]int32
+	// lastStarted holds the last pod that each node admitted and ran, which shows the engine that
+	// the node works. Pods on the host's network are kept apart, since they need no network plugin.
 	lastStarted map[startKey]*evidence.Pod
 }
 
@@ -61,8 +45,8 @@ type startKey struct {
 
 func newPodIndex() podIndex {
 	return podIndex{
-		marks: map[uint64]podMark{}, unhealthy: map[uint64]*Pod{}, versions: map[uint64]uint64{},
-		controllers: map[Controller]int32{}, lastStarted: map[startKey]*evidence.Pod{},
+		marks: map[uint64]podMark{}, unhealthy: map[uint64]*evidence.ListedPod{}, versions: map[uint64]uint64{},
+		controllers: map[controller]int32{}, lastStarted: map[startKey]*evidence.Pod{},
 	}
 }
 
@@ -79,15 +63,15 @@ func (s *Snapshot) AddPod(object *corev1.Pod) {
 	if s.Saved {
 		s.versions[key] = version
 	}
-	// In an outage every pod is kept, and replicas share these.
+	// In an outage every pod is kept, so replicas share one copy of these strings.
 	for _, field := range []*string{&pod.Namespace, &pod.Owner, &pod.Controller, &pod.Template, &pod.Phase, &pod.QoS, &pod.PriorityClass, &pod.FirstRegistry} {
 		*field = s.share(*field)
 	}
-	controller := Controller{pod.Namespace, pod.Controller}
-	if _, numbered := s.controllers[controller]; !numbered {
-		s.controllers[controller] = int32(len(s.controllers)) //nolint:gosec // Memory ends long before.
+	owner := controller{pod.Namespace, pod.Controller}
+	if _, numbered := s.controllers[owner]; !numbered {
+		s.controllers[owner] = int32(len(s.controllers)) //nolint:gosec // Memory ends long before.
 	}
-	s.marks[key] = podMark{s.controllers[controller], pod.Active(), pod.Active() && pod.Ready}
+	s.marks[key] = podMark{s.controllers[owner], pod.Active(), pod.Active() && pod.Ready}
 
 	stopping := pod.Terminating && pod.StopGrace > 0
 	healthy := pod.Ready && pod.Active() && !pod.Crash.Looping
@@ -95,7 +79,7 @@ func (s *Snapshot) AddPod(object *corev1.Pod) {
 		delete(s.unhealthy, key)
 		return
 	}
-	kept := &Pod{Pod: pod, Node: node, Since: pod.Created, Failure: object.Status.Reason, Place: s.Place}
+	kept := &evidence.ListedPod{Pod: pod, Node: node, Since: pod.Created, Failure: object.Status.Reason, Place: s.Place}
 	for _, c := range object.Status.Conditions {
 		if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
 			kept.Since = c.LastTransitionTime.Time
@@ -115,37 +99,33 @@ func (s *Snapshot) noteStart(node string, pod evidence.Pod) {
 	}
 }
 
-// PodIsActive reports whether a pod of this NAMESPACE/NAME should be running.
-func (s *Snapshot) PodIsActive(name string) bool { return s.marks[s.hash(name)].active }
+// podIsActive reports whether a pod of this NAMESPACE/NAME should be running.
+func (s *Snapshot) podIsActive(name string) bool { return s.marks[s.hash(name)].active }
 
-// UnhealthyPods returns them by namespace and name.
-func (s *Snapshot) UnhealthyPods() []*Pod {
-	return slices.SortedFunc(maps.Values(s.unhealthy), comparePods)
-}
-
-func comparePods(a, b *Pod) int {
+func comparePods(a, b *evidence.ListedPod) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
-// Replicas counts the pods of each controller.
-func (s *Snapshot) Replicas() map[Controller]*Replicas {
-	counts := make([]Replicas, len(s.controllers))
+// countReplicas sums up the pods of each controller.
+func (s *Snapshot) countReplicas() map[controller]replicas {
+	counts := make([]replicas, len(s.controllers))
 	for _, mark := range s.marks {
 		if mark.active {
-			counts[mark.controller].Active++
+			counts[mark.controller].active++
 		}
 		if mark.ready {
-			counts[mark.controller].Ready++
+			counts[mark.controller].ready++
 		}
 	}
-	all := make(map[Controller]*Replicas, len(counts))
-	for controller, i := range s.controllers {
-		all[controller] = &counts[i]
-	}
-	for _, pod := range s.UnhealthyPods() {
-		if replicas := all[Controller{pod.Namespace, pod.Controller}]; !pod.Terminating {
-			replicas.Unhealthy = append(replicas.Unhealthy, pod)
+	for key, pod := range s.unhealthy {
+		if owned := &counts[s.marks[key].controller]; !pod.Terminating {
+			owned.unhealthy = append(owned.unhealthy, pod)
 		}
+	}
+	all := make(map[controller]replicas, len(counts))
+	for owner, i := range s.controllers {
+		slices.SortFunc(counts[i].unhealthy, comparePods)
+		all[owner] = counts[i]
 	}
 	return all
 }

@@ -27,8 +27,7 @@ type Snapshot struct {
 	// Unread names each list that could not be read, and why.
 	Unread []string
 
-	Nodes     map[string]*Node
-	Operators map[string]*Operator
+	Nodes map[string]*Node
 	// Version is the one that an OpenShift cluster wants to be at.
 	Version string
 	// Leases and AgentNamespace hold the state of repairs and quarantines.
@@ -40,7 +39,8 @@ type Snapshot struct {
 	podIndex
 	eventIndex
 	workloadIndex
-	listed map[scope]bool
+	operators map[string]operator
+	listed    map[scope]bool
 	// clocks holds the latest time that each node has written, and the control plane's under "".
 	clocks map[string]time.Time
 	seed   maphash.Seed
@@ -55,7 +55,7 @@ type Options struct {
 	NodeSelector string
 	// EventsOfNode names the one node whose own events are kept.
 	EventsOfNode string
-	// ChurnWindow is how far before Now the deaths of pods are of interest.
+	// ChurnWindow is how far before Now the events about lost pods are kept.
 	ChurnWindow time.Duration
 	// TemplateBytes is the memory for pod templates. Past it, only their digests are kept.
 	TemplateBytes int
@@ -69,7 +69,7 @@ func NewSnapshot(options Options) *Snapshot {
 	return &Snapshot{
 		Options:       options,
 		Nodes:         map[string]*Node{},
-		Operators:     map[string]*Operator{},
+		operators:     map[string]operator{},
 		podIndex:      newPodIndex(),
 		eventIndex:    newEventIndex(),
 		workloadIndex: newWorkloadIndex(),
@@ -209,14 +209,4 @@ func (s *Snapshot) AddNode(object *corev1.Node) {
 	}
 	n.Status.Conditions = slices.Clone(kept)
 	s.Nodes[n.Name] = n
-}
-
-// ReadyCondition is zero for a node that has none.
-func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
 }

@@ -36,7 +36,7 @@ func TestFindingsOfVersion1StillOpen(t *testing.T) {
 		{Type: "PodVolumeProblem", Status: corev1.ConditionTrue, Reason: "MountsStuck"},
 	}
 	const sync = "KubeletSyncProblem"
-	want := []engine.Record{
+	want := []evidence.Record{
 		{Reason: "GPUFellOff", Condition: "GPUProblem", FromRule: true, Since: storedAt(5), Seen: storedAt(15), Detail: "NVRM: Xid 79"},
 		{Reason: "FilesystemFull", Condition: sync, Since: storedAt(3), Seen: storedAt(13), Detail: "/var/lib/kubelet has no inodes left", Measured: true, Basis: 3},
 		{Reason: "PLEGUnhealthy", Condition: sync, Since: storedAt(0), Seen: storedAt(10)},

@@ -2,16 +2,19 @@ package cluster
 
 import (
 	"cmp"
-	"crypto/sha256"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // An AppsObject has what is needed of a Deployment, a ReplicaSet, a DaemonSet or
@@ -35,42 +38,17 @@ type AppsObject struct {
 
 // A Workload is a Deployment, a DaemonSet, a StatefulSet or a ReplicaSet.
 type Workload struct {
-	Kind, Namespace, Name string
-	PriorityClass         string
-	// Wanted is from its spec, and Available from its status.
-	Wanted, Available int
-	Paused, Recreates bool
-	// Observed means that its controller has seen its latest spec.
-	Observed bool
+	evidence.Workload
+	Template Template
 	// Edited means that its template changed while the snapshot was taken.
-	Edited               bool
-	Collisions, Revision int
-	// Written is when it last changed, and Unavailable since when its status says that it is.
-	Created, Written, Unavailable time.Time
-	Template                      Template
-	Place                         string
+	Edited bool
 
-	uid     types.UID
-	version uint64
+	paused   bool
+	revision int
+	created  time.Time
+	uid      types.UID
+	version  uint64
 }
-
-// A Template is a pod template, without the label by which a ReplicaSet's differs from its Deployment's.
-type Template struct {
-	Digest [sha256.Size]byte
-	// Protobuf is the template itself, if it was kept.
-	Protobuf []byte
-}
-
-// TemplateOf returns the template of an object.
-func TemplateOf(o *AppsObject) Template {
-	template := o.Spec.Template
-	template.Labels = maps.Clone(template.Labels)
-	delete(template.Labels, "pod-template-hash")
-	encoded, _ := template.Marshal() // It was decoded a moment ago.
-	return Template{sha256.Sum256(encoded), encoded}
-}
-
-func (w *Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
 type workloadIndex struct {
 	// workloads are by their String.
@@ -107,21 +85,18 @@ func (s *Snapshot) AddWorkload(kind string, o *AppsObject) {
 }
 
 func (s *Snapshot) newWorkload(kind string, o *AppsObject) *Workload {
-	w := &Workload{
-		Kind: s.share(kind), Namespace: s.share(o.Namespace), Name: o.Name, Place: s.Place,
+	w := &Workload{paused: o.Spec.Paused, created: o.CreationTimestamp.Time, uid: o.UID, version: versionOf(&o.ObjectMeta)}
+	w.Workload = evidence.Workload{
+		Kind: s.share(kind), Namespace: s.share(o.Namespace), Name: o.Name, Place: s.Place, Saved: s.Saved,
 		PriorityClass: o.Spec.Template.Spec.PriorityClassName,
 		Wanted:        ptr.Deref(o.Spec.Replicas, 1),
 		Available:     cmp.Or(o.Status.AvailableReplicas, o.Status.NumberAvailable),
-		Paused:        o.Spec.Paused,
 		Recreates:     o.Spec.Strategy.Type == "Recreate",
 		Observed:      o.Status.ObservedGeneration >= o.Generation,
 		Collisions:    o.Status.CollisionCount,
-		Created:       o.CreationTimestamp.Time,
-		Written:       o.CreationTimestamp.Time,
-		uid:           o.UID,
-		version:       versionOf(&o.ObjectMeta),
+		Written:       w.created,
 	}
-	w.Revision, _ = strconv.Atoi(o.Annotations["deployment.kubernetes.io/revision"]) // Zero is for none.
+	w.revision, _ = strconv.Atoi(o.Annotations["deployment.kubernetes.io/revision"]) // An object with no revision gets zero.
 	switch kind {
 	case "DaemonSet":
 		w.Wanted = o.Status.DesiredNumberScheduled
@@ -160,24 +135,52 @@ func (s *Snapshot) Workloads() (all []*Workload) {
 	return all
 }
 
-// ReplicaSets returns those of a Deployment.
-func (s *Snapshot) ReplicaSets(w *Workload) []*Workload {
-	if w.Kind != "Deployment" {
-		return nil
+// WorkloadEvidence gives each workload with its pods, and then each unhealthy pod that has no workload.
+// Churn is counted from since.
+func (s *Snapshot) WorkloadEvidence(since, now time.Time) iter.Seq[*evidence.Workload] {
+	return func(yield func(*evidence.Workload) bool) {
+		unclaimed := s.countReplicas()
+		for _, w := range s.Workloads() {
+			if !yield(s.withPods(w, unclaimed, since, now)) {
+				return
+			}
+		}
+		byName := func(a, b controller) int {
+			return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+		}
+		for _, owner := range slices.SortedFunc(maps.Keys(unclaimed), byName) {
+			for _, pod := range unclaimed[owner].unhealthy {
+				w := &evidence.Workload{
+					Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, PriorityClass: pod.PriorityClass, Static: pod.Static,
+					Place: pod.Place, Unhealthy: []*evidence.ListedPod{pod},
+				}
+				// A Job's pods may fail and be tried again, so only one that was refused counts.
+				if (!strings.HasPrefix(owner.name, "Job/") || pod.Refused()) && !yield(w) {
+					return
+				}
+			}
+		}
 	}
-	return s.replicaSets[w.uid]
 }
 
-// Mismatch returns the newest ReplicaSet of a Deployment of which none has its template, or else nil.
-func (s *Snapshot) Mismatch(w *Workload) *Workload {
-	sets := s.ReplicaSets(w)
-	matches := func(set *Workload) bool { return set.Template.Digest == w.Template.Digest }
-	if len(sets) == 0 || w.Paused || w.Edited || slices.ContainsFunc(sets, matches) {
-		return nil
+// withPods completes a workload's evidence, and takes its pods out of unclaimed.
+func (s *Snapshot) withPods(w *Workload, unclaimed map[controller]replicas, since, now time.Time) *evidence.Workload {
+	e, owners, ownersKnown := w.Workload, []*Workload{w}, true
+	if w.Kind == "Deployment" {
+		owners, ownersKnown, e.Mismatch = s.replicaSets[w.uid], s.Listed("replicasets", w.Namespace), s.describeMismatch(w)
 	}
-	// Files may lack the ReplicaSet of its latest revision.
-	if s.Saved && !slices.ContainsFunc(sets, func(set *Workload) bool { return set.Revision >= w.Revision }) {
-		return nil
+	for _, owner := range owners {
+		key := controller{w.Namespace, owner.Kind + "/" + owner.Name}
+		pods := unclaimed[key]
+		delete(unclaimed, key)
+		e.Ready, e.Active, e.Unhealthy = e.Ready+pods.ready, e.Active+pods.active, append(e.Unhealthy, pods.unhealthy...)
+		if owner.Wanted > 0 && w.Wanted > 0 {
+			e.Churn = append(e.Churn, s.churnOf(owner, since, now))
+		}
 	}
-	return slices.MaxFunc(sets, func(a, b *Workload) int { return cmp.Or(a.Created.Compare(b.Created), a.Wanted-b.Wanted) })
+	// Files may hold only the pods of one node, or of one label. With pods missing, the status is believed.
+	if partial := s.Saved && e.Active < w.Available; partial || !ownersKnown || !s.Listed("pods", w.Namespace) {
+		e.Ready, e.Churn = w.Available, nil
+	}
+	return &e
 }

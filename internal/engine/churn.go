@@ -43,7 +43,7 @@ func (s *search) systemPodsChurning() result {
 	var list podList
 	for _, key := range slices.Sorted(maps.Keys(revisions)) {
 		rev := revisions[key]
-		if count := min(replacements(rev.left, rev.made), Rounds(rev.left)); count >= s.Replacements {
+		if count := churnRounds(rev.left, replacements(rev.left, rev.made)); count >= s.Replacements {
 			owner := rev.latest.Controller + " in " + rev.latest.Namespace
 			list.add(&rev.latest, fmt.Sprintf("%s, %s in %s", owner, text.Count(count, "time"), text.Age(s.ChurnWindow)))
 		}
@@ -72,15 +72,14 @@ func replacements(left, made []time.Time) (count int) {
 	return count
 }
 
-// Rounds counts the times that are apart. Pods that go together are one round,
-// as in a drain or a single 'delete pods --all'.
-func Rounds(times []time.Time) (count int) {
-	slices.SortFunc(times, time.Time.Compare)
+// churnRounds counts the times that pods left, up to the number that were replaced.
+// Pods that go together are one round, as in a drain or a single 'delete pods --all'.
+func churnRounds(left []time.Time, replaced int) (count int) {
 	var last time.Time
-	for _, at := range times {
+	for _, at := range slices.SortedFunc(slices.Values(left), time.Time.Compare) {
 		if at.Sub(last) >= time.Second {
 			count, last = count+1, at
 		}
 	}
-	return count
+	return min(count, replaced)
 }

@@ -16,6 +16,8 @@ type Diagnosis struct {
 	Findings []Finding
 	// Hidden are the symptoms that were left out for their causes.
 	Hidden []Finding
+	// Notices are about a workload, and are no problem of the cluster's.
+	Notices []Finding
 	// Suspicions are the problems that a few more ticks will confirm or dismiss.
 	Suspicions []*catalog.Problem
 	Waiters    []Waiter
@@ -25,7 +27,14 @@ type Diagnosis struct {
 }
 
 // Step judges the node at e.Now. The first state is the zero one, or one from Restore.
+// Given an e.Object it judges that, and gives no verdicts, since there is no condition to write.
 func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
+	switch {
+	case e.Object.Node != nil:
+		return judgeListedNode(before, &e, &s)
+	case e.Object.Workload != nil, e.Object.Operator != nil:
+		return before, judgeObject(&e, &s)
+	}
 	after, d := judge(before, &e, &s)
 	deferBacklog(before, &after, &d, e.Now)
 	d.Findings, d.Hidden = explainSymptoms(d.Findings, after)

@@ -40,6 +40,11 @@ type Finding struct {
 	Victims  []Victim `json:"-"`
 	// Stage is where the victims are stuck, if they are.
 	Stage evidence.Stage `json:"-"`
+	// Reported means that a listed node's agent found it.
+	Reported bool `json:"-"`
+	// Nodes are those of a workload's pods. Command, if set, fixes the problem of an object.
+	Nodes   []string `json:"-"`
+	Command string   `json:"-"`
 
 	// summary is the message without its last sentence, which says what to do.
 	summary string

@@ -109,6 +109,8 @@ func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 		// A deadlocked runtime may still use CPU, but the kubelet gives up Ready 30 s after its last answer:
 		// see maxWaitForContainerRuntime in Kubernetes' pkg/kubelet/kubelet.go.
 		holds = s.Pods.Known && s.Pods.ReadySince.IsZero() || s.Runtime.Frozen.Looks > 0
+	case catalog.MayBeExplained:
+		holds = s.mayBeExplained()
 	case catalog.ImagesMayArrive:
 		holds = !s.Usable(evidence.HostSource) || s.Host.ImagesGrew.IsZero() || s.ago(s.Host.ImagesGrew) < s.PullGrace
 	}

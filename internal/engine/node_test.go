@@ -297,7 +297,7 @@ func (n *node) changeKubelet(change string) {
 
 // restartAgent keeps only what the node would, and unless it rereads the log loses that, as in a flood.
 func (n *node) restartAgent(rereads bool) {
-	var records []engine.Record
+	var records []evidence.Record
 	saved, err := json.Marshal(n.state.Records())
 	if err = cmp.Or(err, json.Unmarshal(saved, &records)); err != nil {
 		n.t.Fatal(err)

@@ -38,37 +38,14 @@ type key struct {
 	rule      bool
 }
 
-// A Record is what the node keeps of a finding, for the next agent and for
-// status. Later releases must read its JSON form.
-type Record struct {
-	Reason    catalog.Reason    `json:"reason"`
-	Condition catalog.Condition `json:"condition"`
-	FromRule  bool              `json:"fromRule,omitempty"`
-	Since     time.Time         `json:"since"`
-	Seen      time.Time         `json:"seen"`
-	Detail    string            `json:"detail,omitempty"`
-	Stage     string            `json:"stage,omitempty"`
-	// Pods holds the UIDs of the first few victims.
-	Pods     []string    `json:"pods,omitempty"`
-	Measured bool        `json:"measured,omitempty"`
-	AtStart  bool        `json:"atStart,omitempty"`
-	Basis    StoredBasis `json:"basis,omitempty"`
-}
-
-// A StoredBasis is a evidence.Basis as a number, which is how a Record has it.
-type StoredBasis int
-
-// Named gives the basis.
-func (b StoredBasis) Named() evidence.Basis { return evidence.Basis(b) }
-
 // Records returns the findings that have a condition, in a fixed order.
-func (s State) Records() (records []Record) {
+func (s State) Records() (records []evidence.Record) {
 	const keptPods = 5
 	for k, r := range s.standing {
-		record := Record{
+		record := evidence.Record{
 			Reason: k.reason, Condition: k.condition, FromRule: k.rule, Detail: text.Clip(r.Detail, maxDetail),
 			Since: r.Since.UTC().Truncate(time.Second), Seen: r.Seen.UTC().Truncate(time.Second),
-			Stage: r.Stage.String(), Measured: r.Measured, AtStart: r.AtStart, Basis: StoredBasis(r.Basis),
+			Stage: r.Stage.String(), Measured: r.Measured, AtStart: r.AtStart, Basis: evidence.StoredBasis(r.Basis),
 		}
 		if problem, _ := catalog.Lookup(k.reason); !k.rule {
 			record.Condition = problem.Condition
@@ -80,7 +57,7 @@ func (s State) Records() (records []Record) {
 			records = append(records, record)
 		}
 	}
-	slices.SortFunc(records, func(a, b Record) int {
+	slices.SortFunc(records, func(a, b evidence.Record) int {
 		return cmp.Or(cmp.Compare(a.Condition, b.Condition), cmp.Compare(a.Reason, b.Reason))
 	})
 	return records
@@ -88,7 +65,7 @@ func (s State) Records() (records []Record) {
 
 // Restore adds what an earlier agent left on the node: its findings, and the
 // conditions that it had found False, with the time at which each became so.
-func (s State) Restore(records []Record, healthy map[catalog.Condition]time.Time, now time.Time) State {
+func (s State) Restore(records []evidence.Record, healthy map[catalog.Condition]time.Time, now time.Time) State {
 	// This gives a time now's monotonic reading, and undoes a step back of the clock.
 	rebase := func(t time.Time) time.Time { return now.Add(-max(0, now.Sub(t))) }
 	standing := map[key]result{}

@@ -43,7 +43,7 @@ func (n *node) listed() []PodState {
 func (n *node) refusedPods(system bool) result {
 	var refused []*evidence.Pod
 	for _, pod := range n.listed() {
-		if pod.Rejection != "" && !pod.Terminating && n.System.Includes(*pod.Pod) == system && n.ago(pod.RejectedAt()) <= n.RejectionAge {
+		if pod.Refused() && n.System.Includes(*pod.Pod) == system && n.ago(pod.RejectedAt()) <= n.RejectionAge {
 			refused = append(refused, pod.Pod)
 		}
 	}
@@ -103,7 +103,7 @@ func (s *search) systemPodsCrashing() result {
 		restarted := pod.Active() && pod.Crash.Restarts >= s.PodRestarts
 		betweenCrashes := pod.Crash.UpSince.IsZero() || s.ago(pod.Crash.UpSince) < max(time.Minute, 2*pod.Crash.Ran)
 		switch {
-		case restarted && (pod.Crash.Looping || pod.restartsFast && pod.Crash.Down) && s.System.Includes(*pod.Pod):
+		case (pod.CrashLooping(s.PodRestarts) || restarted && pod.restartsFast && pod.Crash.Down) && s.System.Includes(*pod.Pod):
 			list.add(pod.Pod, pod.DescribeCrash())
 		case restarted && betweenCrashes && wasVictim[pod.UID]:
 			otherwise = undecided

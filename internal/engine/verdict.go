@@ -42,10 +42,7 @@ func verdicts(before State, after *State, findings []Finding, e *evidence.Eviden
 	after.healthy = map[catalog.Condition]time.Time{}
 	for _, q := range questions(e, s) {
 		condition := q.healthy.Condition
-		at := slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == condition && f.Basis.Tested() })
-		if at < 0 {
-			at = slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == condition })
-		}
+		at := shownBy(condition, findings)
 		lastHealthy, wasHealthy := before.healthy[condition]
 		switch {
 		case at >= 0:
@@ -63,6 +60,14 @@ func verdicts(before State, after *State, findings []Finding, e *evidence.Eviden
 		}
 	}
 	return all
+}
+
+// shownBy returns the index of the finding that a condition shows, or -1. A tested one comes first.
+func shownBy(c catalog.Condition, findings []Finding) int {
+	if at := slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == c && f.Basis.Tested() }); at >= 0 {
+		return at
+	}
+	return slices.IndexFunc(findings, func(f Finding) bool { return f.Condition == c })
 }
 
 func questions(e *evidence.Evidence, s *Settings) (all []question) {

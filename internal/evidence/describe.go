@@ -11,6 +11,9 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
+// Refused reports whether the kubelet refused the pod, and nobody has deleted it.
+func (p Pod) Refused() bool { return p.Rejection != "" && !p.Terminating }
+
 // RejectedAt is as near as the API tells it: a kubelet that starts can refuse
 // a pod that has run for long.
 func (p Pod) RejectedAt() time.Time {
@@ -65,6 +68,9 @@ func RestartsFast(restarts int, within time.Duration) bool {
 // DescribeCrash names the pod's owner, the exit code and the count.
 func (p Pod) DescribeCrash() string {
 	name := p.FullName()
+	if p.Crash.Container == UnknownContainer {
+		return name + ", " + text.Count(p.Restarts, "restart")
+	}
 	if p.Controller != "" && !p.Static {
 		name += " of " + p.Controller
 	}

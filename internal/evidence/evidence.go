@@ -18,6 +18,8 @@ type Evidence struct {
 	Canary  Canary
 	// Saved is nil but for saved files.
 	Saved *Saved
+	// Object is zero but for listed objects.
+	Object Object `json:",omitzero"`
 }
 
 // A Reason names a problem, or why a condition has its status.

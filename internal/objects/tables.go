@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
@@ -107,7 +107,7 @@ func orEmpty(cell string) string { return strings.TrimPrefix(cell, "<none>") }
 // setPrintedStatus undoes printPod, of Kubernetes' pkg/printers/internalversion.
 func setPrintedStatus(pod *corev1.Pod, printed string, ready bool, restarts int32) {
 	status := &pod.Status
-	container := corev1.ContainerStatus{Name: cluster.UnknownContainer, RestartCount: restarts}
+	container := corev1.ContainerStatus{Name: evidence.UnknownContainer, RestartCount: restarts}
 	status.Phase, status.StartTime = corev1.PodPending, &pod.CreationTimestamp
 	switch reason := strings.TrimPrefix(printed, "Init:"); {
 	case reason == "Pending" || reason == "SchedulingGated":

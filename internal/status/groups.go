@@ -16,7 +16,7 @@ import (
 type Group struct {
 	Reason catalog.Reason `json:"reason"`
 	Nodes  []string       `json:"nodes"`
-	// Since is when the first of them fell sick.
+	// Since is when the problem began on the first of them.
 	Since  time.Time `json:"since,omitzero"`
 	Shared []Trait   `json:"shared,omitempty"`
 }

@@ -1,5 +1,5 @@
-// Package status judges a snapshot of a cluster: the nodes, and the workloads
-// whose status disagrees with their pods. It does no I/O and reads no clock.
+// Package status reports on a snapshot of a cluster. It puts each node, workload and
+// operator to the engine, and adds the state of repairs. It does no I/O and reads no clock.
 package status
 
 import (
@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -23,7 +22,7 @@ type Finding struct {
 	// Object is "KIND NAMESPACE/NAME", for a workload or an operator.
 	Object string    `json:"object,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
-	// Command, if set, mends it.
+	// Command, if set, fixes it.
 	Command string `json:"command,omitempty"`
 
 	// Nodes are all those that it involves.
@@ -31,8 +30,6 @@ type Finding struct {
 	// Place is the file and line of its object, and Places those of the events in its evidence.
 	Place  string            `json:"-"`
 	Places map[string]string `json:"-"`
-
-	namespace string
 }
 
 // A Slot is a repair slot that is taken.
@@ -54,8 +51,8 @@ type Report struct {
 	Groups []Group `json:"groups,omitempty"`
 	Nodes  []*Node `json:"nodes"`
 	Slots  []Slot  `json:"slots"`
-	// Places are those that nodes hold under the fleet's cap on taints.
-	Places []Place `json:"places,omitempty"`
+	// TaintSlots are those that nodes hold under the fleet's cap on taints.
+	TaintSlots []TaintSlot `json:"places,omitempty"`
 	// Pause is set while repair is paused for the whole fleet.
 	Pause string `json:"pause,omitempty"`
 	// Unread names each list that could not be read, and why.
@@ -75,13 +72,14 @@ type judge struct {
 	snapshot *cluster.Snapshot
 	settings engine.Settings
 	now      time.Time
-	nodes    map[string]*Node
-	report   Report
+	// sick holds the nodes on which pods do not start, for the workloads that have pods there.
+	sick   map[string]evidence.SickNode
+	report Report
 }
 
 // Judge says what is wrong in a snapshot, at the snapshot's own time.
 func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
-	j := &judge{snapshot: snapshot, settings: settings, now: snapshot.Time(), nodes: map[string]*Node{}}
+	j := &judge{snapshot: snapshot, settings: settings, now: snapshot.Time(), sick: map[string]evidence.SickNode{}}
 	j.report = Report{
 		Findings: []Finding{}, Matches: []struct{}{}, Notices: []Finding{}, Nodes: []*Node{}, Slots: []Slot{},
 		Unread: append([]string{}, snapshot.Unread...), Time: j.now.UTC().Truncate(time.Second),
@@ -89,7 +87,6 @@ func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
 	j.judgeNodes()
 	j.report.Groups = groupNodes(j.report.Nodes)
 	j.judgeWorkloads()
-	j.judgeOperators()
 	j.addRepairs()
 	return j.report
 }
@@ -97,7 +94,7 @@ func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
 func (j *judge) addRepairs() {
 	for _, lease := range j.snapshot.Leases {
 		if slots.IsQuarantine(lease.Name) {
-			j.addPlace(lease)
+			j.addTaintSlot(lease)
 		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" {
 			slot := Slot{lease.Name, holder, lease.Annotations[slots.RestartedForAnnotation], until.UTC().Truncate(time.Second)}
 			j.report.Slots = append(j.report.Slots, slot)
@@ -114,22 +111,11 @@ func pauseOf(annotations map[string]string) string {
 	return ""
 }
 
-func (j *judge) disabled(reason catalog.Reason) bool {
-	return slices.Contains(j.settings.Disabled, reason)
+func (j *judge) step(e evidence.Evidence) engine.Diagnosis {
+	_, diagnosis := engine.Step(engine.State{}, e, j.settings)
+	return diagnosis
 }
 
-// newFinding is for what the statuses of pods and their owners show.
-func newFinding(reason catalog.Reason, message string, pods ...string) Finding {
-	return findingBy(evidence.OnStuckPods, reason, message+evidence.OnStuckPods.Caveat(), pods...)
+func newFinding(f engine.Finding) Finding {
+	return Finding{Finding: f, Since: f.Since.UTC(), Command: f.Command, Nodes: f.Nodes}
 }
-
-func findingBy(basis evidence.Basis, reason catalog.Reason, message string, pods ...string) Finding {
-	problem, _ := catalog.Describe(reason)
-	slices.Sort(pods)
-	return Finding{Finding: engine.Finding{
-		Reason: reason, Condition: problem.Condition, Message: text.Clip(text.Escape(message), 1024),
-		Evidence: []string{}, Pods: append([]string{}, pods...), Advice: problem.Advice, Repair: catalog.NoRepair, Basis: basis,
-	}}
-}
-
-func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

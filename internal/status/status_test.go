@@ -187,6 +187,78 @@ func TestADisabledReasonHidesNoOther(t *testing.T) {
 	}
 }
 
+// reports makes the agent show a problem under a condition.
+func reports(condition corev1.NodeConditionType, reason string) func(*corev1.Node) {
+	return func(n *corev1.Node) {
+		shown := corev1.NodeCondition{Type: condition, Status: "True", Reason: reason, Message: "Its own words"}
+		n.Status.Conditions = append(slices.DeleteFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == condition }), shown)
+	}
+}
+
+func silent(n *corev1.Node) { n.Status.Conditions[1].LastHeartbeatTime.Time = now.Add(-time.Hour) }
+
+func TestTheAgentsReportAndTheEventsAreJudgedTogether(t *testing.T) {
+	const sync = "KubeletSyncProblem"
+	noAddresses := []object{
+		event("db-a", "n1", "FailedCreatePodSandBox", noAddress, 20, 0), event("web-a", "n1", "FailedCreatePodSandBox", noAddress, 20, 0),
+	}
+	ownRule := func(n *corev1.Node) {
+		n.Annotations = map[string]string{cluster.RuleConditionsAnnotation: "GPUProblem"}
+	}
+	for name, test := range map[string]struct {
+		node   object
+		events []object
+		want   []string
+	}{
+		"both show one problem": {node("n1", reports(sync, "SandboxFailing")), noAddresses, []string{"SandboxFailing, reported, 2 pods"}},
+		"the agent knows the cause": {
+			node("n1", reports(sync, "FilesystemFull")), noAddresses, []string{"FilesystemFull, reported, 2 pods"},
+		},
+		"the events name the cause": {node("n1", reports(sync, "CanaryFailing")), noAddresses, []string{"SandboxFailing, 2 pods"}},
+		"the cause is under another condition": {
+			node("n1", reports("PodCgroupProblem", "PodCgroupMissing"), reports("SystemdProblem", "DBusUnresponsive")), nil,
+			[]string{"PodCgroupMissing, reported, 0 pods, caused by DBusUnresponsive", "DBusUnresponsive, reported, 2 pods"},
+		},
+		"a later release's reason":     {node("n1", reports(sync, "Unheard")), nil, []string{"Unheard, reported, 2 pods"}},
+		"a user's rule stops no pods":  {node("n1", ownRule, reports("GPUProblem", "GPUFellOff")), nil, []string{"GPUFellOff, reported, 0 pods"}},
+		"a working agent sees nothing": {node("n1"), nil, nil},
+		"a silent agent saw nothing":   {node("n1", silent), nil, []string{"PodsNotStarting, 2 pods"}},
+		"a silent agent saw why":       {node("n1", silent, reports(sync, "FilesystemFull")), nil, []string{"FilesystemFull, reported, 2 pods"}},
+	} {
+		s := snapshotOf(append([]object{test.node, pod("db-a", "n1", waiting), pod("web-a", "n1", waiting)}, test.events...)...)
+		var got []string
+		for _, f := range Judge(s, engine.DefaultSettings()).Findings {
+			line := string(f.Reason)
+			if f.Message == "Its own words" {
+				line += ", reported"
+			}
+			line += fmt.Sprintf(", %d pods", len(f.Pods))
+			if f.Cause != "" {
+				line += ", caused by " + string(f.Cause)
+			}
+			got = append(got, line)
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestWaitingPodsBlameNoNodeWithoutTheirEvents(t *testing.T) {
+	s := cluster.NewSnapshot(cluster.Options{})
+	s.Now = now
+	for _, add := range []object{node("n1", noAgent), pod("db-a", "n1", waiting), pod("web-a", "n1", waiting)} {
+		add(s)
+	}
+	if got := found(s); got != nil {
+		t.Errorf("with no events, got %q", got)
+	}
+	s.MarkListed("events", "kube-system")
+	if got := found(s); !slices.Equal(got, []string{"n1 PodsNotStarting"}) {
+		t.Errorf("with them, got %q", got)
+	}
+}
+
 func TestOneEventBlamesNoNode(t *testing.T) {
 	for reason, message := range map[string]string{"FailedCreatePodContainer": refusal, "FailedCreatePodSandBox": noAddress} {
 		for _, count := range []int{1, 20} {

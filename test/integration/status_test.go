@@ -184,11 +184,11 @@ func TestStatusOfNodes(t *testing.T) {
 		}
 		return nil
 	})
-	labtest.Await(t, soon, "the agent's event in its node's story", func() error {
+	labtest.Await(t, soon, "the agent's event in its node's details", func() error {
 		_, report := s.findings("node1")
-		story := report.Nodes[0].Story
-		if !slices.ContainsFunc(story.Events, func(e status.Event) bool { return e.Reason == "DelegationMismatch" }) {
-			return fmt.Errorf("got %+v", story)
+		details := report.Nodes[0].Details
+		if !slices.ContainsFunc(details.Events, func(e status.Event) bool { return e.Reason == "DelegationMismatch" }) {
+			return fmt.Errorf("got %+v", details)
 		}
 		return nil
 	})

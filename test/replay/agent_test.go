@@ -53,7 +53,7 @@ func (p *player) mark(at time.Time, next Tick, what string) {
 
 func (p *player) startAgent(first Tick) {
 	p.add(started, "starts", "")
-	var records []engine.Record
+	var records []evidence.Record
 	saved, _ := json.Marshal(p.engine.Records())
 	_ = json.Unmarshal(saved, &records)
 	p.started, p.engine = first.AgentStarted, engine.State{}.Restore(records, nil, p.now)

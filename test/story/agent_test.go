@@ -71,7 +71,7 @@ func newWorld(stateDir string, canaryOn bool) *world {
 }
 
 func (w *world) restartAgent() {
-	var records []engine.Record
+	var records []evidence.Record
 	saved, _ := json.Marshal(w.engine.Records())
 	_ = json.Unmarshal(saved, &records)
 	w.engine = engine.State{}.Restore(records, nil, w.now)

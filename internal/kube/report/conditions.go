@@ -14,6 +14,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
 
@@ -99,9 +100,9 @@ func (r *Reporter) planRecords(patch *kube.StatusPatch, node *corev1.Node) (due 
 	if shown != string(encoded) {
 		patch.Annotate(cluster.FindingsAnnotation, string(encoded))
 	}
-	var before []engine.Record
+	var before []evidence.Record
 	_ = json.Unmarshal([]byte(shown), &before) // What cannot be read is written again.
-	return !slices.EqualFunc(before, r.records, func(a, b engine.Record) bool {
+	return !slices.EqualFunc(before, r.records, func(a, b evidence.Record) bool {
 		return a.Reason == b.Reason && a.Condition == b.Condition && a.Basis.Named().Tested() == b.Basis.Named().Tested()
 	})
 }

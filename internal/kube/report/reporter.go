@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
 
@@ -40,7 +41,7 @@ type Reporter struct {
 
 	mu         sync.Mutex
 	conditions []*condition
-	records    []engine.Record
+	records    []evidence.Record
 	// fromRules are the conditions of the config's rules. Each is removed when its rule is.
 	fromRules   []string
 	annotations map[string]string
@@ -72,7 +73,7 @@ func New(client *kube.Client, view View, log *zap.Logger) *Reporter {
 }
 
 // Publish makes these the agent's conditions, and the findings behind them.
-func (r *Reporter) Publish(verdicts []engine.Verdict, records []engine.Record, now time.Time) {
+func (r *Reporter) Publish(verdicts []engine.Verdict, records []evidence.Record, now time.Time) {
 	node, _ := r.view.Node()
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,8 +11,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// A Story is what only a report about one node tells of it.
-type Story struct {
+// Details are what a report about one node adds.
+type Details struct {
 	// Traits are such as "kubelet v1.34.1".
 	Traits     []string         `json:"traits"`
 	Conditions []engine.Verdict `json:"conditions"`
@@ -42,7 +42,7 @@ func (r Report) About(snapshot *cluster.Snapshot) (Report, bool) {
 		return r, false
 	}
 	node := *r.Nodes[at]
-	node.Story = storyOf(snapshot, name)
+	node.Details = detailsOf(snapshot, name)
 	elsewhere := func(f Finding) bool { return !slices.Contains(f.Nodes, name) }
 	r.Nodes = []*Node{&node}
 	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), elsewhere)
@@ -51,28 +51,28 @@ func (r Report) About(snapshot *cluster.Snapshot) (Report, bool) {
 	return r, true
 }
 
-func storyOf(snapshot *cluster.Snapshot, name string) *Story {
-	story := &Story{Traits: []string{}, Conditions: []engine.Verdict{}, Events: []Event{}}
+func detailsOf(snapshot *cluster.Snapshot, name string) *Details {
+	details := &Details{Traits: []string{}, Conditions: []engine.Verdict{}, Events: []Event{}}
 	for i := range snapshot.NodeEvents {
 		e := &snapshot.NodeEvents[i]
-		story.Events = append(story.Events, Event{cluster.LastSeen(e).UTC(), text.Quote(e.Reason), cluster.Count(e), text.Quote(e.Message)})
+		details.Events = append(details.Events, Event{cluster.LastSeen(e).UTC(), text.Quote(e.Reason), cluster.Count(e), text.Quote(e.Message)})
 	}
-	slices.SortStableFunc(story.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(details.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
 	object := cmp.Or(snapshot.Nodes[name], &cluster.Node{})
-	story.Cordoned, story.Pause = object.Spec.Unschedulable, pauseOf(object.Annotations)
+	details.Cordoned, details.Pause = object.Spec.Unschedulable, pauseOf(object.Annotations)
 	for i, value := range object.Traits {
 		if value != "" {
-			story.Traits = append(story.Traits, cluster.TraitNames[i]+" "+text.Quote(value))
+			details.Traits = append(details.Traits, cluster.TraitNames[i]+" "+text.Quote(value))
 		}
 	}
 	for _, taint := range object.Spec.Taints {
-		story.Taints = append(story.Taints, taint.ToString())
+		details.Taints = append(details.Taints, taint.ToString())
 	}
 	for _, c := range object.Status.Conditions {
-		story.Conditions = append(story.Conditions, engine.Verdict{
+		details.Conditions = append(details.Conditions, engine.Verdict{
 			Condition: catalog.Condition(c.Type), Status: engine.Status(c.Status),
 			Reason: catalog.Reason(c.Reason), Message: text.Quote(c.Message),
 		})
 	}
-	return story
+	return details
 }

@@ -1,65 +1,78 @@
-package status
+package cluster
 
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// rewritten finds a Deployment that has made ReplicaSets, of which none matches it.
-func (j *judge) rewritten(w *cluster.Workload, pods cluster.Replicas) []Finding {
-	newest := j.snapshot.Mismatch(w)
-	if newest == nil {
+// A Template is a pod template, without the label by which a ReplicaSet's differs from its Deployment's.
+type Template struct {
+	Digest [sha256.Size]byte
+	// Protobuf is the template itself, if it was kept.
+	Protobuf []byte
+}
+
+// TemplateOf returns the template of an object.
+func TemplateOf(o *AppsObject) Template {
+	template := o.Spec.Template
+	template.Labels = maps.Clone(template.Labels)
+	delete(template.Labels, "pod-template-hash")
+	encoded, _ := template.Marshal() // It was decoded a moment ago.
+	return Template{sha256.Sum256(encoded), encoded}
+}
+
+// Mismatch returns a Deployment's newest ReplicaSet if none of them has its template, or else nil.
+func (s *Snapshot) Mismatch(w *Workload) *Workload {
+	sets := s.replicaSets[w.uid]
+	matches := func(set *Workload) bool { return set.Template.Digest == w.Template.Digest }
+	if w.Kind != "Deployment" || len(sets) == 0 || w.paused || w.Edited || slices.ContainsFunc(sets, matches) {
 		return nil
 	}
-	// After an edit the controller needs a moment, and under Recreate all the old pods gone.
-	justEdited := !w.Observed && (j.snapshot.Saved || j.now.Sub(w.Written) < time.Minute)
-	recreating := w.Recreates && (pods.Active > 0 || j.now.Sub(w.Written) < shortFor)
-	statusIsTrue := w.Available <= pods.Ready
-	if w.Collisions == 0 && statusIsTrue && (justEdited || recreating) {
+	// Files may lack the ReplicaSet of the Deployment's latest revision.
+	if s.Saved && !slices.ContainsFunc(sets, func(set *Workload) bool { return set.revision >= w.revision }) {
+		return nil
+	}
+	return slices.MaxFunc(sets, func(a, b *Workload) int { return cmp.Or(a.created.Compare(b.created), a.Wanted-b.Wanted) })
+}
+
+func (s *Snapshot) describeMismatch(w *Workload) *evidence.Mismatch {
+	newest := s.Mismatch(w)
+	if newest == nil {
 		return nil
 	}
 	fields := []string{"a field that could not be read"}
 	if w.Template.Protobuf != nil && newest.Template.Protobuf != nil {
 		fields = differences("spec.template", asJSON(w.Template), asJSON(newest.Template))
 	}
-	f := newFinding(catalog.ReplicaSetRewritten, fmt.Sprintf(
-		"None of its %s matches its template. In %s, %s. Its status says %d available, and it has %s.",
-		text.Count(len(j.snapshot.ReplicaSets(w)), "ReplicaSet"), newest.Name, text.List(fields, 2),
-		w.Available, text.Count(pods.Ready, "ready pod")))
-	for _, field := range fields[:min(len(fields), 5)] {
-		f.Evidence = append(f.Evidence, text.Quote(field))
-	}
-	f.Since = newest.Created
-	return []Finding{f}
+	return &evidence.Mismatch{ReplicaSets: len(s.replicaSets[w.uid]), Newest: newest.Name, Created: newest.created, Fields: fields}
 }
 
-func asJSON(template cluster.Template) json.RawMessage {
+func asJSON(template Template) json.RawMessage {
 	var spec corev1.PodTemplateSpec
 	_ = spec.Unmarshal(template.Protobuf) // The snapshot encoded it.
 	encoded, _ := json.Marshal(spec)
 	return encoded
 }
 
-// differences names each place at which two JSON values differ.
+// differences names each field in which two JSON values differ.
 func differences(path string, wanted, stored json.RawMessage) (found []string) {
 	var wantedObject, storedObject map[string]json.RawMessage
 	var wantedList, storedList []json.RawMessage
 	switch {
 	case bytes.Equal(wanted, stored):
 	case json.Unmarshal(wanted, &wantedObject) == nil && json.Unmarshal(stored, &storedObject) == nil:
-		keys := slices.Concat(slices.Collect(maps.Keys(wantedObject)), slices.Collect(maps.Keys(storedObject)))
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(wantedObject)), maps.Keys(storedObject))
 		slices.Sort(keys)
 		for _, key := range slices.Compact(keys) {
 			found = append(found, differences(path+"."+key, wantedObject[key], storedObject[key])...)
