@@ -69,7 +69,7 @@ func (p statusPrinter) few(lines []string) []string {
 	if p.wide || len(lines) <= mostAlike {
 		return lines
 	}
-	return []string{lines[0], "The like on " + text.Count(len(lines)-1, "other node") + ". '-o wide' lists them."}
+	return []string{lines[0], "The same on " + text.Count(len(lines)-1, "other node") + ". '-o wide' lists them."}
 }
 
 func (p statusPrinter) describeCanary(run *evidence.CanaryRun) string {

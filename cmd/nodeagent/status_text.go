@@ -264,9 +264,9 @@ func (p statusPrinter) together(found []status.Finding, style terminal.Style) {
 			oldest = f
 		}
 	}
-	noun, label, more := "workload", "Which", "'-o wide' tells of each."
+	noun, label, more := "workload", "Which", "'-o wide' shows each."
 	if oldest.Object == "" {
-		noun, label, more = "node", "Nodes", "'nodeagent status NODE' tells of one."
+		noun, label, more = "node", "Nodes", "'nodeagent status NODE' shows one."
 	}
 	p.heading(style, text.Count(len(found), noun), oldest.Reason, "the first for", oldest.Since)
 	p.Field("What", cmp.Or(oldest.Object, oldest.Node)+": "+oldest.Message)

@@ -151,8 +151,8 @@ func (j objectJudge) notReady(object *cluster.Node) (all []status.Finding) {
 	_, diagnosis := engine.Step(engine.State{}, evidence.Evidence{Now: j.report.Time, Saved: &saved}, j.settings)
 	for _, f := range diagnosis.Findings {
 		// The problem's title names a cause, which the condition may not show.
-		f.Message = "The node is NotReady. See its kubelet's log."
-		all = append(all, status.Finding{Finding: f, Node: object.Name, Nodes: []string{object.Name}, Since: since, Place: object.Place})
+		f.Message, f.Nodes = "The node is NotReady. See its kubelet's log.", []string{object.Name}
+		all = append(all, status.Finding{Finding: f, Node: object.Name, Since: since, Place: object.Place})
 	}
 	return all
 }

@@ -14,20 +14,6 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-type eventIndex struct {
-	histories map[kubeletlog.Pod]*podHistory
-	// counts holds how often each kept event has been seen to happen, by a hash of its words.
-	counts map[uint64]int
-	// changes are by NAMESPACE/NAME of the controller.
-	changes map[string][]podChange
-	// cordons holds when each node was last closed or opened to new pods.
-	cordons map[string]time.Time
-}
-
-func newEventIndex() eventIndex {
-	return eventIndex{map[kubeletlog.Pod]*podHistory{}, map[uint64]int{}, map[string][]podChange{}, map[string]time.Time{}}
-}
-
 // A podHistory is what a pod's events say. They stand in for the kubelet's log.
 type podHistory struct {
 	node   string
@@ -58,7 +44,7 @@ func Count(event *corev1.Event) int {
 	return max(1, int(event.Count))
 }
 
-// FromKubelet also holds for an event with no source, as in kubectl's short tables.
+// FromKubelet reports whether a kubelet sent the event. It assumes so of an event with no source, as in kubectl's short tables.
 func FromKubelet(event *corev1.Event) bool {
 	return cmp.Or(event.Source.Component, event.ReportingController, "kubelet") == "kubelet"
 }
@@ -116,7 +102,7 @@ func (s *Snapshot) AddEvent(event *corev1.Event) {
 	}
 }
 
-// newRepeats counts the times of an event that no other copy of it has shown.
+// newRepeats returns how many of an event's repeats no earlier copy of the event has counted.
 func (s *Snapshot) newRepeats(event *corev1.Event) int {
 	object := event.InvolvedObject
 	key := s.hash(strings.Join([]string{object.Namespace, object.Name, string(object.UID), event.Reason, event.Message}, " "))

@@ -46,7 +46,7 @@ func featuresOf(pod *corev1.Pod) (features evidence.Feature) {
 	return features
 }
 
-// tightMemory is true of a limit that runc may or may not start in. oddLimits is true of one that it cannot.
+// tightMemory reports whether the memory limit may be too small for runc to start a container.
 func tightMemory(limits corev1.ResourceList) bool {
 	const enough = 32 << 20
 	memory := limits.Memory()

@@ -12,7 +12,7 @@ import (
 
 // movable reports whether a pod would lose nothing by being deleted, and could be
 // replaced on another node. Only a ReplicaSet replaces a pod before it has gone,
-// and counts no failure.
+// and does not count the deletion as a failure.
 func movable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	replaced := owner != nil && owner.APIVersion == "apps/v1" && owner.Kind == "ReplicaSet"
@@ -45,7 +45,7 @@ func mayBeLocal(v corev1.Volume) bool {
 func sharedClaim(c corev1.PodResourceClaim) bool { return c.ResourceClaimName != nil }
 
 // scheduled reports whether a scheduler chose the node. PodScheduled does not
-// tell, since the kubelet sets that too. But a nodeName from the template is among
+// show that, since the kubelet sets that too. But a nodeName from the template is among
 // the creator's managed fields, and one from a binding is among nobody's.
 func scheduled(pod *corev1.Pod) bool {
 	setsNode := func(entry metav1.ManagedFieldsEntry) bool {

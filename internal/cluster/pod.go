@@ -40,7 +40,7 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 		p.Agent = owner.Kind == "DaemonSet" && pod.Labels[AppLabel] == AgentApp
 	}
 	if p.Terminating {
-		// The kubelet sets this to zero when it has done. Only a finalizer then keeps the pod.
+		// The kubelet sets the grace period to zero once the pod has stopped. After that only a finalizer keeps the pod.
 		p.StopGrace = time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 		p.Left = pod.DeletionTimestamp.Add(-p.StopGrace)
 	}
@@ -60,9 +60,10 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	if pod.Status.StartTime != nil && pod.Status.Reason == "" {
 		p.Admitted = pod.Status.StartTime.Time
 	}
-	// Kubelets up to 1.30 hold a pod so when they cannot enforce its profile: see canRunPod in pkg/kubelet/kubelet.go.
+	// Kubelets up to 1.30 keep a pod Pending, with a reason, if they cannot enforce its profile:
+	// see canRunPod in pkg/kubelet/kubelet.go.
 	p.Blocked = pod.Status.Phase == corev1.PodPending && pod.Status.Reason != ""
-	// On a tie a sidecar's end must not pass for the pod's, so it comes last.
+	// Init containers come last, so that on a tie the crash that is kept is a main container's, and not a sidecar's.
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
 		p.Restarts += int(status.RestartCount)
 		if crash := crashOf(status, p.Admitted); crash.Container != "" && (p.Crash.Container == "" || worse(crash, p.Crash)) {
@@ -74,7 +75,7 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 		} else if ended := status.State.Terminated; ended != nil {
 			started = ended.StartedAt
 		}
-		// A container that could not start is said to have started in 1970.
+		// A container that could not start has a start time in 1970.
 		if started.Unix() > 0 && started.After(p.Started) {
 			p.Started = started.Time
 		}
@@ -112,12 +113,12 @@ func workload(pod *corev1.Pod) string {
 		return evidence.OwnerByName(pod.Namespace, pod.Name)
 	}
 	if owner.Kind == "DaemonSet" || owner.Kind == "StatefulSet" {
-		return pod.Namespace + "/" + owner.Name // People name these, and no controller makes a new one for each run.
+		return pod.Namespace + "/" + owner.Name // These names have no generated suffix to drop.
 	}
 	return evidence.OwnerByName(pod.Namespace, owner.Name)
 }
 
-// rejected passes over pods that a shutdown or an eviction turned away.
+// rejected reports whether the kubelet refused the pod at admission, other than for a shutdown or an eviction.
 func rejected(status corev1.PodStatus) bool {
 	reasons := []string{
 		"UnexpectedAdmissionError", "NodeAffinity", "NodePorts", "TaintToleration", "TopologyAffinityError", "SMTAlignmentError",
@@ -144,13 +145,13 @@ func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
 	case status.State.Running != nil:
 		crash.UpSince = status.State.Running.StartedAt.Time
 	case backingOff:
-		// The count of restarts also holds old ones, as from reboots. The back-off does not.
+		// The restart count includes old restarts, as from reboots, so the length of the back-off decides.
 		_, rest, _ := strings.Cut(waiting.Message, "ack-off ")
 		length, _, _ := strings.Cut(rest, " ")
 		backOff, err := time.ParseDuration(length)
 		crash.Looping = err != nil || backOff >= thirdBackOff
 	case ended != nil && before != nil:
-		// Newer kubelets show the end itself for most of a back-off.
+		// Newer kubelets show the container as terminated, and not as waiting, for most of a back-off.
 		pause := ended.StartedAt.Sub(before.FinishedAt.Time)
 		rebooted := before.Reason == "Unknown" || ended.Reason == "Unknown"
 		crash.Looping = !rebooted && crash.Ran < evidence.LongRun && pause >= thirdBackOff/2 && pause < evidence.LongRun

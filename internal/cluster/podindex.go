@@ -19,20 +19,7 @@ type replicas struct {
 	unhealthy []*evidence.ListedPod
 }
 
-// A podIndex keeps each unhealthy pod whole, and only a podMark of the others.
-type podIndex struct {
-	// marks and unhealthy are by the hash of the pod's full name.
-	marks     map[uint64]podMark
-	unhealthy map[uint64]*evidence.ListedPod
-	// versions is kept only for saved files, which can hold a pod twice.
-	versions map[uint64]uint64
-	// controllers numbers the controllers, to keep a podMark small.
-	controllers map[controller]int32
-	// lastStarted holds the last pod that each node admitted and ran, which shows the engine that
-	// the node works. Pods on the host's network are kept apart, since they need no network plugin.
-	lastStarted map[startKey]*evidence.Pod
-}
-
+// A podMark is all that is kept of a healthy pod.
 type podMark struct {
 	controller    int32
 	active, ready bool
@@ -41,13 +28,6 @@ type podMark struct {
 type startKey struct {
 	node        string
 	hostNetwork bool
-}
-
-func newPodIndex() podIndex {
-	return podIndex{
-		marks: map[uint64]podMark{}, unhealthy: map[uint64]*evidence.ListedPod{}, versions: map[uint64]uint64{},
-		controllers: map[controller]int32{}, lastStarted: map[startKey]*evidence.Pod{},
-	}
 }
 
 // AddPod adds a pod.
@@ -69,7 +49,7 @@ func (s *Snapshot) AddPod(object *corev1.Pod) {
 	}
 	owner := controller{pod.Namespace, pod.Controller}
 	if _, numbered := s.controllers[owner]; !numbered {
-		s.controllers[owner] = int32(len(s.controllers)) //nolint:gosec // Memory ends long before.
+		s.controllers[owner] = int32(len(s.controllers)) //nolint:gosec // Memory would run out long before this overflows.
 	}
 	s.marks[key] = podMark{s.controllers[owner], pod.Active(), pod.Active() && pod.Ready}
 

@@ -13,6 +13,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
 // A Snapshot is a cluster at one time. It reduces each object as it is added, so
@@ -36,11 +40,32 @@ type Snapshot struct {
 	// NodeEvents are those of the node that Options name.
 	NodeEvents []corev1.Event
 
-	podIndex
-	eventIndex
-	workloadIndex
-	operators map[string]operator
-	listed    map[scope]bool
+	// marks and unhealthy are by the hash of the pod's full name.
+	marks     map[uint64]podMark
+	unhealthy map[uint64]*evidence.ListedPod
+	// versions is kept only for saved files, which can hold a pod twice.
+	versions map[uint64]uint64
+	// controllers numbers the controllers, to keep a podMark small.
+	controllers map[controller]int32
+	// lastStarted holds the last pod that each node admitted and ran, which shows the engine that
+	// the node works. Pods on the host's network are kept apart, since they need no network plugin.
+	lastStarted map[startKey]*evidence.Pod
+
+	// histories holds what the events of each unhealthy pod say.
+	histories map[kubeletlog.Pod]*podHistory
+	// counts holds how often each kept event has been seen to happen, by a hash of its words.
+	counts map[uint64]int
+	// changes are by NAMESPACE/NAME of the controller.
+	changes map[string][]podChange
+	// cordons holds when each node was last closed or opened to new pods.
+	cordons map[string]time.Time
+
+	// workloads are by their String.
+	workloads map[string]*Workload
+	// replicaSets are by the UID of their Deployment, and then by name.
+	replicaSets map[types.UID][]*Workload
+	operators   map[string]operator
+	listed      map[scope]bool
 	// clocks holds the latest time that each node has written, and the control plane's under "".
 	clocks map[string]time.Time
 	seed   maphash.Seed
@@ -67,16 +92,12 @@ type scope struct{ resource, namespace string }
 // NewSnapshot returns an empty snapshot.
 func NewSnapshot(options Options) *Snapshot {
 	return &Snapshot{
-		Options:       options,
-		Nodes:         map[string]*Node{},
-		operators:     map[string]operator{},
-		podIndex:      newPodIndex(),
-		eventIndex:    newEventIndex(),
-		workloadIndex: newWorkloadIndex(),
-		listed:        map[scope]bool{},
-		clocks:        map[string]time.Time{},
-		seed:          maphash.MakeSeed(),
-		shared:        map[string]string{},
+		Options: options, Nodes: map[string]*Node{}, operators: map[string]operator{},
+		marks: map[uint64]podMark{}, unhealthy: map[uint64]*evidence.ListedPod{}, versions: map[uint64]uint64{},
+		controllers: map[controller]int32{}, lastStarted: map[startKey]*evidence.Pod{},
+		histories: map[kubeletlog.Pod]*podHistory{}, counts: map[uint64]int{}, changes: map[string][]podChange{}, cordons: map[string]time.Time{},
+		workloads: map[string]*Workload{}, replicaSets: map[types.UID][]*Workload{},
+		listed: map[scope]bool{}, clocks: map[string]time.Time{}, seed: maphash.MakeSeed(), shared: map[string]string{},
 	}
 }
 
@@ -92,7 +113,7 @@ func (s *Snapshot) Listed(resource, namespace string) bool {
 }
 
 // Time is Now, or else the latest time in the objects. It takes the median of
-// the nodes' clocks, so that one which runs ahead ages no other node's pods.
+// the nodes' clocks, so that one which runs ahead does not make the other nodes' pods look older.
 func (s *Snapshot) Time() time.Time {
 	if !s.Now.IsZero() {
 		return s.Now

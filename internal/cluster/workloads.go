@@ -50,17 +50,6 @@ type Workload struct {
 	version  uint64
 }
 
-type workloadIndex struct {
-	// workloads are by their String.
-	workloads map[string]*Workload
-	// replicaSets are by the UID of their Deployment, and then by name.
-	replicaSets map[types.UID][]*Workload
-}
-
-func newWorkloadIndex() workloadIndex {
-	return workloadIndex{map[string]*Workload{}, map[types.UID][]*Workload{}}
-}
-
 // AddWorkload adds an object of one of the kinds that a Workload can be.
 func (s *Snapshot) AddWorkload(kind string, o *AppsObject) {
 	w := s.newWorkload(kind, o)

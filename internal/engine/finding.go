@@ -42,7 +42,7 @@ type Finding struct {
 	Stage evidence.Stage `json:"-"`
 	// Reported means that a listed node's agent found it.
 	Reported bool `json:"-"`
-	// Nodes are those of a workload's pods. Command, if set, fixes the problem of an object.
+	// Nodes are those that an object's finding involves. Command, if set, fixes the problem of an object.
 	Nodes   []string `json:"-"`
 	Command string   `json:"-"`
 

@@ -32,7 +32,7 @@ func AgentStateOf(e *evidence.Evidence) AgentState {
 	return AgentReporting
 }
 
-// StopsNewPods reports whether the finding is the cause, and no mere symptom, of a node's starting no pods.
+// StopsNewPods reports whether the finding keeps new pods from starting. It is false for a symptom of another finding.
 func (f Finding) StopsNewPods() bool {
 	return f.Cause == "" && !f.FromRule && (catalog.StopsNewPods(f.Condition) || f.Reason == catalog.PodsNotStarting)
 }

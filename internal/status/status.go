@@ -25,8 +25,6 @@ type Finding struct {
 	// Command, if set, fixes it.
 	Command string `json:"command,omitempty"`
 
-	// Nodes are all those that it involves.
-	Nodes []string `json:"-"`
 	// Place is the file and line of its object, and Places those of the events in its evidence.
 	Place  string            `json:"-"`
 	Places map[string]string `json:"-"`
@@ -117,5 +115,5 @@ func (j *judge) step(e evidence.Evidence) engine.Diagnosis {
 }
 
 func newFinding(f engine.Finding) Finding {
-	return Finding{Finding: f, Since: f.Since.UTC(), Command: f.Command, Nodes: f.Nodes}
+	return Finding{Finding: f, Since: f.Since.UTC(), Command: f.Command}
 }
