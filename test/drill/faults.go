@@ -19,7 +19,7 @@ import (
 // A fault is one row of the drill.
 type fault struct {
 	key, title string
-	// reasons name it rightly. A look-alike has none, and must raise nothing.
+	// reasons are those that the agent should raise for it. A look-alike has none, and must raise nothing.
 	reasons []string
 	// lasts is how long it takes a person to fix it.
 	lasts   time.Duration
@@ -40,7 +40,7 @@ const (
 	// usual is long enough for the kubelet to notice a frozen runtime by itself.
 	usual = 150 * time.Second
 	long  = 210 * time.Second
-	// longest lets several workloads outwait pullGrace.
+	// longest lets several workloads wait for longer than the agent allows a pull.
 	longest = 5 * time.Minute
 	// manyWorkloads is more than a stream makes while a fault lasts.
 	manyWorkloads = 16
@@ -118,7 +118,7 @@ func ownFault(change func(*corev1.Pod)) maker {
 
 // hangPlugin has the first pod ask for the device. It is a bare pod, so that no replacement asks again.
 func hangPlugin(ctx context.Context, n *node) (podUse, lab.Fix, error) {
-	// A resource of its own tells this plugin from that of an earlier turn.
+	// Each turn's plugin has a resource of its own, since the node may still list an earlier one.
 	device := corev1.ResourceName(fmt.Sprint("lab.test/widget", n.made))
 	endPlugin, err := n.HangDevicePlugin(ctx, device)
 	if err != nil {
@@ -127,7 +127,7 @@ func hangPlugin(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	_, err = n.CreatePod(ctx, lab.Pod("trainer", func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{device: resource.MustParse("1")}
 	}))
-	time.Sleep(time.Second) // The kubelet knows the order of pods to the second.
+	time.Sleep(time.Second) // The kubelet orders pods by their creation time, which is in whole seconds.
 	return podUse{}, func(ctx context.Context) error { return cmp.Or(endPlugin(ctx), n.DeletePod(ctx, "trainer", true)) }, err
 }
 
@@ -207,7 +207,7 @@ func pullSlowly(tag string) maker {
 	}
 }
 
-// mismatchDrivers first adds the host service to the pass with everything on, since it alone outlives the pods.
+// mismatchDrivers ends every pod, the agent's too. So with every action on, it first installs the host service.
 func mismatchDrivers(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	if n.setup.name == healing.name {
 		if err := n.installService(ctx); err != nil {

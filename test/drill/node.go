@@ -88,7 +88,7 @@ func (n *node) prepare(ctx context.Context, kubelet lab.Program, image string) e
 	return cmp.Or(namespaceErr, uncordonErr, n.Configure(ctx, n.setup.config))
 }
 
-// forget gives each fault an agent with no past, since waits grow with each taint and each restart.
+// forget replaces the agent and deletes what it has stored, since its back-offs grow with each taint and each restart.
 func (n *node) forget(ctx context.Context) error {
 	if !n.acted {
 		return nil
@@ -96,7 +96,7 @@ func (n *node) forget(ctx context.Context) error {
 	if _, err := n.AwaitAgent(ctx); err != nil {
 		return err
 	}
-	// A stopped agent cannot write its past again, and is killed with its pod.
+	// A stopped agent cannot write its state again, and is killed with its pod.
 	if err := n.Do(ctx, "pkill -STOP -x nodeagent; rm -f /var/lib/nodeagent/repair.json "+evidenceFile); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ import (
 const (
 	// evidenceFile is where an agent that was built with the tag "record" writes each tick.
 	evidenceFile = "/var/lib/nodeagent/evidence.jsonl"
-	// workloadsPerKind is what a finding takes.
+	// workloadsPerKind is how many stuck workloads the agent needs to blame the node for any error.
 	workloadsPerKind = 3
 )
 
@@ -47,14 +47,14 @@ func recorded() []fault {
 		together("lookalikes", "The drill's look-alikes", kinds), together("tenants", "Tenants' mistakes, and a wrong image name", tenants))
 }
 
-// prepareMistakes makes the look-alike of a wrong image name, and what lab.Mistakes need.
+// prepareMistakes readies the node for lab.Mistakes. Its own pods have a wrong image name.
 func prepareMistakes(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 	use, fix, err := pullSlowly("mistyped")(ctx, n)
 	use.ending = n.EndHooks
 	return use, fix, cmp.Or(err, n.PrepareMistakes(ctx, "default", otherNamespace))
 }
 
-// together makes one look-alike of several, each with a few workloads.
+// together makes one look-alike of several, each with a few workloads. Only the first may have an ending.
 func together(key, title string, kinds []maker) fault {
 	makeAll := func(ctx context.Context, n *node) (podUse, lab.Fix, error) {
 		uses, fixes := make([]podUse, len(kinds)), make([]lab.Fix, len(kinds))

@@ -113,7 +113,7 @@ func flat(kB []int) error {
 }
 
 // killAtRandom leaves minutes between kills, so that the agent has time to act.
-// Chance seldom picks the minute in which a repair is verified, so each repair brings a kill too.
+// A random kill seldom falls while a repair is being verified, so each repair brings a kill too.
 func (n *node) killAtRandom(ctx context.Context) (stop func() (kills int)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var killer sync.WaitGroup

@@ -95,7 +95,7 @@ func (s *stream) backedUp() bool {
 
 // add makes a workload that prefers the node, as the scheduler prefers one that looks empty.
 func (s *stream) add(ctx context.Context) error {
-	// Numbers would make them replicas of one workload.
+	// The name has letters only, since the agent takes names that differ by a number for replicas.
 	name := fmt.Sprintf("user%c%c%c", 'a'+s.made/676%26, 'a'+s.made/26%26, 'a'+s.made%26)
 	pod, labels := lab.Pod(name), map[string]string{streamLabel: name}
 	if s.made%2 == 1 && !s.use.oneNamespace {
@@ -148,7 +148,7 @@ func (s *stream) follow(ctx context.Context) error {
 	for _, pod := range pods {
 		switch pod.Spec.NodeName {
 		case standIn:
-			// It has no kubelet, so its pods count as having run.
+			// The stand-in has no kubelet, so its pods count as having run.
 			err = errors.Join(err, s.remove(ctx, replicaSets(pod.Namespace)+"/"+pod.Labels[streamLabel]), s.remove(ctx, podPath(pod)+"?gracePeriodSeconds=0"))
 		case lab.NodeName:
 			err = errors.Join(err, s.see(ctx, pod, now))
@@ -184,7 +184,7 @@ func (s *stream) see(ctx context.Context, pod corev1.Pod, now time.Time) error {
 	return s.remove(ctx, replicaSets(pod.Namespace)+"/"+pod.Labels[streamLabel])
 }
 
-// mark keeps the first time.
+// mark sets a time, unless it is set already.
 func mark(at *time.Time, now time.Time) {
 	if at.IsZero() {
 		*at = now

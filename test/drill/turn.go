@@ -19,7 +19,8 @@ import (
 // recoveryLimit has room for a probation, which is the slowest way to a release.
 const recoveryLimit = 8 * time.Minute
 
-// A quick turn makes one workload more than a finding takes, and leaves the agent actsWithin for each next action.
+// A quick turn makes its workloads in a burst, one more than a finding needs. It fixes the fault
+// actsWithin after the finding or the taint, which leaves time for a move.
 const (
 	burstEvery     = 4 * time.Second
 	burstWorkloads = workloadsPerKind + 1
@@ -74,7 +75,7 @@ type turn struct {
 	told map[string]bool
 }
 
-// drill makes the fault on a node whose agent has no past.
+// drill makes the fault on a node whose agent remembers no earlier one.
 func (n *node) drill(ctx context.Context, f fault) (outcome, error) {
 	if err := n.forget(ctx); err != nil {
 		return outcome{}, err
@@ -117,7 +118,7 @@ func (n *node) runFault(ctx context.Context, f fault) (outcome, error) {
 	if t.Hit, t.Pods = t.countHit(), t.count; !recovered() {
 		return t.outcome, fmt.Errorf("%s after the fix no pod has run, or the node shows %+v", recoveryLimit, t.now)
 	}
-	// What the agent has cured may still have parts to put away.
+	// A fault that the agent has cured can still leave things to clean up, such as a stub plugin.
 	if t.Cured > 0 {
 		err = fix(ctx)
 	}
@@ -140,7 +141,7 @@ func (t *turn) timeToFix() bool {
 	case t.Named > 0 && !t.fault.curable:
 		return t.seconds() >= max(t.Named, t.Fenced)+actsWithin
 	default:
-		// A busy machine must not spoil a recording.
+		// The limit is doubled, so that a busy machine does not get the fault fixed before it is found.
 		return time.Since(t.began) >= 2*t.fault.lasts
 	}
 }
@@ -157,7 +158,7 @@ func (t *turn) until(ctx context.Context, done func() bool) error {
 	}
 }
 
-// note keeps the first moment at which something held.
+// note sets at to the present time, the first time that holds is true.
 func (t *turn) note(at *seconds, holds bool) {
 	if holds && *at == 0 {
 		*at = t.seconds()
@@ -175,7 +176,7 @@ func (t *turn) observe(ctx context.Context) (err error) {
 		}
 	}
 	t.note(&t.Fenced, t.now.tainted)
-	// A fault that is made by a restart of the kubelet leaves the node NotReady for a moment, which names nothing.
+	// A fault that is made by a restart of the kubelet leaves the node NotReady for a moment. That does not count as naming it.
 	if t.Fixed == 0 && !t.now.kubernetesNames && !t.now.kubernetesFences {
 		t.KubernetesNamed, t.KubernetesFenced = 0, 0
 	}

@@ -93,7 +93,7 @@ func (r *rig) canaryCannotTell(t *testing.T) {
 	contains(t, r.askCanary(t).Message, "a ResourceQuota refuses the canary")
 	inNamespace("delete", "quota", "none")
 
-	// The policy learns of a new image a moment after the agent can, so it may take a second request.
+	// The admission policy can learn of a new image a moment later than the agent, so it may take a second request.
 	tryImage := func(image, want string) {
 		r.kubectlOK(t, "annotate", "--overwrite", "namespace", evidence.CanaryNamespace, "nodeagent/canary-image="+image)
 		inNamespace("set", "image", "daemonset/nodeagent-canary", "*="+image)

@@ -94,7 +94,7 @@ func (r *rig) secondStallIsHeld(t *testing.T, plugin *fault) {
 	_, behind := r.stall(t, "second")
 	contains(t, r.event(t, "RepairHeld", "DevicePluginHangsAgain").Message, widget)
 
-	// This is what the hold advises.
+	// The hold's message advises ending the plugin.
 	labtest.Check(t, plugin.fix())
 	r.running(t, lab.Patience, behind)
 	r.awaitHealthy(t)

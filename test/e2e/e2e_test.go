@@ -152,7 +152,7 @@ func (r *rig) awaitGone(t *testing.T, limit time.Duration, names ...string) {
 	})
 }
 
-// unrelated names pods that are each a workload. Numbers would make them replicas of one.
+// unrelated names pods that are each a workload. The agent takes names that differ by a number for replicas.
 func unrelated(prefix string, count int) []string {
 	var names []string
 	for i := range count {

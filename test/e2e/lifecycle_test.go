@@ -50,7 +50,7 @@ func TestLifecycle(t *testing.T) {
 	r.bystander(t)
 	first, stop := r.await(t, 0, cgroupProblem, corev1.ConditionFalse, ""), r.recordStates(t)
 
-	// Nothing routes the API server's Service here, so only the agent's own address gives the pods.
+	// Nothing routes the API server's Service here, so check can list the pods only by the address that the agent was given.
 	t.Run("check in the pod", func(t *testing.T) {
 		labtest.Check(t, r.ReachKubelet(t.Context()))
 		agent, err := r.AwaitAgent(t.Context())
@@ -95,7 +95,7 @@ func TestLifecycle(t *testing.T) {
 		})
 		r.create(t, "rebooted")
 		r.running(t, lab.Patience, "rebooted")
-		// Once every pod has its cgroup again, no grace is left to run out.
+		// Once every pod has its cgroup again, the agent has no timer left that could raise a finding.
 		labtest.Await(t, lab.Patience, "the agent to see every pod's cgroup", func() error {
 			expected, err := r.agentMetric(t, `nodeagent_pod_cgroups{state="expected"}`)
 			missing, missingErr := r.agentMetric(t, `nodeagent_pod_cgroups{state="missing"}`)

@@ -143,9 +143,9 @@ func TestKubelet115(t *testing.T) {
 		}
 	})
 
-	// This kubelet tries the edit, which then holds no restart.
+	// The new kubelet runs with the edited config, so the edit no longer holds a restart.
 	r.step(t, "a new kubelet clears it", func(t *testing.T) {
-		// This one misjudges systemd too, which no pod has shown yet. So will the next.
+		// The new kubelet misjudges systemd too, though no pod has shown that yet. So will the one after it.
 		labtest.Check(t, r.BreakDelegation(t.Context(), 2))
 		r.await(t, lab.Patience, cgroupProblem, corev1.ConditionFalse, "")
 		r.event(t, "PodCgroupsHealthy", "DelegationMismatch has cleared")

@@ -122,7 +122,7 @@ func (r *rig) inject(t *testing.T, breakNode func(context.Context) (lab.Fix, err
 // overloaded, since the agent lets pods wait ten minutes on one that is.
 func (r *rig) awaitLowLoad(t *testing.T) {
 	t.Helper()
-	const overloaded = 6.0 // The agent's mark, for the node's two processors.
+	const overloaded = 6.0 // The agent counts this load as too high for the node's two processors.
 	began, highest := time.Now(), 0.0
 	labtest.Await(t, lab.Patience, "the node's load to fall", func() error {
 		var load float64
@@ -130,7 +130,7 @@ func (r *rig) awaitLowLoad(t *testing.T) {
 			return err
 		}
 		if highest = max(highest, load); load >= overloaded {
-			time.Sleep(3 * time.Second) // Each question adds to the load.
+			time.Sleep(3 * time.Second) // Each command on the node adds to the load.
 			return fmt.Errorf("it is %.1f", load)
 		}
 		return nil
