@@ -35,12 +35,30 @@ type outcome struct {
 // clearsWithin is how long a finding may outlast the lab's fix, or the agent's restart.
 const clearsWithin = 150 * time.Second
 
-var cured = []kind{tainted, restarted, released}
+// These are the orders in which the remedies act.
+var (
+	taintOnly    = []kind{tainted, released}
+	taintAndMove = []kind{tainted, moved, released}
+	taintAndCure = []kind{tainted, restarted, released}
+	cureAndTaint = []kind{restarted, tainted, released}
+)
+
+const (
+	byCanary, measured = evidence.OnCanary, evidence.OnMeasurement
+	passes, fails      = evidence.CanaryPassed, evidence.CanaryFailed
+	s                  = time.Second
+)
 
 // outcomes has a row for each recording, by its key in test/drill.
 var outcomes = map[string]outcome{
-	"stale":      {"StaleDBusConnection", evidence.OnMeasurement, 15 * time.Second, cured, evidence.CanaryFailed, "kubelet.service"},
-	"delegation": {"DelegationMismatch", evidence.OnMeasurement, 20 * time.Second, cured, evidence.CanaryFailed, "kubelet.service"},
+	"plugin":     {"KubeletStalled", byCanary, 70 * s, cureAndTaint, fails, "kubelet.service"},
+	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, "containerd.service"},
+	"network":    {"SandboxFailing", byCanary, 70 * s, taintAndMove, fails, ""},
+	"cgroups":    {"CgroupLimitReached", measured, 15 * s, taintAndMove, fails, ""},
+	"run":        {"FilesystemFull", measured, 45 * s, taintAndMove, fails, ""},
+	"refusal":    {"ContainerStartFailing", byCanary, 80 * s, taintOnly, fails, ""},
+	"stale":      {"StaleDBusConnection", measured, 15 * s, taintAndCure, fails, "kubelet.service"},
+	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
 }
 
 func TestRecordings(t *testing.T) {
