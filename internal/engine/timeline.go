@@ -198,8 +198,8 @@ func (t *Timeline) Episodes(end time.Time) (found []Episode) {
 //
 // A series is in one Step for each few seconds that it lasts, however many others there are. So the cost is linear.
 func (t *Timeline) replay(all []*evidence.Series, saved evidence.Saved, due, counted func(*evidence.Series) bool) {
-	// The longer pause is for a crowd of series. It is under the shortest RetryGap, so each is still seen as ongoing.
-	const pause, longPause, crowd = 5 * time.Second, 20 * time.Second, 100
+	// The longer pause is for a crowded window. It is under the shortest RetryGap, so each is still seen as ongoing.
+	const pause, longPause = 5 * time.Second, 20 * time.Second
 	all = slices.DeleteFunc(slices.Clone(all), isBriefUnknownError)
 	w := newWindow(all)
 	ends := slices.DeleteFunc(slices.Clone(all), func(s *evidence.Series) bool {
@@ -208,7 +208,7 @@ func (t *Timeline) replay(all []*evidence.Series, saved evidence.Saved, due, cou
 	})
 	for len(ends) > 0 {
 		wait := pause
-		if len(w.open) > crowd {
+		if w.crowded() {
 			wait = longPause
 		}
 		now := ends[0].Time
@@ -247,6 +247,9 @@ func newWindow(all []*evidence.Series) *window {
 	return w
 }
 
+// crowded reports whether more series are under way than a node usually has pods.
+func (w *window) crowded() bool { return len(w.open) > 100 }
+
 // moveTo returns the series that are under way at a time, newest first. Those of log are as they then stood.
 func (w *window) moveTo(now time.Time) (log, saved []evidence.Series) {
 	for ; len(w.ahead) > 0 && !w.all[w.ahead[0]].First.After(now); w.ahead = w.ahead[1:] {
@@ -256,6 +259,10 @@ func (w *window) moveTo(now time.Time) (log, saved []evidence.Series) {
 	slices.Sort(w.open)
 	w.log = w.log[:0]
 	for _, i := range slices.Backward(w.open) {
+		// In a flood, the pods that have stopped failing would be most of each Step.
+		if w.crowded() && w.all[i].Pod.UID != "" && !w.all[i].Ongoing(now) {
+			continue
+		}
 		s := *w.all[i]
 		if s.Scope == evidence.SavedScope {
 			saved = append(saved, s)
