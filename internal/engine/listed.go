@@ -69,7 +69,7 @@ func judgeListedNode(state State, e *evidence.Evidence, s *Settings) (_ State, d
 		}
 		shown = append(shown, f)
 	}
-	d.Findings = append(shown, judgeObject(e, s).Findings...)
+	d.Findings = slices.Concat(shown, judgeObject(e, s).Findings)
 	return state, d
 }
 

@@ -145,6 +145,7 @@ func (s *search) detect(sign catalog.Sign) (r result) {
 		r = s.lineRecurs(sign)
 	case catalog.InSavedFiles:
 		r = s.inSavedFiles(sign)
+	case catalog.InObjects: // Only judgeObject has an object to look at.
 	}
 	if confirmed, how := s.fact(sign.ConfirmedBy); confirmed && r.Outcome == present {
 		r.Basis = evidence.OnMeasurement
