@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // headerShape is the fixed-width start of a klog header.
@@ -115,7 +116,8 @@ func nextValue(text string) (value, rest string) {
 		case ']', '}':
 			depth--
 		case '"':
-			i += quotedLength(text[i:]) - 1
+			_, after := quotedValue(text[i:])
+			i = len(text) - len(after) - 1
 		case ' ':
 			if depth <= 0 {
 				return text[:i], text[i:]
@@ -126,58 +128,25 @@ func nextValue(text string) (value, rest string) {
 }
 
 // quotedValue unquotes the Go string at the start of text, and returns what follows it. Unlike strconv.Unquote,
-// it accepts a string that was truncated, and copies runs of plain text at once.
+// it accepts a string that was truncated.
 func quotedValue(text string) (value, rest string) {
-	value, rest, _ = strings.Cut(text[1:], `"`)
-	if strings.IndexByte(value, '\\') < 0 {
-		return value, rest
-	}
-	var plain strings.Builder
-	plain.Grow(min(len(text), 1024))
-	// quote is the index of the first quotation mark in rest. It ends the string unless it turns out to be
-	// escaped.
-	for rest, quote := text[1:], len(value); ; {
-		escape := strings.IndexByte(rest[:quote], '\\')
-		if escape < 0 {
-			plain.WriteString(rest[:quote])
-			return plain.String(), rest[min(quote+1, len(rest)):]
+	plain := make([]byte, 0, 512)
+	for rest = text[1:]; ; {
+		at := strings.IndexAny(rest, `"\`)
+		if at < 0 {
+			return string(plain) + rest, ""
 		}
-		plain.WriteString(rest[:escape])
-		taken := escape + unescape(&plain, rest[escape:])
-		if rest, quote = rest[taken:], quote-taken; quote < 0 {
-			before, _, _ := strings.Cut(rest, `"`)
-			quote = len(before)
+		if rest[at] == '"' {
+			return string(plain) + rest[:at], rest[at+1:]
+		}
+		plain = append(plain, rest[:at]...)
+		switch r, isRune, after, err := strconv.UnquoteChar(rest[at:], '"'); {
+		case err != nil:
+			rest = rest[at+1:] // The backslash starts no valid escape, so it is dropped.
+		case isRune:
+			plain, rest = utf8.AppendRune(plain, r), after
+		default:
+			plain, rest = append(plain, byte(r)), after
 		}
 	}
-}
-
-// unescape writes what the escape at the start of text stands for, and returns its length.
-func unescape(plain *strings.Builder, text string) int {
-	if len(text) > 1 && (text[1] == '"' || text[1] == '\\') {
-		plain.WriteByte(text[1])
-		return 2
-	}
-	r, isRune, after, err := strconv.UnquoteChar(text, '"')
-	switch {
-	case err != nil:
-		return 1
-	case isRune:
-		plain.WriteRune(r)
-	default:
-		plain.WriteByte(byte(r))
-	}
-	return len(text) - len(after)
-}
-
-// quotedLength returns the length of the quoted string at the start of text, including its quotes.
-func quotedLength(text string) int {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(text)
 }
