@@ -26,10 +26,6 @@ type connection struct {
 	socket Socket
 	raw    net.Conn
 	bus    *dbus.Conn
-	// version caches systemd's version, which was read at versionRead. It expires, because a bus connection
-	// survives an upgrade of systemd.
-	version     string
-	versionRead time.Time
 }
 
 // A bufferedConn buffers reads. Without it godbus makes about thirty system calls to read one reply.

@@ -18,24 +18,17 @@ type Manager struct {
 	Jobs    int // how many jobs are queued or running
 }
 
-// Manager reads systemd's state. It changes nothing and logs nothing. The version may be a minute old.
+// Manager reads systemd's state. It changes nothing and logs nothing.
 func (c *Client) Manager(ctx context.Context) (Manager, error) {
 	var m Manager
 	err := c.do(ctx, func(ctx context.Context, conn *connection) error {
 		var units, jobs uint32
-		waits := []func() error{
+		err := waitAll(
+			get(ctx, conn.manager(), managerInterface, "Version", &m.Version),
 			get(ctx, conn.manager(), managerInterface, "NNames", &units),
 			get(ctx, conn.manager(), managerInterface, "NJobs", &jobs),
-		}
-		stale := time.Since(conn.versionRead) > time.Minute
-		if stale {
-			waits = append(waits, get(ctx, conn.manager(), managerInterface, "Version", &conn.version))
-		}
-		err := waitAll(waits...)
-		if stale && err == nil {
-			conn.versionRead = time.Now()
-		}
-		m = Manager{Socket: conn.socket, Version: conn.version, Units: int(units), Jobs: int(jobs)}
+		)
+		m.Socket, m.Units, m.Jobs = conn.socket, int(units), int(jobs)
 		return err
 	})
 	return m, err
