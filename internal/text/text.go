@@ -14,12 +14,7 @@ import (
 func Escape(s string) string {
 	var b strings.Builder
 	b.Grow(len(s))
-	for {
-		plain := plainPrefix(s)
-		if b.WriteString(s[:plain]); plain == len(s) {
-			return b.String()
-		}
-		s = s[plain:]
+	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
 		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) {
 			b.WriteRune(r)
@@ -28,16 +23,7 @@ func Escape(s string) string {
 		}
 		s = s[size:]
 	}
-}
-
-// plainPrefix returns the length of the printable ASCII at the start of s.
-func plainPrefix(s string) int {
-	for i := range len(s) {
-		if s[i]-' ' > '~'-' ' {
-			return i
-		}
-	}
-	return len(s)
+	return b.String()
 }
 
 // Clip shortens s to at most limit bytes. It cuts the middle, since a log line
