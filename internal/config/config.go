@@ -81,100 +81,100 @@ func Load(name string) (c Config, err error) {
 		c.Diagnosis.Rules, err = npdRules(name, content, f.ClearAfter, &ruleBudget{})
 		return c, err
 	}
-	d, err := decode(name, content, &f)
+	top, err := decode(name, content, &f)
 	if err == nil {
-		err = d.check(f)
+		err = f.check(top)
 	}
 	if err != nil {
 		return c, err
 	}
 	c.Diagnosis = engine.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
 	c.Repair, c.Canary, c.Quarantine = f.Repair, f.Canary, f.Quarantine
-	if c.Diagnosis.Rules, err = loadRules(&reader, d, f); err != nil {
+	if c.Diagnosis.Rules, err = loadRules(&reader, top, f); err != nil {
 		return c, err
 	}
 	for i, reason := range f.DisabledReasons {
 		problem, _ := catalog.Describe(reason)
 		if problem.Reason != reason && !slices.ContainsFunc(c.Diagnosis.Rules, func(r logmatch.Rule) bool { return r.Reason == reason }) {
-			return c, d.at("disabledReasons", index(i)).errorf("there is no reason %q: 'nodeagent explain' lists them", reason)
+			return c, top.at("disabledReasons", index(i)).errorf("there is no reason %q: 'nodeagent explain' lists them", reason)
 		}
 	}
 	return c, nil
 }
 
 // loadRules compiles the config's own rules, then those of its rule files.
-func loadRules(reader *fileReader, d document, f file) (rules []logmatch.Rule, err error) {
+func loadRules(reader *fileReader, top location, f file) (rules []logmatch.Rule, err error) {
 	if len(f.Rules) > maxRules {
-		return nil, d.at("rules").errorf("%d rules are over the limit of %d", len(f.Rules), maxRules)
+		return nil, top.at("rules").errorf("%d rules are over the limit of %d", len(f.Rules), maxRules)
 	}
 	if len(f.RuleFiles) > maxRules {
-		return nil, d.at("ruleFiles").errorf("%d files are over the limit of %d", len(f.RuleFiles), maxRules)
+		return nil, top.at("ruleFiles").errorf("%d files are over the limit of %d", len(f.RuleFiles), maxRules)
 	}
 	budget := &ruleBudget{}
 	for i, r := range f.Rules {
-		compiled, key, err := r.compile(f.ClearAfter, budget)
+		compiled, err := r.compile(top.at("rules", index(i)), f.ClearAfter, budget)
 		if err != nil {
-			return nil, d.at("rules", index(i), key).errorf("%w", err)
+			return nil, err
 		}
 		rules = append(rules, compiled)
 	}
 	for i, name := range f.RuleFiles {
 		if !filepath.IsAbs(name) {
-			name = filepath.Join(filepath.Dir(d.name), name)
+			name = filepath.Join(filepath.Dir(top.file), name)
 		}
 		content, err := reader.readText(name)
 		if err != nil {
-			return nil, d.at("ruleFiles", index(i)).errorf("%w: a relative path is resolved from this file's folder", err)
+			return nil, top.at("ruleFiles", index(i)).errorf("%w: a relative path is resolved from this file's folder", err)
 		}
 		more, err := npdRules(name, content, f.ClearAfter, budget)
 		if err != nil {
 			return nil, err
 		}
 		if rules = append(rules, more...); len(rules) > maxRules {
-			return nil, d.at("ruleFiles", index(i)).errorf("%d rules are over the limit of %d", len(rules), maxRules)
+			return nil, top.at("ruleFiles", index(i)).errorf("%d rules are over the limit of %d", len(rules), maxRules)
 		}
 	}
 	return rules, nil
 }
 
-func (d document) check(f file) error {
-	if err := d.at().checkRange(reflect.ValueOf(f)); err != nil {
+func (f file) check(top location) error {
+	if err := top.checkRange(reflect.ValueOf(f)); err != nil {
 		return err
 	}
 	for i, pattern := range f.SystemPods.Namespaces {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return d.at("systemPods", "namespaces", index(i)).errorf("%q is not a valid pattern: use a name, with * for any text", pattern)
+			return top.at("systemPods", "namespaces", index(i)).errorf("%q is not a valid pattern: use a name, with * for any text", pattern)
 		}
 	}
 	if i := slices.Index(f.SystemPods.PriorityClasses, ""); i >= 0 {
-		return d.at("systemPods", "priorityClasses", index(i)).errorf("an empty name would match every ordinary pod: remove it")
+		return top.at("systemPods", "priorityClasses", index(i)).errorf("an empty name would match every ordinary pod: remove it")
 	}
-	return cmp.Or(d.checkRepair(f.Repair), d.checkCanary(f), d.checkQuarantine(f.Quarantine))
+	return cmp.Or(checkRepair(top.at("repair"), f.Repair), checkCanary(top.at("canary"), f), checkQuarantine(top.at("quarantine"), f.Quarantine))
 }
 
 // decode fills f from a single document, and rejects unknown keys.
-func decode(name string, content []byte, f *file) (document, error) {
-	d := document{name: name}
-	if err := yaml.Unmarshal(content, &d.root); err != nil {
-		return d, yamlError(name, err)
+func decode(name string, content []byte, f *file) (top location, _ error) {
+	var root yaml.Node
+	if err := yaml.Unmarshal(content, &root); err != nil {
+		return top, yamlError(name, err)
 	}
-	if err := checkComplexity(&d.root, new(maxValues)); err != nil {
-		return d, yamlError(name, err)
+	if err := checkComplexity(&root, new(maxValues)); err != nil {
+		return top, yamlError(name, err)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(f); err != nil && !errors.Is(err, io.EOF) {
-		return d, yamlError(name, err)
+		return top, yamlError(name, err)
 	}
 	for {
 		var next yaml.Node
 		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
-			return d, nil
+			return topOf(name, &root), nil
 		} else if err != nil {
-			return d, yamlError(name, err)
+			return top, yamlError(name, err)
 		}
 		if len(next.Content) > 0 && next.Content[0].Tag != "!!null" {
-			return d, fmt.Errorf("%s:%d: a second document would be ignored: merge it into the first", name, next.Content[0].Line)
+			return top, fmt.Errorf("%s:%d: a second document would be ignored: merge it into the first", name, next.Content[0].Line)
 		}
 	}
 }

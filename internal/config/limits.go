@@ -80,11 +80,7 @@ type everyLineRule struct {
 	steps int
 }
 
-func (b *ruleBudget) add(pattern string, rule logmatch.Rule) error {
-	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return syntaxError(err)
-	}
+func (b *ruleBudget) add(parsed *syntax.Regexp, rule logmatch.Rule) error {
 	if b.steps += stepsOf(parsed, true); b.steps > maxSteps {
 		return fmt.Errorf("the patterns together are over the limit of %d steps (x{1000} is 1000 steps): use + or * instead of a long repeat",
 			maxSteps)

@@ -10,27 +10,26 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A document is a parsed file, kept so that an error can give the line of a value.
-type document struct {
-	name string
-	root yaml.Node
-}
-
-// A location is where a value is in a document. If the document lacks the value, node is its nearest ancestor.
+// A location is where a value is in a parsed file, so that an error can give its line. If the file lacks the
+// value, node is its nearest ancestor.
 type location struct {
 	file, path string
 	node       *yaml.Node
 	found      bool
 }
 
+// topOf returns the location of a parsed file's outermost value.
+func topOf(file string, root *yaml.Node) location {
+	if len(root.Content) == 0 {
+		return location{file: file, node: root}
+	}
+	return location{file: file, node: root.Content[0], found: true}
+}
+
 func index(i int) string { return strconv.Itoa(i) }
 
-// at returns the location of the value that the keys lead to. A number is an index into a list.
-func (d document) at(keys ...string) location {
-	l := location{file: d.name, node: &d.root, found: len(d.root.Content) > 0}
-	if l.found {
-		l.node = d.root.Content[0]
-	}
+// at returns the location that the keys lead to from l. A number is an index into a list.
+func (l location) at(keys ...string) location {
 	for _, key := range keys {
 		l = l.child(key)
 	}

@@ -50,42 +50,45 @@ func npdRules(name string, content []byte, clearAfter time.Duration, budget *rul
 	if err := json.Unmarshal(content, &f); err != nil {
 		return nil, jsonError(name, content, err)
 	}
-	d := document{name: name}
-	_ = yaml.Unmarshal(content, &d.root) // This only gives errors their line numbers. Nearly all JSON parses as YAML.
+	var root yaml.Node
+	_ = yaml.Unmarshal(content, &root) // This only gives errors their line numbers. Nearly all JSON parses as YAML.
+	top := topOf(name, &root)
 	switch {
 	case f.Plugin != "journald" && f.Plugin != "kmsg":
-		return nil, d.at("plugin").errorf("%q is not supported: only node-problem-detector's journald and kmsg rules load. "+
+		return nil, top.at("plugin").errorf("%q is not supported: only node-problem-detector's journald and kmsg rules load. "+
 			"docs/configuration.md says what to do for the others", f.Plugin)
 	case f.Plugin == "journald" && f.PluginConfig.Source == "":
-		return nil, d.at("pluginConfig", "source").errorf("give the syslog identifier of the program whose lines to read")
+		return nil, top.at("pluginConfig", "source").errorf("give the syslog identifier of the program whose lines to read")
 	case len(f.Rules) > maxRules:
-		return nil, d.at("rules").errorf("%d rules are over the limit of %d", len(f.Rules), maxRules)
+		return nil, top.at("rules").errorf("%d rules are over the limit of %d", len(f.Rules), maxRules)
 	}
 	for i, r := range f.Rules {
+		l := top.at("rules", index(i))
 		var healthy npdCondition
 		switch at := slices.IndexFunc(f.Conditions, func(c npdCondition) bool { return c.Type == r.Condition }); {
 		case r.Type == "permanent" && at >= 0 && r.Condition != "":
 			healthy = f.Conditions[at]
 		case r.Type == "permanent":
-			return nil, d.at("rules", index(i), "condition").errorf("%q is not among the file's conditions: add it there", r.Condition)
+			return nil, l.at("condition").errorf("%q is not among the file's conditions: add it there", r.Condition)
 		case r.Type != "temporary":
-			return nil, d.at("rules", index(i), "type").errorf("%q is neither temporary nor permanent", r.Type)
+			return nil, l.at("type").errorf("%q is neither temporary nor permanent", r.Type)
 		}
 		converted := rule{Reason: r.Reason, Condition: healthy.Type, Identifier: f.PluginConfig.Source, Pattern: r.Pattern, Advice: r.Suffix}
 		if f.Plugin == "kmsg" {
 			converted.Identifier, converted.Kernel = "", true
 		}
-		if key, err := converted.check(); err != nil {
-			return nil, d.at("rules", index(i), key).errorf("%w", err)
+		parsed, err := parsePattern(l, r.Pattern)
+		if err != nil {
+			return nil, err
 		}
 		// NPD matches a pattern only if the match ends at the end of the newest line.
 		converted.Pattern += `\z`
-		if parsed, err := syntax.Parse(r.Pattern, syntax.Perl); err == nil && spansLines(parsed) {
+		if spansLines(parsed) {
 			converted.Lines = min(max(cmp.Or(f.BufferSize, 10), 1), maxLines)
 		}
-		compiled, key, err := converted.compile(clearAfter, budget)
+		compiled, err := converted.compile(l, clearAfter, budget)
 		if err != nil {
-			return nil, d.at("rules", index(i), key).errorf("%w", err)
+			return nil, err
 		}
 		compiled.HealthyReason, compiled.HealthyMessage = catalog.Reason(text.Quote(string(healthy.Reason))), text.Quote(healthy.Message)
 		rules = append(rules, compiled)

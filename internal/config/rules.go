@@ -2,8 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"strings"
@@ -32,43 +30,49 @@ var namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
 // isName reports whether name is valid for a reason or a condition.
 func isName(name string) bool { return len(name) <= 128 && namePattern.MatchString(name) }
 
-// check validates the rule. With an error it returns the key that is wrong.
-func (r rule) check() (key string, err error) {
-	builtIn := catalog.Taken(r.Reason)
+// check validates every key of the rule at l but its pattern.
+func (r rule) check(l location) error {
 	switch {
-	case builtIn:
-		return "reason", fmt.Errorf("%s is one of the agent's own reasons: use another name, such as Custom%[1]s", r.Reason)
+	case catalog.Taken(r.Reason):
+		return l.at("reason").errorf("%s is one of the agent's own reasons: use another name, such as Custom%[1]s", r.Reason)
 	case catalog.BuiltIn(r.Condition):
-		return "condition", fmt.Errorf("%s is one of the agent's own conditions: use another name, such as Custom%[1]s", r.Condition)
+		return l.at("condition").errorf("%s is one of the agent's own conditions: use another name, such as Custom%[1]s", r.Condition)
 	case !isName(string(r.Reason)):
-		return "reason", fmt.Errorf("%q is not a valid reason: write one word, such as DiskStalled", r.Reason)
+		return l.at("reason").errorf("%q is not a valid reason: write one word, such as DiskStalled", r.Reason)
 	case r.Condition != "" && !isName(string(r.Condition)):
-		return "condition", fmt.Errorf("%q is not a valid condition: write one word, such as DiskProblem", r.Condition)
+		return l.at("condition").errorf("%q is not a valid condition: write one word, such as DiskProblem", r.Condition)
 	case catalog.OfKubernetes(r.Condition):
-		return "condition", fmt.Errorf("%s belongs to the kubelet or to a controller: choose another", r.Condition)
+		return l.at("condition").errorf("%s belongs to the kubelet or to a controller: choose another", r.Condition)
 	case r.Kernel && (r.Unit != "" || r.Identifier != ""):
-		return "kernel", errors.New("the kernel's lines have no unit and no identifier: remove unit and identifier, or remove kernel")
+		return l.at("kernel").errorf("the kernel's lines have no unit and no identifier: remove unit and identifier, or remove kernel")
 	case r.Lines < 0 || r.Lines > maxLines:
-		return "lines", fmt.Errorf("give a number from 1 to %d", maxLines)
+		return l.at("lines").errorf("give a number from 1 to %d", maxLines)
 	case r.ClearAfter < 0:
-		return "clearAfter", errors.New("give a duration above zero")
-	case r.Pattern == "" || len(r.Pattern) > maxPattern:
-		return "pattern", fmt.Errorf("give a regular expression of 1 to %d bytes", maxPattern)
+		return l.at("clearAfter").errorf("give a duration above zero")
 	}
-	if _, err := syntax.Parse(r.Pattern, syntax.Perl); err != nil {
-		return "pattern", syntaxError(err)
-	}
-	return "", nil
+	return nil
 }
 
-func syntaxError(err error) error {
-	return fmt.Errorf("%s: patterns are in RE2's syntax", text.Quote(err.Error()))
+// parsePattern validates and parses the pattern of the rule at l.
+func parsePattern(l location, pattern string) (*syntax.Regexp, error) {
+	if pattern == "" || len(pattern) > maxPattern {
+		return nil, l.at("pattern").errorf("give a regular expression of 1 to %d bytes", maxPattern)
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return nil, l.at("pattern").errorf("%s: patterns are in RE2's syntax", text.Quote(err.Error()))
+	}
+	return parsed, nil
 }
 
-// compile validates and compiles the rule. With an error it returns the key that is wrong.
-func (r rule) compile(clearAfter time.Duration, budget *ruleBudget) (_ logmatch.Rule, key string, err error) {
-	if key, err := r.check(); err != nil {
-		return logmatch.Rule{}, key, err
+// compile validates and compiles the rule at l.
+func (r rule) compile(l location, clearAfter time.Duration, budget *ruleBudget) (logmatch.Rule, error) {
+	if err := r.check(l); err != nil {
+		return logmatch.Rule{}, err
+	}
+	parsed, err := parsePattern(l, r.Pattern)
+	if err != nil {
+		return logmatch.Rule{}, err
 	}
 	if r.Unit != "" && !strings.Contains(r.Unit, ".") {
 		r.Unit += ".service"
@@ -77,11 +81,9 @@ func (r rule) compile(clearAfter time.Duration, budget *ruleBudget) (_ logmatch.
 		Reason: r.Reason, Condition: r.Condition, Unit: r.Unit, Identifier: r.Identifier, Kernel: r.Kernel, Lines: max(1, r.Lines),
 		Message: text.Quote(strings.TrimSpace(r.Message)), Advice: strings.TrimSpace(r.Advice), ClearAfter: cmp.Or(r.ClearAfter, clearAfter),
 	}
-	if err := budget.add(r.Pattern, compiled); err != nil {
-		return logmatch.Rule{}, "pattern", err
+	if err := budget.add(parsed, compiled); err != nil {
+		return logmatch.Rule{}, l.at("pattern").errorf("%w", err)
 	}
-	if compiled.Pattern, err = regexp.Compile(r.Pattern); err != nil {
-		return logmatch.Rule{}, "pattern", syntaxError(err)
-	}
-	return compiled, "", nil
+	compiled.Pattern, err = regexp.Compile(r.Pattern)
+	return compiled, err
 }
