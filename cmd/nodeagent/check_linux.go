@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/agent"
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -50,7 +48,6 @@ func checkCommand() *cobra.Command {
 			"It needs no API server. With one it also knows the node's pods, and so finds faults that leave no log line.",
 		PreRunE: inheritAgentFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			klog.SetLogger(logr.Discard())
 			if err := flags.resolve(false); err != nil {
 				return err
 			}

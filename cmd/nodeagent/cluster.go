@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
@@ -32,7 +30,6 @@ func (f *clusterFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f *clusterFlags) connect() (*kube.Client, error) {
-	klog.SetLogger(logr.Discard())
 	if err := checkNamespace(f.agentNamespace); err != nil {
 		return nil, err
 	}

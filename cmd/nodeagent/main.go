@@ -14,7 +14,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -42,6 +44,8 @@ func outcome(problem, unknown bool) error {
 }
 
 func main() {
+	klog.SetLogger(logr.Discard()) // Only run shows client-go's log.
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // Restore the default handling, so that a second signal kills the process.
 	err := newRoot(os.Args[0]).ExecuteContext(ctx)

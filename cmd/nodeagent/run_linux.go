@@ -37,13 +37,12 @@ func runCommand() *cobra.Command {
 			}
 			tuneRuntime()
 			a := agent.New(flags.Options)
-			stop, err := serve(cmd.Context(), listen, a.Handler(), profiling)
+			err := serve(cmd.Context(), listen, a.Handler(), profiling)
 			if err != nil && cmd.Flags().Changed("listen") {
 				return err
 			} else if err != nil {
 				flags.Log.Warn("serving no health checks or metrics", zap.Error(err))
 			}
-			defer stop()
 			flags.Log.Info("starting", zap.String("version", flags.Version), zap.String("node", flags.NodeName), zap.String("repair", string(flags.Mode)))
 			a.Run(cmd.Context())
 			flags.Log.Info("stopped")
@@ -75,20 +74,20 @@ func newLogger(out io.Writer, levelName, format string) *zap.Logger {
 	return log
 }
 
-func serve(ctx context.Context, address string, mux *http.ServeMux, profiling bool) (stop func(), err error) {
+// serve starts the HTTP server, which runs until the process exits.
+func serve(ctx context.Context, address string, mux *http.ServeMux, profiling bool) error {
 	if address == "" {
-		return func() {}, nil
+		return nil
 	}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
-		return func() {}, fmt.Errorf("%w: give --listen a free HOST:PORT, or an empty value to serve nothing", err)
+		return fmt.Errorf("%w: give --listen a free HOST:PORT, or an empty value to serve nothing", err)
 	}
 	if profiling {
 		mux.HandleFunc("GET /debug/pprof/{name}", serveProfile)
 	}
-	server := agent.NewServer(mux)
-	go func() { _ = server.Serve(listener) }() // Serve returns only when the server is closed.
-	return func() { _ = server.Close() }, nil
+	go func() { _ = agent.NewServer(mux).Serve(listener) }()
+	return nil
 }
 
 // serveProfile replaces net/http/pprof, which links html/template and so would add megabytes to every agent.
