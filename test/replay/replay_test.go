@@ -45,6 +45,7 @@ var (
 
 const (
 	byCanary, measured = evidence.OnCanary, evidence.OnMeasurement
+	byPods             = evidence.OnStuckPods
 	passes, fails      = evidence.CanaryPassed, evidence.CanaryFailed
 	s                  = time.Second
 )
@@ -57,6 +58,11 @@ var outcomes = map[string]outcome{
 	"cgroups":    {"CgroupLimitReached", measured, 15 * s, taintAndMove, fails, ""},
 	"run":        {"FilesystemFull", measured, 45 * s, taintAndMove, fails, ""},
 	"refusal":    {"ContainerStartFailing", byCanary, 80 * s, taintOnly, fails, ""},
+	"stop":       {"PodsNotStopping", byPods, 130 * s, nil, "", ""},
+	"driver":     {"VolumeDriverMissing", byPods, 120 * s, nil, "", ""},
+	"mounts":     {"MountsStuck", byPods, 190 * s, nil, "", ""},
+	"layer":      {"ImageStoreDamaged", byPods, 120 * s, nil, passes, ""},
+	"lookalikes": {},
 	"stale":      {"StaleDBusConnection", measured, 15 * s, taintAndCure, fails, "kubelet.service"},
 	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
 }
