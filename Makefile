@@ -2,7 +2,8 @@ ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(shell command -v 
 KUBECTL ?= kubectl
 FUZZ_TIME ?= 10m
 VERSION ?= 0.0.0-g$(shell git rev-parse --short HEAD 2>/dev/null)
-export KUBECTL IMAGE API_SERVER CONFIG NODEAGENT REPAIR CANARY CANARY_PULL_POLICY QUARANTINE MOVE_PODS CONFINEMENT WITH VERSION ONLY_AMD64
+# make itself exports the variables that a user gives it.
+export KUBECTL VERSION
 
 # One way of compiling, so that every target shares the build cache.
 export CGO_ENABLED = 0
@@ -20,7 +21,7 @@ help: ## List the targets
 	@echo '  IMAGE=NAME:TAG               the image, for image, push, manifests and deploy'
 	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
 	@echo '  CONFIG=FILE                  a config to validate and install (default: deploy keeps the one in the cluster)'
-	@echo '  NODEAGENT=PATH               the program that validates it (default: built from here, with Go)'
+	@echo '  NODEAGENT=PATH               the program that validates it, and that cleans up (default: built from here, with Go)'
 	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
 	@echo '  CANARY=auto|off|on           whether it may test its node with a pod of its own (default: on where it is confined)'
 	@echo '  CANARY_PULL_POLICY=POLICY    Never, or IfNotPresent where the kubelet checks pull credentials'
@@ -68,6 +69,7 @@ lint: ## Run go vet and golangci-lint
 docs: ## Make docs/reasons.md, the scripts' results, the golden files and the chart's schema again
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
 	go test -count 1 ./internal/engine ./internal/config ./cmd/nodeagent ./test/replay -run 'Scripts|Golden|ChartSchema|Recordings' -update
+	go test -count 1 ./deploy -update
 
 setup: ## Install the lab's tools and fill its cache (as root)
 	go run ./test/setup hosts node
@@ -79,10 +81,10 @@ push: image ## Build the image and push it
 	$(ENGINE) push '$(IMAGE)'
 
 manifests: needs-image ## Print what deploy would apply to Kubernetes 1.30 or later
-	@deploy/render.sh
+	@deploy/install.sh manifests
 
 deploy: needs-image ## Install or upgrade the agent on kubectl's current cluster
-	@deploy/apply.sh
+	@deploy/install.sh deploy
 
 bench: ## Measure the agent beside journalctl, and PEER if given (as root)
 	go run ./test/setup hosts node
@@ -102,14 +104,7 @@ fuzz: ## Fuzz the journal reader, the log parsers and the config, for FUZZ_TIME 
 	    go test -run '^$$' -fuzz "^$$fuzzer\$$" -fuzzminimizetime 20x -fuzztime $(FUZZ_TIME) ./$$package || exit; done; done
 
 undeploy: ## Remove the agent, and all that it wrote, from that cluster
-	$(KUBECTL) delete --ignore-not-found --namespace nodeagent daemonset nodeagent
-	deploy/switch-off.sh move-pods quarantine quarantine-dry-run canary
-	go run ./cmd/nodeagent cleanup
-	$(KUBECTL) delete --ignore-not-found securitycontextconstraints nodeagent 2>/dev/null || true
-	$(KUBECTL) delete --ignore-not-found clusterroles,clusterrolebindings nodeagent nodeagent-repair nodeagent-host
-	$(KUBECTL) delete --ignore-not-found --namespace default roles,rolebindings nodeagent-events
-	$(KUBECTL) delete validatingadmissionpolicies,validatingadmissionpolicybindings --selector app.kubernetes.io/component=nodeagent-policy 2>/dev/null || true
-	$(KUBECTL) delete --ignore-not-found namespace nodeagent nodeagent-canary
+	@deploy/install.sh undeploy
 
 packages:
 	$(GORELEASER) release --snapshot --clean --parallelism 1

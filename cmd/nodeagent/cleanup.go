@@ -15,7 +15,7 @@ import (
 func cleanupCommand() *cobra.Command {
 	var cluster clusterFlags
 	var options cleanup.Options
-	var patience time.Duration
+	var wait time.Duration
 	cmd := &cobra.Command{
 		Use: "cleanup", Short: "Take the agent's taints, conditions, annotations and leases off a cluster", Args: cobra.NoArgs,
 		Long: "Take the agent's taints, conditions, annotations, leases and canaries off a cluster.\n\n" +
@@ -23,8 +23,8 @@ func cleanupCommand() *cobra.Command {
 			"A pause, and a repair slot that is in use, stay until you remove them.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := cluster.connect()
-			if err == nil && !options.DryRun && !options.OnlyQuarantine && patience > 0 {
-				err = awaitNoAgents(cmd, client, cluster.agentNamespace, patience)
+			if err == nil && !options.DryRun && !options.OnlyQuarantine && wait > 0 {
+				err = awaitNoAgents(cmd, client, cluster.agentNamespace, wait)
 			}
 			if err != nil {
 				return err
@@ -57,14 +57,14 @@ func cleanupCommand() *cobra.Command {
 	cluster.addTo(cmd)
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what would be removed")
 	cmd.Flags().BoolVar(&options.OnlyQuarantine, "only-quarantine", false, "remove only the taints and their leases, while the agents run on")
-	cmd.Flags().DurationVar(&patience, "wait", time.Minute, "how long to wait for the agent's pods to end, or 0 to go on regardless")
+	cmd.Flags().DurationVar(&wait, "wait", time.Minute, "how long to wait for the agent's pods to end, or 0 to go on regardless")
 	return cmd
 }
 
-func awaitNoAgents(cmd *cobra.Command, client *kube.Client, namespace string, patience time.Duration) error {
+func awaitNoAgents(cmd *cobra.Command, client *kube.Client, namespace string, wait time.Duration) error {
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	defer progress.Done()
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
+	for deadline := time.Now().Add(wait); ; time.Sleep(time.Second) {
 		running, err := cleanup.RunningAgents(cmd.Context(), client, namespace)
 		switch {
 		case err != nil:

@@ -94,14 +94,14 @@ spec:
           configMap: {name: nodeagent}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
-        # Folders, since the sockets in them are made anew when their servers restart.
+        # These mount folders and not sockets, since the sockets in them are made anew when their servers restart.
         - name: dbus
           hostPath: {path: /run/dbus, type: DirectoryOrCreate}
         - name: systemd
           hostPath: {path: /run/systemd, type: DirectoryOrCreate}
         - name: run-log
           hostPath: {path: /run/log, type: DirectoryOrCreate}
-        # Not /var/log/journal: creating that would make a volatile journal persistent.
+        # The mount is not /var/log/journal, since creating that folder would make a volatile journal persistent.
         - name: var-log
           hostPath: {path: /var/log, type: Directory}
         - name: containerd-runc

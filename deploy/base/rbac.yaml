@@ -15,7 +15,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  # The policies know the agent by this, whatever an overlay names it. It allows nothing.
+  # This marker allows nothing. The policies know the agent by it, whatever an overlay names the account.
   - apiGroups: [nodeagent]
     resources: [agents]
     verbs: [confine]

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Has Karpenter replace a node that has had one of three conditions for an hour, or for as many minutes as the argument says.
+# Makes Karpenter replace a node that has had one of three conditions for an hour, or for as many minutes as the argument says.
 # Run it now and then, as an account that may list and delete nodes.
 #
 # It acts on a condition alone, and cannot see whether the finding was tested: pods or log text alone can set one,
@@ -17,7 +17,7 @@ case $minutes in
 esac
 cutoff=$(date -u -d "@$(($(date +%s) - minutes * 60))" +%Y-%m-%dT%H:%M:%SZ)
 
-# The conditions that can stop new pods, and never Unknown. A line for each sick node, which ends in a + if it is due.
+# The conditions that can stop new pods, and never Unknown. The template prints a line for each sick node, with a + if it has been sick long enough.
 sick=$($kubectl get nodes --selector karpenter.sh/nodepool --output 'go-template={{range .items}}
   {{- $sick := false}}{{$due := false}}
   {{- range .status.conditions}}

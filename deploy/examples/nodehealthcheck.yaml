@@ -1,4 +1,4 @@
-# Has medik8s reboot a worker that has had one of three conditions for too long. The agent never
+# With this, medik8s reboots a worker that has had one of three conditions for too long. The agent never
 # restarts dbus and never reboots, so SystemdProblem is handed over soon. The other durations outlast its restarts
 # of the kubelet and the runtime. With quarantine on, its taint keeps new pods off the node meanwhile.
 #

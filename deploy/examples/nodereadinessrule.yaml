@@ -1,6 +1,6 @@
-# Has node-readiness-controller keep new pods off a node that has one of three conditions.
+# With this, node-readiness-controller keeps new pods off a node that has one of three conditions.
 # It taints a node whose condition is Unknown or absent too, so delete this rule
-# before you remove the agent. It has no cap, and needs no second source: leave it out where quarantine is on.
+# before you remove the agent. It has no cap on the number of nodes, so leave it out where quarantine is on.
 #
 # It acts on a condition alone, and cannot see whether the finding was tested: pods or log text alone can set one,
 # above all with the canary off. KubeletSyncProblem may also mean that only some pods fail, as with one damaged image

@@ -1,36 +1,33 @@
-{{ include "nodeagent.file" (dict "root" . "path" "base/rbac.yaml") }}
----
-{{ include "nodeagent.file" (dict "root" . "path" "base/quota.yaml") }}
----
-{{- $config := include "nodeagent.file" (dict "root" . "path" "base/config.yaml") | fromYaml }}
-{{- $_ := set $config "data" (merge (dict "config.yaml" (printf "%s\n" (toYaml .Values.config))) .Values.configFiles) }}
-{{ toYaml $config }}
-{{- if ne (include "nodeagent.mode" .Values.repair) "off" }}
----
-{{ include "nodeagent.file" (dict "root" . "path" "components/repair/rbac.yaml") }}
+{{- $build := dict }}
+{{- include "nodeagent.kustomize" (dict "files" .Files "dir" "base" "build" $build) }}
+{{- range include "nodeagent.components" . | fromJsonArray }}
+  {{- include "nodeagent.kustomize" (dict "files" $.Files "dir" (print "components/" .) "build" $build) }}
 {{- end }}
-{{- if include "nodeagent.confined" . }}
----
-{{ include "nodeagent.file" (dict "root" . "path" "components/confinement/policy.yaml") }}
+
+{{- $policies := list }}
+{{- range $build.objects }}
+  {{- include "nodeagent.setValues" (dict "root" $ "object" .) }}
+  {{- if hasPrefix "ValidatingAdmissionPolicy" .kind }}{{ $policies = append $policies . }}{{ end }}
 {{- end }}
-{{- if .Values.openshift }}
+
+{{- $bindings := list }}
+{{- range $build.objects }}
+  {{- if and $policies (hasSuffix "RoleBinding" .kind) }}
+    {{- $bindings = append $bindings . }}
+  {{- else if and (eq .kind "Namespace") (eq .metadata.name "nodeagent") }}
+    {{- /* Helm needs the release's namespace before it installs anything, so the user makes that. */}}
+  {{- else if not (has . $policies) }}
 ---
-{{ include "nodeagent.file" (dict "root" . "path" "components/openshift/scc.yaml") }}
+{{ toYaml . }}
+  {{- end }}
 {{- end }}
-{{- if .Values.monitoring }}
-{{- range list "podmonitor" "alerts" }}
-{{- $object := include "nodeagent.file" (dict "root" $ "path" (printf "components/monitoring/%s.yaml" .)) | fromYaml }}
-{{- with $.Values.monitoringLabels }}{{ $_ := set $object.metadata "labels" . }}{{ end }}
+
+{{- /*
+Helm sorts by kind, and both makes and deletes the kinds that it does not know last, policies among them.
+A List keeps its order, so each role is bound after its policy is made, and is deleted before its policy is.
+Source: helm/helm, pkg/release/v1/util/kind_sorter.go.
+*/}}
+{{- if $policies }}
 ---
-{{ toYaml $object }}
-{{- end }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: nodeagent-dashboard
-  namespace: {{ quote .Release.Namespace }}
-  labels: {grafana_dashboard: "1"}
-data:
-  dashboard.json: {{ .Files.Get "components/monitoring/dashboard.json" | toJson }}
+{{ toYaml (dict "apiVersion" "v1" "kind" "List" "items" (concat $policies $bindings)) }}
 {{- end }}

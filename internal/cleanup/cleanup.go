@@ -34,14 +34,14 @@ func RunningAgents(ctx context.Context, c *kube.Client, namespace string) (count
 	return count, err
 }
 
-// Options say what Run removes, and whom it tells.
+// Options say what Run removes, and how it reports that.
 type Options struct {
 	Namespace string
 	DryRun    bool
-	// OnlyQuarantine leaves all but the taints and their places.
+	// OnlyQuarantine removes only the taints and their slots.
 	OnlyQuarantine bool
 	Removed        func(what string)
-	// Kept hears of what is left on purpose, with the kubectl command that removes it.
+	// Kept is called for each thing that is left on purpose, with the kubectl command that removes it.
 	Kept func(what, command string)
 }
 
@@ -54,8 +54,8 @@ type cleaner struct {
 // Run removes the agent's taints, conditions, annotations, leases and canaries
 // from the whole cluster. It goes on past a failure.
 //
-// It leaves what holds a repair back, a pause or a slot in use, since it cannot
-// see whether a host service still runs.
+// It leaves pauses and repair slots that are in use, since it cannot see whether
+// a host service still runs, and they hold that service's repairs back.
 func Run(ctx context.Context, c *kube.Client, options Options) error {
 	l := &cleaner{Options: options, client: c}
 	nodesErr := c.Nodes(ctx, "", func(node *corev1.Node) { l.cleanNode(ctx, node) })
@@ -64,10 +64,10 @@ func Run(ctx context.Context, c *kube.Client, options Options) error {
 	if !l.OnlyQuarantine {
 		canariesErr = c.Pods(ctx, evidence.CanaryNamespace, func(pod *corev1.Pod) { l.cleanCanary(ctx, pod) })
 		if apierrors.IsForbidden(canariesErr) {
-			canariesErr = nil // A role may well lack a namespace that only the canary brings, and its pods go with it.
+			canariesErr = nil // The user may have no rights in the canary's namespace, and deleting that removes the canaries too.
 		}
-		space, _ := kube.GetJSON[metav1.PartialObjectMetadata](ctx, c, "/api/v1/namespaces/"+l.Namespace) // It may have gone with the manifests.
-		l.keepPause("namespace", space.ObjectMeta)
+		namespace, _ := kube.GetJSON[metav1.PartialObjectMetadata](ctx, c, "/api/v1/namespaces/"+l.Namespace) // The namespace may be gone already.
+		l.keepPause("namespace", namespace.ObjectMeta)
 	}
 	if len(l.failures) > 1 {
 		l.failures = []error{fmt.Errorf("%w (and %d more)", l.failures[0], len(l.failures)-1)}
@@ -115,7 +115,7 @@ func (l *cleaner) untaint(ctx context.Context, node string) error {
 func (l *cleaner) cleanLease(ctx context.Context, lease *coordinationv1.Lease) {
 	switch holder, _ := slots.RepairHolder(lease, l.client.ServerTime()); {
 	case slots.IsQuarantine(lease.Name):
-		l.try("the lease "+lease.Name, func() error { return l.freePlace(ctx, lease) })
+		l.try("the lease "+lease.Name, func() error { return l.freeSlot(ctx, lease) })
 	case !slots.IsRepair(lease.Name) || l.OnlyQuarantine:
 	case holder != "":
 		l.Kept("the slot that "+holder+" holds", "delete lease --namespace "+l.Namespace+" "+lease.Name)
@@ -124,8 +124,8 @@ func (l *cleaner) cleanLease(ctx context.Context, lease *coordinationv1.Lease) {
 	}
 }
 
-// freePlace looks at the holder again, so that no taint is left without its place.
-func (l *cleaner) freePlace(ctx context.Context, lease *coordinationv1.Lease) error {
+// freeSlot first lifts any taint that the holder has got since the nodes were listed, so that no taint is left without a slot.
+func (l *cleaner) freeSlot(ctx context.Context, lease *coordinationv1.Lease) error {
 	if holder := slots.Holder(lease); holder != "" {
 		if err := l.untaint(ctx, holder); err != nil && !apierrors.IsNotFound(err) {
 			return err
@@ -134,7 +134,7 @@ func (l *cleaner) freePlace(ctx context.Context, lease *coordinationv1.Lease) er
 	return slots.Delete(ctx, l.client, lease)
 }
 
-// cleanCanary does not wait for a kubelet that may be stuck: a canary holds nothing.
+// cleanCanary deletes by force, since the kubelet may be stuck and a canary has nothing to lose.
 func (l *cleaner) cleanCanary(ctx context.Context, pod *corev1.Pod) {
 	if !cluster.Summarise(pod).Canary {
 		return

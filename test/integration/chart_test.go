@@ -50,6 +50,35 @@ func chartWith(t *testing.T, values string) (string, error) {
 		"--namespace", lab.AgentNamespace, "--set", "image="+lab.AgentImage, "--values", file)
 }
 
+// TestHelmAndMakeAgree tries each row of options.txt, together with the rows that it needs.
+func TestHelmAndMakeAgree(t *testing.T) {
+	type choices struct{ variables, values []string }
+	byComponent := map[string]choices{}
+	for line := range strings.Lines(string(read(t, deployDir+"options.txt"))) {
+		row := append(strings.Fields(line), "")
+		if len(row) == 1 || strings.HasPrefix(line, "#") || row[1] == "-" {
+			continue
+		}
+		needed := byComponent[row[3]]
+		c := choices{slices.Concat(needed.variables, row[:1]), slices.Concat(needed.values, row[1:2])}
+		byComponent[row[2]] = c
+		fromMake, makeErr := makeWith(t, "manifests", c.variables...)
+		fromHelm, helmErr := chartWith(t, strings.ReplaceAll(strings.Join(c.values, "\n"), "=", ": "))
+		labtest.Check(t, errors.Join(makeErr, helmErr))
+		if diff := diffManifests(t, fromMake, fromHelm); diff != "" {
+			t.Errorf("with %s, Helm differs from make: %s", c.values, diff)
+		}
+	}
+}
+
+func TestWithTakesAComponentThatHasNoRow(t *testing.T) {
+	deploy := t.TempDir()
+	labtest.Check(t, errors.Join(os.CopyFS(deploy, os.DirFS(deployDir)), os.CopyFS(deploy+"/components/ours", os.DirFS(deployDir+"components/rke2"))))
+	manifests, err := offline(t, "env", "IMAGE=a", "WITH=ours", "KUBECTL="+fetched(t, lab.Kubectl), deploy+"/install.sh", "manifests")
+	labtest.Check(t, err)
+	contains(t, manifests, "rke2-logs")
+}
+
 func TestChartPlacesThePod(t *testing.T) {
 	const placement = `
 tolerations: [{key: gpu, operator: Exists}]
@@ -126,13 +155,13 @@ func TestWrongOptionsAreRefused(t *testing.T) {
 		"CONFINEMENT=false":                "choose from on, off",
 		"CONFINEMENT=off,WITH=confinement": "leave it out",
 		"WITH=openshift bottlerocket":      "choose one",
-		"WITH=gke":                         "choose from apparmor bottlerocket",
+		"WITH=gke":                         "choose from apparmor bottlerocket confinement monitoring openshift rke2,",
 		"WITH=quarantine":                  "set the rest with",
 		"CANARY=dry-run":                   "choose from auto, off, on",
 		"CANARY_PULL_POLICY=never":         "choose from Never, IfNotPresent",
 		"QUARANTINE=yes":                   "choose from off, dry-run, on",
 		"MOVE_PODS=yes":                    "choose from off, on",
-		"MOVE_PODS=on":                     "MOVE_PODS=on needs QUARANTINE",
+		"MOVE_PODS=on":                     "MOVE_PODS=on needs quarantine",
 		"CANARY=on,CONFINEMENT=off":        "CANARY=on lets the agent create pods, which only a policy makes safe",
 		"QUARANTINE=on,CONFINEMENT=off":    "QUARANTINE=on lets the agent change nodes, which only a policy makes safe",
 	} {

@@ -83,7 +83,7 @@ func TestAnEditedBaseIsStillTheConfig(t *testing.T) {
 	render := func(edit string, variables ...string) (string, error) {
 		edited := strings.Replace(string(read(t, deployDir+"base/config.yaml")), "{}", edit, 1)
 		labtest.Check(t, os.WriteFile(deploy+"/base/config.yaml", []byte(edited), 0o600))
-		return offline(t, "env", slices.Concat(variables, onConfiguredCluster(t), []string{deploy + "/apply.sh"})...)
+		return offline(t, "env", slices.Concat(variables, onConfiguredCluster(t), []string{deploy + "/install.sh", "deploy"})...)
 	}
 	for edit, want := range map[string]string{"{}": "", "clearAfter: 7m": "clearAfter: 7m\n"} {
 		manifests, err := render(edit)

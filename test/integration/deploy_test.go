@@ -52,6 +52,16 @@ func objects(t *testing.T, manifests string) (all map[string]string, set appsv1.
 	return all, set
 }
 
+// diffManifests ignores the order of the lists in which kustomize puts a patch's items first, and the chart puts them last.
+func diffManifests(t *testing.T, a, b string) string {
+	want, wantSet := objects(t, a)
+	got, gotSet := objects(t, b)
+	return cmp.Diff(want, got) + cmp.Diff(wantSet, gotSet,
+		cmpopts.SortSlices(func(a, b corev1.EnvVar) bool { return a.Name < b.Name }),
+		cmpopts.SortSlices(func(a, b corev1.Volume) bool { return a.Name < b.Name }),
+		cmpopts.SortSlices(func(a, b corev1.VolumeMount) bool { return a.Name < b.Name }))
+}
+
 func TestEveryFormInstalls(t *testing.T) {
 	s := newSite(t)
 	s.apply(customResource("security.openshift.io", "securitycontextconstraints", "SecurityContextConstraints", "Cluster") +
@@ -78,14 +88,10 @@ func TestEveryFormInstalls(t *testing.T) {
 		s.apply(fromHelm)
 		fromMake, err := makeWith(t, "manifests", variables...)
 		s.check(err)
-		want, wantSet := objects(t, fromMake)
-		got, gotSet := objects(t, fromHelm)
-		if diff := cmp.Diff(want, got) + cmp.Diff(wantSet, gotSet,
-			cmpopts.SortSlices(func(a, b corev1.EnvVar) bool { return a.Name < b.Name }),
-			cmpopts.SortSlices(func(a, b corev1.Volume) bool { return a.Name < b.Name }),
-			cmpopts.SortSlices(func(a, b corev1.VolumeMount) bool { return a.Name < b.Name })); diff != "" {
+		if diff := diffManifests(t, fromMake, fromHelm); diff != "" {
 			t.Errorf("with %s, Helm differs from kustomize: %s", values, diff)
 		}
+		got, gotSet := objects(t, fromHelm)
 		if _, mayRepair := got["Role nodeagent-repair"]; mayRepair != slices.Contains(variables, "REPAIR=dry-run") {
 			t.Errorf("with %s, the role for repair is there: %v", values, mayRepair)
 		}

@@ -260,7 +260,7 @@ func TestMachineConfigOnSystemd(t *testing.T) {
 	files["/usr/bin/podman"] = "#!/bin/sh\ncase $1 in cp) install /opt/program $3 ;; rm) printf '#!/bin/false' >$0 ;; esac\n"
 	files["/opt/program"] = "#!/bin/sh\necho \"name=$NODE_NAME $*\" >/var/lib/nodeagent/started\nexec sleep 999\n"
 	host := labtest.Host(t, lab.HostOptions{Files: files})
-	// With no right to execute fetch.sh, systemd is placed as it is under SELinux.
+	// systemd gets no right to execute fetch.sh, as under SELinux.
 	labtest.Sh(t, host, "chmod +x /usr/bin/podman; chmod -x /etc/nodeagent/fetch.sh; test -s /etc/nodeagent/repair.conf")
 
 	restart := func(before string) (started string) {

@@ -154,7 +154,7 @@ func TestPoliciesConfineTheActions(t *testing.T) {
 	agent := s.callerInPod()
 	// There is no waiting here: 'make deploy' grants no right until its policy holds.
 	onlyItsTaint(agent)
-	onlyItsPlace(agent)
+	onlyItsSlot(agent)
 	onlyPodsThatLoseNothing(agent)
 	onlyItsCanary(agent)
 	canaryAsOnOpenShift(agent)
@@ -362,23 +362,23 @@ func onlyItsTaint(agent caller) {
 	agent.expect("DELETE", nodePath, "", "403")
 }
 
-func placeInQuarantine(name, holder, owner string) string {
+func quarantineSlot(name, holder, owner string) string {
 	return fmt.Sprintf(`{metadata: {name: %s, ownerReferences: [{apiVersion: v1, kind: Node, name: %s, uid: a}]}, spec: {holderIdentity: %s}}`,
 		name, owner, holder)
 }
 
-func onlyItsPlace(agent caller) {
-	agent.request("POST", agentLeases, placeInQuarantine("quarantine-1", "other", "other"))
+func onlyItsSlot(agent caller) {
+	agent.request("POST", agentLeases, quarantineSlot("quarantine-1", "other", "other"))
 	for _, c := range [][4]string{
-		{"POST", "", placeInQuarantine("quarantine-0", "other", "other"), "denied request"},
-		{"POST", "", placeInQuarantine("quarantine-0", lab.NodeName, "other"), "owned by its node"},
+		{"POST", "", quarantineSlot("quarantine-0", "other", "other"), "denied request"},
+		{"POST", "", quarantineSlot("quarantine-0", lab.NodeName, "other"), "owned by its node"},
 		{"POST", "", `{metadata: {name: quarantine-0}, spec: {holderIdentity: node1}}`, "owned by its node"},
-		{"POST", "", placeInQuarantine("quarantine-100", lab.NodeName, lab.NodeName), "only repair slots and places"},
-		{"POST", "", placeInQuarantine("quarantine-0", lab.NodeName, lab.NodeName), "201 Created"},
+		{"POST", "", quarantineSlot("quarantine-100", lab.NodeName, lab.NodeName), "only repair slots and quarantine slots"},
+		{"POST", "", quarantineSlot("quarantine-0", lab.NodeName, lab.NodeName), "201 Created"},
 		{"POST", "", `{metadata: {name: repair-0}, spec: {holderIdentity: node1}}`, "201 Created"},
 		{"PUT", "/quarantine-1", strings.ReplaceAll(agent.request("GET", agentLeases+"/quarantine-1", ""), `"other"`, `"node1"`), "may change none"},
 		{"DELETE", "/quarantine-1", "", "only for the node that its pod is on"},
-		{"DELETE", "/repair-0", "", "no Lease but a place"},
+		{"DELETE", "/repair-0", "", "no Lease but a quarantine slot"},
 		{"DELETE", "/quarantine-0", "", "200 OK"},
 	} {
 		agent.expect(c[0], agentLeases+c[1], c[2], c[3])

@@ -92,10 +92,10 @@ func (i install) actsOnlyOnItsNode() {
 	i.reportsOnlyOnItsNode()
 	i.refusedBy("nodeagent-quarantine", "PATCH", otherNodePath, "spec: {taints: ["+agentsTaint+"]}")
 	i.refusedBy("nodeagent-quarantine", "PATCH", nodePath, "spec: {unschedulable: true}")
-	i.refusedBy("nodeagent-quarantine-places", "POST", leases, placeInQuarantine("quarantine-0", lab.NodeName, "other"))
+	i.refusedBy("nodeagent-quarantine-places", "POST", leases, quarantineSlot("quarantine-0", lab.NodeName, "other"))
 	i.refusedBy("nodeagent-move-pods", "DELETE", pods+"stuck-on-other", "")
 	i.allowed("PATCH", nodePath, "spec: {taints: ["+agentsTaint+"]}")
-	i.allowed("POST", leases, placeInQuarantine("quarantine-0", lab.NodeName, lab.NodeName))
+	i.allowed("POST", leases, quarantineSlot("quarantine-0", lab.NodeName, lab.NodeName))
 	i.allowed("POST", leases, "{metadata: {name: repair-0}, spec: {holderIdentity: node1}}")
 	i.allowed("DELETE", pods+"stuck-on-node1", "")
 

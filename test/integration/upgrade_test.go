@@ -55,7 +55,7 @@ func (s *site) useEveryRight() caller {
 	s.request("PATCH", nodePath, `{"spec":{"taints":[{"key":"gpu","effect":"NoSchedule"}]}}`)
 	agent.awaitReply("PATCH", nodePath+"?dryRun=All", "spec: {unschedulable: true}", "denied request")
 	agent.expect("PATCH", nodePath, "spec: {taints: [{key: gpu, effect: NoSchedule}, "+agentsTaint+"]}", "200 OK")
-	agent.expect("POST", agentLeases, placeInQuarantine("quarantine-0", lab.NodeName, lab.NodeName), "201 Created")
+	agent.expect("POST", agentLeases, quarantineSlot("quarantine-0", lab.NodeName, lab.NodeName), "201 Created")
 	agent.awaitReply("PATCH", nodePath+"/status", "metadata: {annotations: {nodeagent/quarantine: x}}", "200 OK")
 	_, err = agent.createCanary()
 	s.check(err)
@@ -154,6 +154,40 @@ func TestMakeUpgradesAndSwitchesActions(t *testing.T) {
 	s.configIs(configFiles)
 }
 
+func TestMakeLiftsTaintsWithAJobWhereItHasNoProgram(t *testing.T) {
+	s := newBareCluster(t)
+	s.check(s.StartControllers(t.Context(), "namespace"))
+	check := s.policiesSpanRights()
+	s.check(s.Cluster.MakeDeploy(t.Context(), everyAction...))
+	agent := s.useEveryRight()
+	switchOff := func() error { return s.Cluster.MakeDeploy(t.Context(), "NODEAGENT=/bin/false") }
+
+	// A Job that fails keeps no right, and the next run tries again.
+	contains(t, fmt.Sprint(s.duringLiftJob(switchOff, func(batchv1.Job) bool { return false })), "did not lift the taints")
+	if left := s.kubectl("get", "clusterroles,clusterrolebindings", "--output=name"); strings.Contains(left, "lift-taints") {
+		t.Errorf("a failed Job leaves:\n%s", left)
+	}
+	s.check(s.duringLiftJob(switchOff, s.runLiftJob))
+	s.awaitNoActions(agent)
+	check()
+}
+
+func TestUndeployLiftsTaintsOnKubectlsCluster(t *testing.T) {
+	s := newBareCluster(t)
+	s.check(s.StartControllers(t.Context(), "namespace"))
+	check := s.policiesSpanRights()
+	s.check(s.Cluster.MakeDeploy(t.Context(), everyAction...))
+	s.useEveryRight()
+
+	// Only kubectl's flag names the cluster.
+	s.runCommand(0, exec.CommandContext(t.Context(), "make", "-C", "../..", "undeploy", "NODEAGENT="+released,
+		"KUBECONFIG="+os.DevNull, "KUBECTL="+fetched(t, lab.Kubectl)+" --kubeconfig="+s.Kubeconfig))
+	if node := s.request("GET", nodePath, ""); strings.Contains(node, agentsTaintKey) || strings.Contains(node, "nodeagent/quarantine") {
+		t.Errorf("the node is left as %s", node)
+	}
+	check()
+}
+
 func (s *site) configIs(want map[string]string) {
 	s.t.Helper()
 	got, err := lab.Get[corev1.ConfigMap](s.t.Context(), s.Cluster, "/api/v1/namespaces/nodeagent/configmaps/nodeagent")
@@ -227,14 +261,14 @@ func TestHelmUpgradesAndSwitchesActions(t *testing.T) {
 	check()
 }
 
-// duringLiftJob stands in for the Job controller while Helm runs.
-func (s *site) duringLiftJob(helm func() error, succeeds func(batchv1.Job) bool) error {
+// duringLiftJob stands in for the Job controller while Helm or make runs.
+func (s *site) duringLiftJob(install func() error, succeeds func(batchv1.Job) bool) error {
 	done := make(chan error, 1)
-	go func() { done <- helm() }()
+	go func() { done <- install() }()
 	var job batchv1.Job
 	labtest.Await(s.t, 2*soon, "the hook's Job", func() (err error) {
 		if len(done) > 0 {
-			s.t.Fatalf("Helm ran no Job, and gave %v", <-done)
+			s.t.Fatalf("the installer ran no Job, and gave %v", <-done)
 		}
 		job, err = lab.Get[batchv1.Job](s.t.Context(), s.Cluster, liftJobPath)
 		return err

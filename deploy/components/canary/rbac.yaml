@@ -7,7 +7,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeagent-canar
 subjects:
   - {kind: ServiceAccount, name: nodeagent, namespace: nodeagent}
 ---
-# To learn the size of the fleet, over which the runs are spread.
+# The agent reads the size of the fleet from its DaemonSet, to spread the canaries' runs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

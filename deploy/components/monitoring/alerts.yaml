@@ -9,7 +9,7 @@ spec:
       rules:
         - alert: NodeCannotStartPods
           expr: max by (node, type, reason) (nodeagent_problem{type=~"PodCgroupProblem|SystemdProblem|KubeletSyncProblem"}) == 1
-          # Long enough for a repair to finish first.
+          # The wait lets a repair finish first.
           for: 5m
           labels: {severity: critical}
           annotations:
@@ -70,7 +70,7 @@ spec:
             summary: "The agent has no pod on {{ $value }} of its nodes"
             runbook: docs/metrics.md#a-silent-agent
         - alert: NodeAgentRepairSlotStuck
-          # The holder's agent may have died since, and the other nodes may be the ones to tell.
+          # The holder's agent may have died, so other nodes' agents may be the ones that report this.
           expr: |
             max by (node) (time() - (nodeagent_repair_slot_timestamp_seconds > 0)) > 900
             or max by (node) (min_over_time(nodeagent_repair_held{hold="NoSlot"}[5m]) and nodeagent_repair_held{hold="NoSlot"} offset 30m)
@@ -115,5 +115,5 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: Agents refuse their config, and will not start again until it is mended
+            summary: Agents refuse their config, and will not start again until it is fixed
             runbook: docs/configuration.md

@@ -2,8 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [policy.yaml, rbac.yaml]
-configurations: [names.yaml]
-patches:
-  - target: {kind: DaemonSet, name: nodeagent}
-    patch: |
-      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --move-pods=on}
+components: [../move-pods-dry-run]

@@ -1,4 +1,4 @@
-# The right to delete pods reaches every pod in the cluster. This leaves those that lose nothing by it.
+# The right to delete pods reaches every pod in the cluster. This policy narrows it to pods that lose nothing.
 # A policy sees the pod and not its node, so only the agent checks that the node is tainted.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -1,4 +1,4 @@
-# Deletion and not eviction, since a policy that is asked about an eviction does not see the pod.
+# The agent deletes pods and does not evict them, since a policy that is asked about an eviction does not see the pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The policies know the agent by this, whatever an overlay names it. It allows nothing.
+  # This marker allows nothing. The policies know the agent by it, whatever an overlay names the account.
   - apiGroups: [nodeagent]
     resources: [agents]
     verbs: [confine]

@@ -2,8 +2,9 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [scc.yaml]
 configurations: [names.yaml]
+components: [namespace-uid]
 patches:
-  # The pod names no SELinux options, since the SCC gives it them.
+  # The pod names no SELinux options, since the SCC supplies them.
   - patch: |
       apiVersion: apps/v1
       kind: DaemonSet
@@ -18,10 +19,6 @@ patches:
   - target: {kind: DaemonSet, name: nodeagent}
     patch: |
       - {op: replace, path: /spec/template/spec/containers/0/ports/0/containerPort, value: 9758}
-  # The SCC gives the canary a uid from its namespace's range, and refuses any other.
-  - target: {kind: DaemonSet, name: nodeagent-canary}
-    patch: |
-      - {op: remove, path: /spec/template/spec/securityContext/runAsUser}
 # Only the port of LISTEN changes, so this and the monitoring component go in either order.
 replacements:
   - source: {kind: DaemonSet, name: nodeagent, fieldPath: "spec.template.spec.containers.[name=nodeagent].ports.[name=metrics].containerPort"}

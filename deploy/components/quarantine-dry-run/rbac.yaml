@@ -1,4 +1,4 @@
-# To read the node, the fleet's pause, its size, and who has the places under the cap.
+# The agent reads its node, the fleet's pause and size, and who holds the quarantine slots.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

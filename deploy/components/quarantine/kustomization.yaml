@@ -1,8 +1,7 @@
 # Needs the confinement component.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources: [policy.yaml, rbac.yaml]
-configurations: [names.yaml]
+resources: [taint, policy.yaml, rbac.yaml]
 components: [../quarantine-dry-run]
 patches:
   - patch: |

@@ -6,7 +6,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
-  # The policies know the agent by this, whatever an overlay names it. It allows nothing.
+  # This marker allows nothing. The policies know the agent by it, whatever an overlay names the account.
   - apiGroups: [nodeagent]
     resources: [agents]
     verbs: [confine]
@@ -19,7 +19,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeagen
 subjects:
   - {kind: ServiceAccount, name: nodeagent, namespace: nodeagent}
 ---
-# A Lease that exists is a place under the cap.
+# Each tainted node holds a quarantine slot, which is a Lease.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -1,4 +1,4 @@
-# To read the node's pause and the fleet's just before acting.
+# The agent reads its node's pause and the fleet's just before it acts.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

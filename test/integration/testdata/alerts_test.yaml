@@ -28,7 +28,7 @@ tests:
         alertname: NodeAgentConfigRefused
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Agents refuse their config, and will not start again until it is mended", runbook: docs/configuration.md}
+            exp_annotations: {summary: "Agents refuse their config, and will not start again until it is fixed", runbook: docs/configuration.md}
   - name: an agent that is down, stuck or absent is silent, and one that stands by is not
     interval: 1m
     input_series:

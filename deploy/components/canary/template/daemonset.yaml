@@ -1,4 +1,4 @@
-# This runs no pod. An agent makes its canary from the template, and names this as an owner.
+# This DaemonSet runs no pod. An agent makes its canary from the template, and names the DaemonSet as an owner.
 # policy.yaml admits that pod and no other, so change the two together.
 apiVersion: apps/v1
 kind: DaemonSet
@@ -44,7 +44,7 @@ spec:
       containers:
         - name: canary
           image: nodeagent
-          # The agent's own pod keeps the image on the node. A canary that may be pulling cannot convict its node by waiting.
+          # The agent's own pod keeps the image on the node. If a canary could pull, a slow start would prove nothing.
           imagePullPolicy: Never
           args: [version]
           securityContext:

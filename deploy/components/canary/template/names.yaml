@@ -1,10 +1,5 @@
-# A binding that names no policy enforces nothing, and kubectl 1.30's kustomize does not rename this reference by itself.
+# The policy admits the template's name, account and class, which an overlay renames alike.
 nameReference:
-  - kind: ValidatingAdmissionPolicy
-    group: admissionregistration.k8s.io
-    fieldSpecs:
-      - {kind: ValidatingAdmissionPolicyBinding, group: admissionregistration.k8s.io, path: spec/policyName}
-  # The policy admits the template's name, account and class, which an overlay renames alike.
   - kind: DaemonSet
     fieldSpecs:
       - {kind: Namespace, path: metadata/annotations/nodeagent\/canary-name}

@@ -1,4 +1,4 @@
-# The right to create a pod is the right to run anything on any node. This leaves one pod of it.
+# The right to create a pod is the right to run anything on any node. This policy narrows that right to the canary.
 # Fields are allowed by name, so one that a later Kubernetes adds is refused.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -13,7 +13,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   matchConditions:
-    # This takes in the host service, and whatever other account is ever bound to the role.
+    # The policy also holds the host service, and whatever other account is ever bound to the role.
     - name: from-a-service-account
       expression: request.userInfo.username.startsWith('system:serviceaccount:')
   variables:
@@ -58,7 +58,7 @@ spec:
       expression: "{'runAsNonRoot': dyn(true), 'seccompProfile': dyn({'type': 'RuntimeDefault'})}"
     - name: containerSecurity
       expression: "{'allowPrivilegeEscalation': dyn(false), 'readOnlyRootFilesystem': dyn(true), 'capabilities': dyn({'drop': ['ALL']})}"
-    - name: strangeFields
+    - name: unknownFields
       expression: |-
         variables.meta.filter(k, !(k in ['name', 'namespace', 'uid', 'creationTimestamp', 'generation', 'managedFields',
           'labels', 'annotations', 'ownerReferences'])) +
@@ -81,8 +81,8 @@ spec:
       expression: size(variables.pod.containers) == 1
     - messageExpression: "'a canary runs only the image ' + variables.given['nodeagent/canary-image']"
       expression: variables.container.image == variables.given['nodeagent/canary-image']
-    - messageExpression: "'a canary may not have ' + variables.strangeFields.join(', ')"
-      expression: size(variables.strangeFields) == 0
+    - messageExpression: "'a canary may not have ' + variables.unknownFields.join(', ')"
+      expression: size(variables.unknownFields) == 0
     - messageExpression: "'a canary may not differ from its template in ' + variables.changedFields.join(', ')"
       expression: size(variables.changedFields) == 0
     - messageExpression: "'a canary may not differ from its template in the label or annotation ' + variables.changedMetadata.join(', ')"
@@ -158,7 +158,8 @@ spec:
   policyName: nodeagent-canary-node
   validationActions: [Deny]
 ---
-# An overlay's namespace can move the canary's role to where the policies above do not look. It then grants nothing.
+# An overlay's namespace can move the canary's role to where the policies above do not apply.
+# This policy refuses every use of the role there.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

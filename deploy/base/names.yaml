@@ -1,4 +1,5 @@
-# A binding that names no policy enforces nothing, and kubectl 1.30's kustomize does not rename this reference by itself.
+# When an overlay renames a component's policy, the binding must follow, or it enforces nothing.
+# The kustomize in kubectl 1.30 does not know this reference.
 nameReference:
   - kind: ValidatingAdmissionPolicy
     group: admissionregistration.k8s.io
