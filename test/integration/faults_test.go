@@ -189,7 +189,7 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	s.event("RepairHeld", "under 30 s old")
 	s.event("RepairDryRun", "Would restart kubelet.service for DelegationMismatch. Set --repair=on")
 
-	// Each new agent looks at once, where a held one would wait.
+	// Each new agent checks at once, where a held one would wait.
 	held := func(text string) {
 		t.Helper()
 		s.stop()
@@ -227,7 +227,7 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	s.configure("repair: {settle: 1s, ignore: [ConfigChanged]}")
 	s.failUntilRestarted(lab.DelegationFailure(pod))
 	s.event("RepairStarted", "")
-	// The slot outlives the agent, and the next one finishes the story.
+	// The slot outlives the agent, and the next one finishes the repair.
 	s.agent.Kill()
 	contains(t, s.run(1, "status"), "repair-0: node1 restarted its kubelet for DelegationMismatch")
 	s.check(s.AddCgroup(string(pod.UID)))

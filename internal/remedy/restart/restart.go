@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
@@ -177,10 +178,6 @@ func (p *planner) follow(fault catalog.Reason) {
 func (p *planner) pursue(c *candidate) {
 	now := p.Evidence.Now
 	p.follow(c.finding.Reason)
-	// An earlier agent's hold is not repeated, if the fault has had no break since.
-	if old := p.inherited; p.events.Last.Step == "" && old.Reason == c.finding.Reason && !remedy.Stamp(c.finding.Since).After(old.Time) {
-		p.events.Inherit(old)
-	}
 	asked := p.useSurvey(c)
 	switch hold := c.hold(); {
 	case hold != nil:
@@ -199,7 +196,7 @@ func (p *planner) pursue(c *candidate) {
 		p.plan.Command = &ask{candidate: c}
 	case p.Mode != remedy.On:
 		p.askRetry.Wait(now, dryRunEvery)
-		p.events.Once(p.Now.Time, c.event(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
+		p.once(c.event(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
 	case !asked.prepare:
 		p.plan.Command = &ask{candidate: c, prepare: true}
 	case asked.withSlot() != c.withSlot():
@@ -236,5 +233,15 @@ func (p *planner) share(d time.Duration) time.Duration { return time.Duration(p.
 func (p *planner) held(a action, reason catalog.Reason, hold *remedy.Hold) {
 	event := hold.Event(StepHeld, "Not restarting the "+a.noun, reason)
 	event.Action = a.name
-	p.events.Once(p.Now.Time, event)
+	p.once(event)
+}
+
+// once reports a hold or a dry run. It does not repeat an earlier agent's message, if the fault has had no break since.
+func (p *planner) once(e remedy.Event) {
+	old := p.inherited
+	unbroken := func(f engine.Finding) bool { return f.Reason == e.Reason && !remedy.Stamp(f.Since).After(old.Time) }
+	if p.events.Last.Step == "" && old.Message == e.Message && slices.ContainsFunc(p.Findings, unbroken) {
+		p.events.Inherit(old)
+	}
+	p.events.Once(p.Now.Time, e)
 }

@@ -412,5 +412,9 @@ func TestEachHoldIsReportedOnceAndTheNodeShowsThePresentOne(t *testing.T) {
 		if w.run(t.Context(), time.Minute); len(w.events) != 2 || w.shown != shown {
 			t.Errorf("got %q, and a new agent shows %+v", w.steps(), w.shown)
 		}
+		w.runner, w.cluster.Pause = nil, "another cause"
+		if w.run(t.Context(), time.Minute); len(w.events) != 3 || !strings.Contains(w.shown.Message, "another cause") {
+			t.Errorf("for the same hold with a new cause, got %q, and a new agent shows %+v", w.steps(), w.shown)
+		}
 	})
 }
