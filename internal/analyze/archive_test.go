@@ -81,7 +81,7 @@ func TestAJournalCountsOnceAndGivesItsEntry(t *testing.T) {
 		t.Fatal(err)
 	}
 	settings := engine.DefaultSettings()
-	settings.Rules = []logmatch.Rule{{Reason: "Talks", Condition: "Talk", Unit: "talker.service", Pattern: regexp.MustCompile("^line")}}
+	settings.Rules = []logmatch.Rule{{ClearAfter: time.Minute, Reason: "Talks", Condition: "Talk", Unit: "talker.service", Pattern: regexp.MustCompile("^line")}}
 	a := New(settings, Options{})
 	_ = a.Read(t.Context(), strings.NewReader(zipped(map[string]string{"a.gz": string(packed), "b.gz": string(packed)})), "-")
 	report := a.Report()

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -33,9 +34,16 @@ func (a *Analyzer) judgeNode(n *node) (found []Finding) {
 			found = append(found, f)
 		}
 	}
+	// Each rule is judged alone, at the time of its last line.
 	for _, rule := range a.settings.Rules {
-		if hits := n.hits[rule.Key()]; hits != nil && !slices.Contains(a.settings.Disabled, rule.Reason) {
-			f := engine.RuleFinding(rule, evidence.Hit{Time: hits.last.Time, Text: hits.latest.Text, Count: hits.count})
+		hits, settings := n.hits[rule.Key()], a.settings
+		if hits == nil {
+			continue
+		}
+		settings.Rules = []logmatch.Rule{rule}
+		log := evidence.Log{Hits: map[string]evidence.Hit{rule.Key(): {Time: hits.last.Time, Text: hits.latest.Text, Count: hits.count}}}
+		_, d := engine.Step(engine.State{}, evidence.Evidence{Now: hits.last.Time, Log: log}, settings)
+		for _, f := range d.Findings {
 			found = append(found, newFinding(n.name, f, hits.span, hits.count, []Quote{{text.Escape(hits.latest.Place), text.Quote(hits.latest.Text)}}))
 		}
 	}

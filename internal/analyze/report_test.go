@@ -120,7 +120,7 @@ func TestAnErrorThatARuleNamesIsNotUnknown(t *testing.T) {
 	log := every(10*time.Second, 4*time.Minute, unheardOf("web"), unheardOf("db"), unheardOf("mail"))
 	for condition, want := range map[evidence.Condition]string{"FluxProblem": "problem FluxReversed", "": "unknown UnknownErrors FluxReversed"} {
 		settings := engine.DefaultSettings()
-		settings.Rules = []logmatch.Rule{{Reason: "FluxReversed", Condition: condition, Pattern: regexp.MustCompile("is reversed")}}
+		settings.Rules = []logmatch.Rule{{ClearAfter: time.Minute, Reason: "FluxReversed", Condition: condition, Pattern: regexp.MustCompile("is reversed")}}
 		a := New(settings, Options{})
 		if err := a.Read(t.Context(), strings.NewReader(log), "-"); err != nil {
 			t.Fatal(err)

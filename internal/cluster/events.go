@@ -179,12 +179,11 @@ func (h *podHistory) addError(added evidence.Series) {
 		return
 	}
 	known := &h.errors[at]
+	// Each event counts its own tries, however their times overlap.
+	tries := known.Tries + added.Tries
 	if added.Time.After(known.Time) {
-		known.Match, known.LastTry = added.Match, added.LastTry
+		*known, added = added, *known
 	}
-	if added.First.Before(known.First) {
-		known.First = added.First
-	}
-	known.Lines += added.Lines
-	known.Tries += added.Tries
+	known.Merge(added)
+	known.Tries = tries
 }

@@ -128,8 +128,11 @@ func comparePods(a, b kubeletlog.Pod) int {
 }
 
 func (e *episode) addQuote(m evidence.Match) {
-	same := func(other evidence.Match) bool { return text.Quote(other.Text) == text.Quote(m.Text) }
-	if len(e.quotes) < episodeQuotes && !slices.ContainsFunc(e.quotes, same) {
+	if len(e.quotes) == episodeQuotes {
+		return
+	}
+	quoted := text.Quote(m.Text)
+	if !slices.ContainsFunc(e.quotes, func(other evidence.Match) bool { return text.Quote(other.Text) == quoted }) {
 		e.quotes = append(e.quotes, m)
 	}
 }

@@ -6,18 +6,8 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
-	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
-
-// RuleFinding describes a match of a user's rule.
-func RuleFinding(rule logmatch.Rule, hit evidence.Hit) Finding {
-	return Finding{
-		Reason: rule.Reason, Condition: rule.Condition, Message: cmp.Or(rule.Message, text.Quote(hit.Text)),
-		Evidence: []string{"log: " + text.Quote(hit.Text)}, Pods: []string{}, Advice: rule.Advice, Repair: catalog.NoRepair,
-		FromRule: true, Seen: hit.Time,
-	}
-}
 
 // judgeRules finds the rules whose lines have not yet been quiet for long enough.
 // The state remembers a match that a new agent can no longer find in the log.
@@ -28,15 +18,18 @@ func judgeRules(before State, after *State, e *evidence.Evidence, s *Settings) (
 			continue
 		}
 		hit := e.Log.Hits[rule.Key()]
-		previous := before.standing[k]
-		if previous.Seen.After(hit.Time) {
+		previous, stood := before.standing[k]
+		if stood && previous.Seen.After(hit.Time) {
 			hit = evidence.Hit{Time: previous.Seen, Text: previous.Detail}
 		}
-		if hit.Time.IsZero() || e.Now.Sub(hit.Time) >= rule.ClearAfter {
+		if hit == (evidence.Hit{}) || e.Now.Sub(hit.Time) >= rule.ClearAfter {
 			continue
 		}
-		finding := RuleFinding(rule, hit)
-		finding.Since = cmp.Or(previous.Since, hit.Time)
+		finding := Finding{
+			Reason: rule.Reason, Condition: rule.Condition, Message: cmp.Or(rule.Message, text.Quote(hit.Text)),
+			Evidence: []string{"log: " + text.Quote(hit.Text)}, Pods: []string{}, Advice: rule.Advice, Repair: catalog.NoRepair,
+			FromRule: true, Since: cmp.Or(previous.Since, hit.Time), Seen: hit.Time,
+		}
 		after.standing[k] = result{Since: finding.Since, Seen: hit.Time, Detail: hit.Text}
 		findings = append(findings, finding)
 	}
