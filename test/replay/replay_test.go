@@ -64,7 +64,9 @@ var outcomes = map[string]outcome{
 	"driver":     {"VolumeDriverMissing", byPods, 120 * s, nil, "", ""},
 	"mounts":     {"MountsStuck", byPods, 190 * s, nil, "", ""},
 	"layer":      {"ImageStoreDamaged", byPods, 120 * s, nil, passes, ""},
+	"pulls":      {"ImagePullsStuck", byPods, 250 * s, nil, passes, ""},
 	"lookalikes": {},
+	"mismatch":   {"CgroupDriverMismatch", measured, 30 * s, nil, "", ""},
 	"stale":      {"StaleDBusConnection", measured, 15 * s, taintAndCure, fails, "kubelet.service"},
 	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
 }
