@@ -298,7 +298,7 @@ func TestSourcesMeasureRealFilesystems(t *testing.T) {
 		mount -t tmpfs -o size=16m,nr_inodes=200 tmpfs /var/lib/kubelet; mkdir /var/lib/kubelet/pods
 		mount -t tmpfs -o size=16m,nr_inodes=0 tmpfs /var/lib/containerd; mkdir /var/lib/containerd/io.containerd.content.v1.content`)
 	const pods = "/var/lib/kubelet/pods"
-	for _, fault := range []struct{ make, mend, readOnly, full string }{
+	for _, fault := range []struct{ make, fix, readOnly, full string }{
 		{"mount -o remount,ro /var/lib/kubelet", "mount -o remount,rw /var/lib/kubelet", pods + " is read-only", ""},
 		{"mount --bind -o ro " + pods + " " + pods, "umount " + pods, pods + " is read-only (the host has it mounted ro)", ""},
 		{"mount -o remount,ro /var/lib/containerd", "mount -o remount,rw /var/lib/containerd", "/var/lib/containerd is read-only", ""},
@@ -314,8 +314,8 @@ func TestSourcesMeasureRealFilesystems(t *testing.T) {
 				return strings.HasPrefix(got, want) && (got == "") == (want == "")
 			})
 		})
-		h.sh(fault.mend)
-		h.await(fault.mend, func(e evidence.Evidence) bool {
+		h.sh(fault.fix)
+		h.await(fault.fix, func(e evidence.Evidence) bool {
 			return e.Host.Unreadable == nil && e.Host.ReadOnly.Looks == 0 && e.Host.Full.Looks == 0
 		})
 	}
