@@ -69,7 +69,7 @@ func (s *sources) read() evidence.Evidence {
 	e.Now = time.Now()
 	for _, missing := range e.Cgroups.Missing {
 		// A pod that has lacked its cgroup for a few seconds is a reason to probe systemd early.
-		if missing.Looks > 1 && e.Now.Sub(missing.Since) > 2*time.Second {
+		if missing.Ticks > 1 && e.Now.Sub(missing.Since) > 2*time.Second {
 			s.systemd.Suspect()
 		}
 	}

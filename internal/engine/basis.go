@@ -56,7 +56,7 @@ func (s *search) previousBasis() evidence.Basis {
 // measuredWithoutCgroup reports whether a real pod's cgroup is absent, on a node whose systemd could make it.
 func (n *node) measuredWithoutCgroup(pod *PodState) bool {
 	systemd := &n.Systemd
-	systemdWell := n.Usable(evidence.SystemdSource) && systemd.Answered && systemd.Silent.Looks == 0 && systemd.SliceFails.Looks == 0
+	systemdWell := n.Usable(evidence.SystemdSource) && systemd.Answered && systemd.Silent.Ticks == 0 && systemd.SliceFails.Ticks == 0
 	if !systemdWell || !n.Usable(evidence.CgroupsSource) || n.Cgroups.Unused || n.Cgroups.Present[pod.UID] {
 		return false
 	}

@@ -16,10 +16,10 @@ func (s *search) measured(sign catalog.Sign) result {
 		ticks = 2
 	}
 	switch {
-	case streak.Looks == 0 || !s.Usable(source):
+	case streak.Ticks == 0 || !s.Usable(source):
 		return result{}
 	case s.previous != nil && s.previous.Measured: // It has had its grace, perhaps under an earlier agent.
-	case streak.Looks < ticks || s.ago(streak.Since) < grace:
+	case streak.Ticks < ticks || s.ago(streak.Since) < grace:
 		return result{Outcome: suspected}
 	}
 	r := result{Outcome: present, Measured: true, Since: streak.Since}
@@ -67,7 +67,7 @@ func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
 		// The source does not know the config's limits, so the streak is as old as the suspicion.
 		if s.Systemd.Units > s.MaxUnits || s.Systemd.Jobs > s.MaxJobs {
 			counts := fmt.Sprintf("%d units and %d jobs", s.Systemd.Units, s.Systemd.Jobs)
-			return evidence.SystemdSource, evidence.Streak{Since: s.suspectedSince, Looks: enoughTries, Detail: counts}
+			return evidence.SystemdSource, evidence.Streak{Since: s.suspectedSince, Ticks: enoughTries, Detail: counts}
 		}
 	}
 	return "", evidence.Streak{}
@@ -87,13 +87,13 @@ func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 		if systemd.Answered && systemd.Unreadable == nil {
 			seen = "systemd " + systemd.Version + ": answers the agent"
 		}
-		holds = systemd.Silent.Looks > 0
+		holds = systemd.Silent.Ticks > 0
 	case catalog.OnlyBusIsSilent:
-		holds = systemd.Silent.Looks > 0 && systemd.AnswersPrivately
+		holds = systemd.Silent.Ticks > 0 && systemd.AnswersPrivately
 	case catalog.DriversDiffer:
 		holds, seen = s.Cgroups.DriverClash != "" && s.Usable(evidence.CgroupsSource), s.Cgroups.DriverClash
 	case catalog.CgroupLimitIsSeen:
-		holds = s.Cgroups.Full.Looks > 0
+		holds = s.Cgroups.Full.Ticks > 0
 	case catalog.KubepodsIsNotNeeded:
 		holds = s.Cgroups.Unused || s.kubeletUnsettled() || !s.Cgroups.HadTree && len(s.Cgroups.Missing) == 0
 	case catalog.KubepodsIsCgroupfs:
@@ -108,7 +108,7 @@ func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 	case catalog.RuntimeSeemsDown:
 		// A deadlocked runtime may still use CPU, but the kubelet gives up Ready 30 s after its last answer:
 		// see maxWaitForContainerRuntime in Kubernetes' pkg/kubelet/kubelet.go.
-		holds = s.Pods.Known && s.Pods.ReadySince.IsZero() || s.Runtime.Frozen.Looks > 0
+		holds = s.Pods.Known && s.Pods.ReadySince.IsZero() || s.Runtime.Frozen.Ticks > 0
 	case catalog.MayBeExplained:
 		holds = s.mayBeExplained()
 	case catalog.ImagesMayArrive:

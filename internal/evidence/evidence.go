@@ -78,7 +78,7 @@ func (e *Evidence) Status(source Source) (known bool, why *Unreadable) {
 // A Streak is a run of ticks that all found the same thing wrong.
 type Streak struct {
 	Since time.Time
-	Looks int
+	Ticks int
 	// Detail is what the last tick found.
 	Detail string
 }
@@ -89,10 +89,10 @@ func (s *Streak) Extend(at time.Time, detail string) {
 		*s = Streak{}
 		return
 	}
-	if s.Looks == 0 {
+	if s.Ticks == 0 {
 		s.Since = at
 	}
-	s.Looks++
+	s.Ticks++
 	s.Detail = detail
 }
 

@@ -123,7 +123,7 @@ func (m *Metrics) Tick(e evidence.Evidence, d engine.Diagnosis, s engine.Setting
 		}
 	}
 	for source, up := range map[string]bool{
-		"systemd": e.Systemd.Unreadable == nil && e.Systemd.Silent.Looks == 0,
+		"systemd": e.Systemd.Unreadable == nil && e.Systemd.Silent.Ticks == 0,
 		"cgroups": e.Cgroups.Unreadable == nil, "log": e.Log.Unreadable == nil,
 		"pods": e.Pods.Known, "host": e.Host.Unreadable == nil, "reporting": reporting,
 	} {

@@ -228,14 +228,14 @@ func TestSourcesFindTheRuntimeAndItsFreeze(t *testing.T) {
 		t.Fatalf("got %+v", first)
 	}
 	h.await("the sources to settle into their idle pace", func(e evidence.Evidence) bool {
-		if e.Runtime.Frozen.Looks > 0 {
+		if e.Runtime.Frozen.Ticks > 0 {
 			t.Fatal("a runtime that works passed for frozen")
 		}
 		return time.Since(began) > 3*source.Period
 	})
 	h.sh("systemctl kill --kill-who main --signal STOP containerd")
 	frozen := time.Now()
-	since := h.await("the freeze", func(e evidence.Evidence) bool { return e.Runtime.Frozen.Looks > 0 }).Runtime.Frozen.Since
+	since := h.await("the freeze", func(e evidence.Evidence) bool { return e.Runtime.Frozen.Ticks > 0 }).Runtime.Frozen.Since
 	t.Logf("the streak began %s after the freeze", since.Sub(frozen))
 	if since.Sub(frozen) > 25*time.Second {
 		t.Error("that is too late for a finding within a minute")
@@ -247,7 +247,7 @@ func TestSourcesFindTheRuntimeAndItsFreeze(t *testing.T) {
 		return time.Since(since) > 12*time.Second
 	})
 	h.sh("systemctl restart containerd")
-	h.await("the new run", func(e evidence.Evidence) bool { return e.Runtime.Frozen.Looks == 0 && e.Runtime.Started.After(frozen) })
+	h.await("the new run", func(e evidence.Evidence) bool { return e.Runtime.Frozen.Ticks == 0 && e.Runtime.Started.After(frozen) })
 }
 
 func TestSourcesTakeOnlyTheKubeletsRuntime(t *testing.T) {
@@ -273,7 +273,7 @@ func TestSourcesKeepNoUnitsStateThatSystemdCannotConfirm(t *testing.T) {
 	h := newBareHost(t, lab.Systemd252, nil)
 	h.start()
 	labtest.Check(t, h.Signal(syscall.SIGSTOP))
-	e := h.await("systemd's silence", func(e evidence.Evidence) bool { return e.Systemd.Silent.Looks > 0 })
+	e := h.await("systemd's silence", func(e evidence.Evidence) bool { return e.Systemd.Silent.Ticks > 0 })
 	labtest.Check(t, h.Signal(syscall.SIGCONT))
 	if e.Kubelet.State != "" || e.Log.Unreadable != nil || e.Cgroups.Unreadable != nil || e.Host.Unreadable != nil {
 		t.Errorf("got %+v", e)
@@ -316,7 +316,7 @@ func TestSourcesMeasureRealFilesystems(t *testing.T) {
 		})
 		h.sh(fault.fix)
 		h.await(fault.fix, func(e evidence.Evidence) bool {
-			return e.Host.Unreadable == nil && e.Host.ReadOnly.Looks == 0 && e.Host.Full.Looks == 0
+			return e.Host.Unreadable == nil && e.Host.ReadOnly.Ticks == 0 && e.Host.Full.Ticks == 0
 		})
 	}
 	before := h.look().Host.ImagesGrew

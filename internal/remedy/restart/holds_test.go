@@ -27,7 +27,7 @@ func brokenNode() situation {
 	e := evidence.Evidence{
 		Now: noon(), Systemd: evidence.Systemd{Answered: true},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: noon().Add(-time.Hour)},
-		Cgroups: evidence.Cgroups{Present: map[string]bool{"old": true}, Missing: map[string]evidence.Streak{"stuck": {Looks: 1}}},
+		Cgroups: evidence.Cgroups{Present: map[string]bool{"old": true}, Missing: map[string]evidence.Streak{"stuck": {Ticks: 1}}},
 		Pods:    evidence.Pods{Known: true, All: []evidence.Pod{old}, ReadySince: noon().Add(-time.Hour)},
 	}
 	s := situation{Options: Options{Mode: remedy.On}, Policy: DefaultPolicy(), Now: Moment{noon(), "this boot", 2 * time.Hour}}
@@ -96,7 +96,7 @@ func TestHolds(t *testing.T) {
 			updating(c, "this boot", 6*minute)
 			c.survey.Cluster.Cordoned = noon().Add(-3 * time.Hour)
 		}},
-		"a silent systemd":                        {SystemdSilent, func(c *candidate) { c.Evidence.Systemd.Silent.Looks = 1 }},
+		"a silent systemd":                        {SystemdSilent, func(c *candidate) { c.Evidence.Systemd.Silent.Ticks = 1 }},
 		"silent since the tick":                   {SystemdSilent, func(c *candidate) { c.survey.Risks.SystemdSilent = true }},
 		"a stopped kubelet":                       {KubeletStopped, func(c *candidate) { c.Evidence.Kubelet.State = "inactive" }},
 		"stopped since the tick":                  {KubeletStopped, func(c *candidate) { c.survey.Kubelet.Inactive = true }},

@@ -51,7 +51,7 @@ func steady(pod evidence.Pod, now time.Time) bool {
 
 func (s *situation) systemdAnswers() bool {
 	systemd := s.Evidence.Systemd
-	return systemd.Answered && systemd.Unreadable == nil && systemd.Silent.Looks == 0
+	return systemd.Answered && systemd.Unreadable == nil && systemd.Silent.Ticks == 0
 }
 
 func (s *situation) kubeletAge() time.Duration { return s.Evidence.Now.Sub(s.Evidence.Kubelet.Started) }
@@ -218,7 +218,7 @@ func (a *Attempt) stillStuck(e evidence.Evidence) bool {
 	return slices.ContainsFunc(a.Stuck, func(stuck StuckPod) bool {
 		wanted := slices.ContainsFunc(e.Pods.All, func(pod evidence.Pod) bool { return pod.UID == stuck.UID && pod.Active() })
 		absent := e.Cgroups.Unreadable == nil && !e.Cgroups.Present[stuck.UID]
-		return wanted && absent || e.Cgroups.Missing[stuck.UID].Looks > 0
+		return wanted && absent || e.Cgroups.Missing[stuck.UID].Ticks > 0
 	})
 }
 

@@ -85,7 +85,7 @@ func TestVerification(t *testing.T) {
 		"it dies once, at its start":  {timeline{5: kubeletIs("activating"), 10: newKubelet, 15: kubeletIs("active"), 20: starts}, Cured, 60},
 		"it hangs":                    {timeline{10: starts, 45: notReady}, Failed, 300},
 		"it has another fault":        {timeline{10: starts, 30: otherFault}, Failed, 300},
-		"systemd no longer shows it":  {timeline{10: starts, 15: func(s *situation) { s.Evidence.Systemd.Silent.Looks = 1 }}, Unproven, 300},
+		"systemd no longer shows it":  {timeline{10: starts, 15: func(s *situation) { s.Evidence.Systemd.Silent.Ticks = 1 }}, Unproven, 300},
 		"the pods cannot be seen":     {timeline{5: noAPI, 10: starts}, Unproven, 300},
 		"the cgroups cannot be read":  {timeline{10: starts, 15: func(s *situation) { s.Evidence.Cgroups.Unreadable = &evidence.Unreadable{} }}, Unproven, 300},
 		"a pod is rejected":           {timeline{10: starts, 15: rejected}, Harmed, 15},

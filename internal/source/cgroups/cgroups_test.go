@@ -53,7 +53,7 @@ func TestPodsAgainstTheirCgroups(t *testing.T) {
 	if !second.Sandboxed["a-sandbox"] || second.Sandboxed["a-bare"] {
 		t.Errorf("sandboxed are %v", second.Sandboxed)
 	}
-	if len(second.Missing) != 1 || second.Missing["a-missing"].Looks != 2 {
+	if len(second.Missing) != 1 || second.Missing["a-missing"].Ticks != 2 {
 		t.Errorf("missing are %v", second.Missing)
 	}
 	orphans := slices.Collect(maps.Keys(second.Orphans))
@@ -121,7 +121,7 @@ func TestWhatCannotBeReadIsNeitherHealthyNorMissing(t *testing.T) {
 		check(t, os.RemoveAll(link))
 		check(t, os.Symlink(link, link))
 		got := tick(s, pending("a-b"), pending("c-d"))
-		if got.Unreadable == nil || !strings.Contains(got.Unreadable.Message, path) || len(got.Missing) > 0 || got.Incomplete.Looks > 0 {
+		if got.Unreadable == nil || !strings.Contains(got.Unreadable.Message, path) || len(got.Missing) > 0 || got.Incomplete.Ticks > 0 {
 			t.Errorf("with %s unreadable got %+v, %v", path, got, got.Unreadable)
 		}
 	}

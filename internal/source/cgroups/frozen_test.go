@@ -59,7 +59,7 @@ func TestFrozen(t *testing.T) {
 			}
 			a.add(now, test.unit)
 			due = at + a.period()
-			if a.frozen.Looks > 0 && now.at.Sub(a.frozen.Since) >= 30*time.Second {
+			if a.frozen.Ticks > 0 && now.at.Sub(a.frozen.Since) >= 30*time.Second {
 				if ended = at; found == 0 {
 					found = at
 				}

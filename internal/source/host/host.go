@@ -68,7 +68,7 @@ func (s *Source) read(e evidence.Evidence, threads int, loadErr error, now time.
 	host.NoPIDs.Extend(now, cmp.Or(e.Cgroups.NoPIDs, pidShortage(pidLimits, threads)))
 	// Making a watch is not free, so it is tried only once the kubelet has complained.
 	complaint := slices.ContainsFunc(e.Log.Series, func(s evidence.Series) bool { return s.Reason == catalog.KernelLimitReached })
-	if complaint || host.NoInotify.Looks > 0 {
+	if complaint || host.NoInotify.Ticks > 0 {
 		host.NoInotify.Extend(now, source.InotifyShortage())
 	}
 	host.Known, host.Unreadable = true, nil
@@ -82,7 +82,7 @@ func (s *Source) readFilesystems(e evidence.Evidence, now time.Time) (problem er
 	host := &s.last
 	runtimeDir := source.RuntimeDir(e.Kubelet.Unit, e.Runtime.Unit)
 	// The mount table is read less often, since a host can have a thousand mounts.
-	troubled := host.ReadOnly.Looks > 0 || host.Full.Looks > 0
+	troubled := host.ReadOnly.Ticks > 0 || host.Full.Ticks > 0
 	if troubled || runtimeDir != s.runtimeDir || now.Sub(s.mountsRead) >= source.SlowPeriod {
 		folders, err := s.findFolders(runtimeDir)
 		if err != nil {

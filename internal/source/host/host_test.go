@@ -136,7 +136,7 @@ func TestReadOnlyAsAPodSeesIt(t *testing.T) {
 		{coreOSPod, "rw,mode", "ro,mode", "/run is read-only (its tmpfs filesystem has the option ro)"},
 	} {
 		got := tick(inPod(t, strings.Replace(test.mounts, test.from, test.to, 1), roomy))
-		if got.ReadOnly.Detail != test.want || got.Unreadable != nil || got.Full.Looks > 0 || got.ImagesGrew.IsZero() {
+		if got.ReadOnly.Detail != test.want || got.Unreadable != nil || got.Full.Ticks > 0 || got.ImagesGrew.IsZero() {
 			t.Errorf("with %q got %+v, want %q", test.to, got, test.want)
 		}
 	}

@@ -21,7 +21,7 @@ const (
 
 func (s *Source) probeDue(f *facts) bool {
 	every := probeEvery
-	if failures := max(f.SliceFails.Looks, f.ScopeRefused.Looks); failures > 0 {
+	if failures := max(f.SliceFails.Ticks, f.ScopeRefused.Ticks); failures > 0 {
 		// The first five failures are tried again at each poll, and later ones less often.
 		every = min(time.Duration(max(1, failures-4))*source.Period, suspectedEvery) - time.Second
 	} else if s.suspected.Load() || s.probeUnreadable != nil {

@@ -107,7 +107,7 @@ func (s *Source) Run(ctx context.Context) {
 		s.mu.Unlock()
 
 		kubeletDown := now.kubelet.State != "active" && now.kubelet.State != ""
-		troubled := now.Silent.Looks > 0 || kubeletDown
+		troubled := now.Silent.Ticks > 0 || kubeletDown
 		if troubled || now.differs(before) {
 			s.changed()
 		}
