@@ -33,6 +33,7 @@ case ${1:-} in
     ;;
 
   undeploy)
+    uses_context || refuse "KUBECTL names a server or a cluster, which 'nodeagent cleanup' cannot follow: give --context or --kubeconfig"
     nodeagent version >/dev/null
     read_version
     delete --namespace nodeagent daemonset nodeagent

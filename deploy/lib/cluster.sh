@@ -25,6 +25,9 @@ apply() {
   $kubectl apply --filename - <"$1"
 }
 
+# 'kubectl config view' ignores these flags, so with one of them its context may be another cluster's.
+uses_context() { case " $kubectl" in *' --server'* | *' -s'* | *' --cluster'*) return 1 ;; esac }
+
 # Runs 'nodeagent cleanup' with kubectl's context, which $KUBECTL may name in a flag. In a pod there is none.
 cleanup() {
   $kubectl config view --minify --flatten >"$work/kubeconfig" 2>/dev/null || true
@@ -33,7 +36,7 @@ cleanup() {
 
 # Runs 'nodeagent cleanup --only-quarantine' in the cluster, from $IMAGE.
 cleanup_in_job() {
-  echo "Lifting the taints with a Job, since this machine cannot run nodeagent." >&2
+  echo "Lifting the taints with a Job, since nodeagent cannot run here, or KUBECTL names no context." >&2
   render hooks "$(uid_component)" >"$work/job.yaml"
   apply "$work/job.yaml"
   # A Job has no condition until it succeeds or fails.
@@ -73,7 +76,7 @@ remove_other_components() {
   lift_taints=true
   if among quarantine "$unused" && among nodeagent-quarantine "$installed"; then
     lift_taints=cleanup_in_job
-    ! nodeagent version >/dev/null 2>&1 || lift_taints="cleanup --only-quarantine"
+    if uses_context && nodeagent version >/dev/null 2>&1; then lift_taints="cleanup --only-quarantine"; fi
   fi
 
   delete_files rbac.yaml "$unused"

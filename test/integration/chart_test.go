@@ -170,6 +170,15 @@ func TestWrongOptionsAreRefused(t *testing.T) {
 	}
 }
 
+func TestUndeployDoesNotCleanAnotherCluster(t *testing.T) {
+	for _, flag := range []string{"--server=https://127.0.0.1:1", "-s https://127.0.0.1:1", "--cluster other"} {
+		printed, err := makeWith(t, "undeploy", "KUBECTL=echo "+flag)
+		if contains(t, fmt.Sprint(err), "give --context or --kubeconfig"); printed != "" {
+			t.Errorf("with %s it first runs %s", flag, printed)
+		}
+	}
+}
+
 // printingKubectl answers any get with a shell command, and prints what it is to apply.
 func printingKubectl(t *testing.T, get string) string {
 	kubectl := filepath.Join(t.TempDir(), "kubectl")
