@@ -12,7 +12,7 @@ import (
 func (s *search) recovered() bool {
 	last, rule := s.previous, s.problem.Clear
 	// A canary that has failed will run again, so there is no need to guess.
-	awaitsCanary := s.Canary.On && s.Canary.Last.Result == evidence.CanaryFailed
+	awaitsCanary := s.Canary.Failing()
 	switch {
 	case unreadable(s.Evidence, s.problem.Sources()) != nil:
 		return last.Measured // A measurement that can no longer be made leaves its condition Unknown.
@@ -32,6 +32,12 @@ func (s *search) recovered() bool {
 		return false
 	}
 	return rule.Restart && s.Kubelet.Started.After(last.Seen) || rule.After > 0 && s.ago(last.Seen) > rule.After
+}
+
+// PodRanSince reports whether a pod, the canary included, has got a sandbox and started a container since then.
+// That is the recovery that undoes an action, for which a quiet time or a new kubelet is not enough.
+func (d *Diagnosis) PodRanSince(then time.Time) bool {
+	return d.Passed[evidence.StageSandbox].After(then) && d.Passed[evidence.StageContainer].After(then)
 }
 
 // previousVictims returns the UIDs of the previous finding's victims.

@@ -16,6 +16,12 @@ type Canary struct {
 // CanTell reports whether a canary's result can be waited for.
 func (c Canary) CanTell() bool { return c.On && c.Last.Result != CanaryUnknown }
 
+// Failing reports whether the last run failed, so that another will follow.
+func (c Canary) Failing() bool { return c.On && c.Last.Result == CanaryFailed }
+
+// FailedSince reports whether the last run failed, and did so after then.
+func (c Canary) FailedSince(then time.Time) bool { return c.Failing() && c.Last.Time.After(then) }
+
 // A CanaryResult is how a run ended.
 type CanaryResult string
 

@@ -41,17 +41,6 @@ type Tick struct {
 	Chance float64
 }
 
-// PodRanSince reports whether a pod, the canary included, has got a sandbox and started a container since then.
-func (t *Tick) PodRanSince(then time.Time) bool {
-	return t.Passed[evidence.StageSandbox].After(then) && t.Passed[evidence.StageContainer].After(then)
-}
-
-// CanaryFailedSince reports whether the canary's last run failed, and did so after then.
-func (t *Tick) CanaryFailedSince(then time.Time) bool {
-	canary := t.Evidence.Canary
-	return canary.On && canary.Last.Result == evidence.CanaryFailed && canary.Last.Time.After(then)
-}
-
 // A Result is what came of a command. Command is nil if the last plan had none.
 type Result struct {
 	Command Command

@@ -3,7 +3,6 @@ package quarantine
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
@@ -48,7 +47,7 @@ func (r *Remedy) candidate() (fault engine.Finding, doubt *remedy.Hold, found bo
 	for _, f := range r.faults {
 		if r.state.Phase == OnProbation && !f.Since.After(r.state.Since) {
 			// A finding from before the probation ends it only if a test fails again.
-			if f.AllowsAction() && (measuredNow(f) || r.CanaryFailedSince(r.state.Since)) {
+			if f.AllowsAction() && (measuredNow(f) || r.Evidence.Canary.FailedSince(r.state.Since)) {
 				return f, nil, true
 			}
 		} else if why := r.doubt(f); why == nil {
@@ -67,7 +66,7 @@ func (r *Remedy) doubt(f engine.Finding) *remedy.Hold {
 		return &remedy.Hold{Code: AwaitingCanary, Message: "the canary has yet to show that the fault is the node's"}
 	case !f.AllowsAction():
 		return &remedy.Hold{Code: LogOnly, Message: "only pods or the log show it, and a taint needs a failed canary or a measurement"}
-	case f.Standing && !r.CanaryFailedSince(remedy.Latest(f.Since, r.state.Since)):
+	case f.Standing && !r.Evidence.Canary.FailedSince(remedy.Latest(f.Since, r.state.Since)):
 		return &remedy.Hold{Code: NotSeenNow, Message: "nothing shows the fault at this moment"}
 	}
 	return nil
@@ -105,7 +104,7 @@ func verificationOf(f engine.Finding) Verification {
 func (r *Remedy) recovery() string {
 	problem, _ := catalog.Lookup(r.state.Reason)
 	// A canary that has failed will run again, and only its result counts.
-	if slices.Contains(r.node.Unknown, problem.Condition) || r.CanaryFailedSince(time.Time{}) {
+	if slices.Contains(r.node.Unknown, problem.Condition) || r.Evidence.Canary.Failing() {
 		return ""
 	}
 	seen := cmp.Or(r.seen, r.state.Since)

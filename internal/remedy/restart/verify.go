@@ -113,7 +113,7 @@ func evaluate(a Attempt, s *situation) (Attempt, string) {
 		return a.close(Harmed), "pods that ran before the restart have stopped: " + text.List(down, 3)
 	case stopped && a.Outcome == Started:
 		return a.close(Failed), "the new " + noun + " did not stay up"
-	case recurs || a.stillStuck(s.Evidence) || a.mayBeStallingAgain(s) || s.CanaryFailedSince(began):
+	case recurs || a.stillStuck(s.Evidence) || a.mayBeStallingAgain(s) || s.Evidence.Canary.FailedSince(began):
 		return a.close(Failed), "pods are still stuck " + text.Age(age) + " after the restart"
 	case a.Outcome != Started:
 		return a, ""
