@@ -59,6 +59,10 @@ func (r *rig) stall(t *testing.T, prefix string) (asker, behind string) {
 }
 
 func (r *rig) stallIsCured(t *testing.T) {
+	// A canary follows each release. If the stall catches it half started, the agent names its stage and not the stall.
+	// After a pass that was asked for, none is due.
+	r.askCanary(t)
+	r.awaitNoCanary(t)
 	restarts, began := r.countEvents(t, "RepairStarted"), time.Now()
 	asker, behind := r.stall(t, "first")
 	started := r.event(t, "RepairStarted", "kubelet.service for KubeletStalled")

@@ -66,6 +66,7 @@ var outcomes = map[string]outcome{
 	"layer":      {"ImageStoreDamaged", byPods, 120 * s, nil, passes, ""},
 	"pulls":      {"ImagePullsStuck", byPods, 250 * s, nil, passes, ""},
 	"lookalikes": {},
+	"tenants":    {},
 	"mismatch":   {"CgroupDriverMismatch", measured, 30 * s, nil, "", ""},
 	"stale":      {"StaleDBusConnection", measured, 15 * s, taintAndCure, fails, "kubelet.service"},
 	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
