@@ -144,7 +144,7 @@ func (j objectJudge) convert(f status.Finding, when span, w engine.Weight) Findi
 
 // notReady has the engine judge a node's Ready condition.
 func (j objectJudge) notReady(object *cluster.Node) (all []status.Finding) {
-	ready := cluster.ReadyCondition(&object.Node)
+	ready := cluster.Condition(&object.Node, corev1.NodeReady)
 	line := text.Quote(strings.TrimRight(fmt.Sprintf("Ready is %s: %s", cmp.Or(ready.Status, corev1.ConditionUnknown), ready.Message), ": "))
 	since := ready.LastTransitionTime.Time
 	saved := evidence.Saved{NotReady: &evidence.Streak{Since: cmp.Or(since, object.CreationTimestamp.Time), Detail: line}}

@@ -26,11 +26,13 @@ const (
 	RunCanaryAnnotation = "nodeagent/run-canary"
 )
 
-// ReadyCondition is zero for a node that has none.
-func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c
+// Condition returns a zero condition if the node is nil or has none of that type.
+func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	if node != nil {
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == kind {
+				return condition
+			}
 		}
 	}
 	return corev1.NodeCondition{}
@@ -38,7 +40,7 @@ func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 
 // ReadySince is when the node last became Ready, or zero if it is not.
 func ReadySince(node *corev1.Node) time.Time {
-	ready := ReadyCondition(node)
+	ready := Condition(node, corev1.NodeReady)
 	if ready.Type != "" && ready.Status != corev1.ConditionTrue {
 		return time.Time{}
 	}

@@ -222,7 +222,7 @@ func (s *Snapshot) AddNode(object *corev1.Node) {
 		n.Status.NodeInfo.OperatingSystem = "windows"
 	}
 	kept := AgentConditions(object)
-	if ready := ReadyCondition(object); ready.Type != "" {
+	if ready := Condition(object, corev1.NodeReady); ready.Type != "" {
 		kept = append(kept, ready)
 	}
 	for i := range kept {

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/nodeagent/nodeagent/internal/cluster"
 )
 
 // GetNode skips the client's limit of five requests a second, since a taint
@@ -104,24 +106,12 @@ func (c *Client) PatchStatus(ctx context.Context, name string, patch StatusPatch
 		Timeout(RequestTimeout).Body(body).Do(ctx).Into(node)
 }
 
-// Condition returns a zero condition if the node is nil or has none of that type.
-func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	if node != nil {
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == kind {
-				return condition
-			}
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
 // Leaving says why the node is on its way out of the cluster, if it is.
 func Leaving(node *corev1.Node) string {
 	if node.DeletionTimestamp != nil {
 		return "the node is being deleted"
 	}
-	if strings.Contains(Condition(node, corev1.NodeReady).Message, "node is shutting down") {
+	if strings.Contains(cluster.Condition(node, corev1.NodeReady).Message, "node is shutting down") {
 		return "the node is shutting down"
 	}
 	leavingTaints := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption",

@@ -116,7 +116,7 @@ func (t *Reader) decodeObject(kind string, object []byte) error {
 	switch kind {
 	case "Node":
 		return decodeWhole(object, snapshot.AddNode, func(n *corev1.Node) bool {
-			return cluster.ReadyCondition(n).Type != "" || n.Status.NodeInfo.KubeletVersion != ""
+			return cluster.Condition(n, corev1.NodeReady).Type != "" || n.Status.NodeInfo.KubeletVersion != ""
 		})
 	case "Pod":
 		return decodeWhole(object, snapshot.AddPod, func(p *corev1.Pod) bool { return p.Status.Phase != "" })

@@ -107,7 +107,7 @@ func (j *judge) describeNode(object *cluster.Node, e *evidence.Evidence) *Node {
 	info := object.Status.NodeInfo
 	n := &Node{
 		Name: object.Name, Agent: engine.AgentMissing, Kubelet: info.KubeletVersion, Runtime: info.ContainerRuntimeVersion, traits: object.Traits,
-		Ready: cluster.ReadyCondition(&object.Node).Status == corev1.ConditionTrue, Paused: pauseOf(object.Annotations) != "",
+		Ready: cluster.Condition(&object.Node, corev1.NodeReady).Status == corev1.ConditionTrue, Paused: pauseOf(object.Annotations) != "",
 	}
 	if info.OperatingSystem == "windows" {
 		n.Health = NotCovered

@@ -20,7 +20,7 @@ func Node(node *corev1.Node) (facts canary.Node) {
 	}
 	// Memory pressure alone admits a pod that tolerates it, as the canary does. Source: kubernetes/kubernetes, pkg/kubelet/eviction, Admit.
 	for _, pressure := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodePIDPressure} {
-		if kube.Condition(node, pressure).Status == corev1.ConditionTrue {
+		if cluster.Condition(node, pressure).Status == corev1.ConditionTrue {
 			facts.Pressure = string(pressure)
 		}
 	}

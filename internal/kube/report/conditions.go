@@ -57,12 +57,12 @@ func (r *Reporter) plan(node *corev1.Node, now time.Time) (patch kube.StatusPatc
 		node = &corev1.Node{}
 	}
 	if r.nextBeat.IsZero() {
-		lastBeat := kube.Condition(node, corev1.NodeConditionType(r.conditions[0].Condition)).LastHeartbeatTime.Time
+		lastBeat := cluster.Condition(node, corev1.NodeConditionType(r.conditions[0].Condition)).LastHeartbeatTime.Time
 		r.nextBeat = now.Add(wait.Jitter(r.Heartbeat, 0.2) - max(0, now.Sub(lastBeat)))
 	}
 	due = !now.Before(r.nextBeat)
 	for _, c := range r.conditions {
-		shown := kube.Condition(node, corev1.NodeConditionType(c.Condition))
+		shown := cluster.Condition(node, corev1.NodeConditionType(c.Condition))
 		r.inherit(c, shown, now)
 		due = due || string(shown.Status) != string(c.Status) || shown.Reason != string(c.Reason)
 		patch.Status.Conditions = append(patch.Status.Conditions, kube.ConditionPatch{

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
@@ -92,7 +93,7 @@ func (r *Reporter) Publish(verdicts []engine.Verdict, records []evidence.Record,
 		}
 		// The writer may be backing off, and by its turn the node may show something else.
 		if node != nil {
-			r.inherit(c, kube.Condition(node, corev1.NodeConditionType(c.Condition)), now)
+			r.inherit(c, cluster.Condition(node, corev1.NodeConditionType(c.Condition)), now)
 		}
 		r.conditions = append(r.conditions, c)
 		if !catalog.BuiltIn(verdict.Condition) {

@@ -56,7 +56,7 @@ func UseOf(lease *coordinationv1.Lease, holder *corev1.Node, now time.Time) Use 
 // the control plane's, which stamps these taints (SwapNodeControllerTaint in pkg/controller/util/node)
 // and a Ready of Unknown. A Ready of False has the node's own time, which may be wrong.
 func downSince(node *corev1.Node) time.Time {
-	ready := kube.Condition(node, corev1.NodeReady)
+	ready := cluster.Condition(node, corev1.NodeReady)
 	for _, taint := range node.Spec.Taints {
 		switch {
 		case ready.Status == corev1.ConditionTrue, !kube.Repels(taint):

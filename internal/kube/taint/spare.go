@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
@@ -34,7 +35,7 @@ type spareSearch struct {
 func takesOrdinaryPods(node *corev1.Node) bool {
 	linux := cmp.Or(node.Labels[corev1.LabelOSStable], node.Status.NodeInfo.OperatingSystem, "linux") == "linux"
 	open := !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, kube.Repels)
-	return linux && open && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue && kube.Leaving(node) == ""
+	return linux && open && cluster.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue && kube.Leaving(node) == ""
 }
 
 // find returns quarantine.ErrLastNode unless there is a spare. It skips the holders of slots, which may be about to be tainted.
