@@ -13,7 +13,7 @@ export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 tool = $$(command -v $(1) || go run ./test/setup -print $(1))
 GORELEASER ?= $(call tool,goreleaser)
 
-.PHONY: help build unit test core e2e record demo lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
+.PHONY: help build unit test core e2e record demo lab lint docs setup image push manifests deploy undeploy bench drill soak fuzz packages dist needs-image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
@@ -30,6 +30,7 @@ help: ## List the targets
 	@echo '  CONFINEMENT=on|off           whether policies hold each agent to its node (default: on, from Kubernetes 1.30)'
 	@echo '  BUILD_FLAGS="FLAG..."        more for the build of the image, such as --platform=linux/arm64'
 	@echo '  PEER=PATH                    bin/node-problem-detector in its source folder, for bench and drill'
+	@echo '  LAB_FLAGS="-node crio"       the kind of node for lab, and with -nodes how many'
 	@echo '  VERSION=X.Y.Z                the version, for dist'
 	@echo '  WITH="NAME..."               more from deploy/components, such as monitoring or openshift'
 
@@ -60,6 +61,11 @@ record: ## Record each fault from a real node again, for test/replay (as root)
 demo: ## Break a real node, and watch the agent find and cure it (as root)
 	go run ./test/setup node
 	go run ./test/demo
+
+lab: build ## Leave a cluster of two real nodes running, to try the agent on (as root)
+	go run ./test/setup node
+	go build -o bin/lab ./test/labctl
+	bin/lab up $(LAB_FLAGS)
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e,record ./...

@@ -28,7 +28,7 @@ func (b *bench) kubelet(ctx context.Context) error {
 		return err
 	}
 	defer l.Close()
-	node, err := l.StartNode(ctx, lab.Kubelet134)
+	node, err := l.StartNode(ctx, lab.Containerd)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -44,13 +43,12 @@ func main() {
 
 // A demo keeps its first error, and does nothing after it.
 type demo struct {
-	node  *lab.Node
-	image string
-	err   error
+	node *lab.Node
+	err  error
 }
 
 func run(ctx context.Context, log *log) error {
-	if err := play(ctx, log, "Part 1: kubelet 1.34 waits for ever on a device plugin", lab.Kubelet134, (*demo).stall); err != nil {
+	if err := play(ctx, log, "Part 1: kubelet 1.34 waits for ever on a device plugin", lab.Containerd, (*demo).stall); err != nil {
 		return err
 	}
 	if err := play(ctx, log, "Part 2: kubelet 1.15 has Red Hat bug 1698543", lab.Kubelet115, (*demo).foundingBug); err != nil {
@@ -61,7 +59,7 @@ func run(ctx context.Context, log *log) error {
 }
 
 // play runs a scenario on a node of its own.
-func play(ctx context.Context, log *log, title string, kubelet lab.Program, scenario func(*demo, context.Context)) error {
+func play(ctx context.Context, log *log, title string, kind lab.Kind, scenario func(*demo, context.Context)) error {
 	l, err := lab.Open(log)
 	if err != nil {
 		return err
@@ -69,17 +67,10 @@ func play(ctx context.Context, log *log, title string, kubelet lab.Program, scen
 	defer l.Close()
 	fmt.Printf("\n==== %s\n", title)
 	d := &demo{}
-	if d.image, err = l.BuildImage(ctx); err != nil {
-		return err
+	if d.node, d.err = l.StartNode(ctx, kind); d.err == nil {
+		scenario(d, ctx)
 	}
-	if d.node, err = l.StartNode(ctx, kubelet); err != nil {
-		return err
-	}
-	if scenario(d, ctx); d.err != nil && !errors.Is(d.err, context.Canceled) {
-		events, _ := d.node.Kubectl(ctx, "get", "events,pods", "--all-namespaces")
-		return fmt.Errorf("%w\n%s\n%s", d.err, events, d.node.Logs(ctx))
-	}
-	return d.err
+	return l.Explain(ctx, "demo", d.err)
 }
 
 func (d *demo) act(title string, steps func()) {
@@ -100,8 +91,9 @@ func (d *demo) do(step func() error) {
 
 func (d *demo) deploy(ctx context.Context, variables ...string) {
 	fmt.Println("\n$ make deploy", strings.Join(variables, " "))
-	d.do(func() error { return d.node.LoadImage(ctx, d.image) })
-	d.do(func() error { return d.node.MakeDeploy(ctx, append(variables, "API_SERVER="+lab.APIServerFromNode)...) })
+	d.do(func() error {
+		return lab.Deploy(ctx, []*lab.Node{d.node}, append(variables, "API_SERVER="+lab.APIServerFromNode)...)
+	})
 	d.do(func() error { return d.node.Configure(ctx, config) })
 	d.awaitCondition(ctx, cgroupProblem, corev1.ConditionFalse, "")
 }

@@ -15,11 +15,7 @@ import (
 func (d *demo) stall(ctx context.Context) {
 	const device = "lab.test/widget"
 	// The agent never taints a cluster's only node.
-	stop, err := d.node.AddStandIn(ctx, "node2")
-	if d.err = err; err != nil {
-		return
-	}
-	defer stop()
+	d.do(func() error { return d.node.AddStandIn(ctx) })
 	d.act("1. Deploy the agent, beside a pod that must not suffer", func() {
 		d.create(ctx, lab.Pod("database"))
 		d.deploy(ctx, "CANARY=on", "QUARANTINE=on", "REPAIR=on")
@@ -51,7 +47,6 @@ func (d *demo) stall(ctx context.Context) {
 func (d *demo) foundingBug(ctx context.Context) {
 	d.act("1. Deploy the agent with repair paused, so that there is time to look", func() {
 		d.kubectl(ctx, "annotate", "node", lab.NodeName, pause+"=demo")
-		defer d.node.CureDelegation(ctx)()
 		d.deploy(ctx, "REPAIR=on")
 	})
 	d.act("2. Restart the kubelet so that it misjudges systemd, and make a pod", func() {

@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
@@ -23,29 +25,32 @@ import (
 type setup struct {
 	name, config string
 	variables    []string
+	// quick means that a fault's workloads come in one burst, and that it is fixed soon after it is named.
+	quick bool
 }
 
 // With no canary the agent only watches, as the peer does. So one pass serves for both, and for Kubernetes alone.
 var (
-	watching = setup{name: "watching", variables: []string{"CANARY=off"}}
-	healing  = setup{"healing", "repair: {actions: [restart-kubelet, restart-runtime]}",
-		[]string{"CANARY=on", "QUARANTINE=on", "MOVE_PODS=on", "REPAIR=on"}}
+	watching  = setup{name: "watching", variables: []string{"CANARY=off"}}
+	healing   = setup{name: "healing", config: lab.BothRestarts, variables: lab.EveryAction()}
+	recording = setup{name: "recording", config: healing.config, variables: healing.variables, quick: true}
 )
 
 type options struct {
-	peer, only, passes, results, timeline, record string
-	soak                                          time.Duration
+	peer, only, passes, results, record string
+	kind                                lab.Kind
+	soak                                time.Duration
 }
 
 func main() {
 	var o options
+	flag.TextVar(&o.kind, "node", lab.Containerd, "the kind of node: containerd, with the old kubelets too; crun; or crio")
 	flag.StringVar(&o.peer, "peer", "", "bin/node-problem-detector in its source folder, built with the tag journald")
-	flag.StringVar(&o.only, "only", "", "the faults to make, of "+strings.Join(keys(faults()), ", "))
+	flag.StringVar(&o.only, "only", "", "the faults to make, of "+strings.Join(faults.Keys(faults.All()), ", "))
 	flag.StringVar(&o.passes, "passes", "watching,healing", "the passes to make; with none it prints the saved results")
-	flag.StringVar(&o.results, "results", "bin/drill.json", "where results are saved, so that a drill can be made in parts")
-	flag.StringVar(&o.timeline, "timeline", "bin/drill.svg", "where the timeline is drawn")
+	flag.StringVar(&o.results, "results", "bin", "the folder for the timeline, and for the results, which let a drill be made in parts")
 	flag.DurationVar(&o.soak, "soak", 0, "make faults at random for this long instead, and kill the agent at random")
-	flag.StringVar(&o.record, "record", "", "record the agent's evidence of each fault in this folder instead, for test/replay")
+	flag.StringVar(&o.record, "record", "", "make one quick pass instead, and record the agent's evidence in this folder, for test/replay")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
@@ -56,72 +61,107 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
+	if o.soak > 0 {
+		return soak(ctx, o.kind, o.soak)
+	}
+	chosen, err := o.faults()
+	if err != nil {
+		return err
+	}
+	saved, err := loadResults(o.resultsFile(".json"))
+	if err != nil {
+		return err
+	}
 	if o.record != "" {
-		chosen, err := choose(recorded(), o.only)
-		if err != nil {
+		if err := os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -tags=record"); err != nil {
 			return err
 		}
-		return record(ctx, o.record, chosen)
-	}
-	chosen, err := choose(faults(), o.only)
-	if err != nil {
-		return err
-	}
-	if o.soak > 0 {
-		return soak(ctx, o.soak)
-	}
-	saved, err := loadResults(o.results)
-	if err != nil {
-		return err
+		if o.passes != "" {
+			err = pass(ctx, o, recording, chosen, saved)
+		}
+		fmt.Print(saved.recordedTable())
+		return errors.Join(err, saved.mistakes())
 	}
 	for _, s := range []setup{watching, healing} {
 		if slices.Contains(strings.Split(o.passes, ","), s.name) {
-			if err := pass(ctx, o, s, chosen, saved); err != nil {
-				return err
-			}
+			err = errors.Join(err, pass(ctx, o, s, chosen, saved))
 		}
 	}
 	fmt.Print(saved.table())
-	if err := os.WriteFile(o.timeline, []byte(saved.timeline()), 0o644); err != nil {
-		return err
-	}
-	return saved.mistakes()
+	return errors.Join(err, os.WriteFile(o.resultsFile(".svg"), []byte(saved.timeline()), 0o644), saved.mistakes())
 }
 
-// pass boots one node for each kubelet that the faults need.
-func pass(ctx context.Context, o options, s setup, chosen []fault, saved results) error {
-	for _, kubelet := range []lab.Program{lab.Kubelet134, lab.Kubelet120, lab.Kubelet115} {
-		turns := slices.DeleteFunc(slices.Clone(chosen), func(f fault) bool { return f.needs() != kubelet })
-		if len(turns) == 0 {
-			continue
-		}
-		err := onNode(ctx, kubelet, s, func(n *node) error {
-			if err := n.timeHealthyStart(ctx); err != nil {
+func (o options) resultsFile(extension string) string {
+	return filepath.Join(o.results, "drill-"+string(o.kind)+extension)
+}
+
+// kindFor returns the kind of node that gets a fault. The old kubelets run containerd, so their faults go with its.
+func (o options) kindFor(f faults.Fault) lab.Kind {
+	if o.kind == lab.Containerd && f.Only.IsOld() {
+		return f.Only
+	}
+	return o.kind
+}
+
+func (o options) faults() ([]faults.Fault, error) {
+	all := faults.All()
+	if o.record != "" {
+		all = faults.Recorded()
+	}
+	all = slices.DeleteFunc(all, func(f faults.Fault) bool { return !f.Fits(o.kindFor(f)) })
+	if o.only == "" {
+		return all, nil
+	}
+	return faults.Choose(all, strings.Split(o.only, ",")...)
+}
+
+// pass makes the faults in turn. It boots a new node for another kubelet, and after a fault that has failed.
+func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved results) (failures error) {
+	for len(chosen) > 0 && ctx.Err() == nil {
+		kind, left := o.kindFor(chosen[0]), len(chosen)
+		err := onNode(ctx, kind, s, func(n *node) error {
+			if err := n.beginPass(ctx, o); err != nil {
 				return err
 			}
-			if s.name == watching.name && o.peer != "" {
-				if err := n.startPeer(ctx, o.peer); err != nil {
-					return err
-				}
-			}
-			for _, f := range turns {
-				got, err := n.drill(ctx, f)
-				// The pods are counted last, so a turn with a count has its whole row, even if its clean-up failed.
-				if got.Pods > 0 {
-					say("%s, %s: %+v", s.name, f.key, got)
-					err = errors.Join(err, saved.add(o.results, s, f, got))
-				}
-				if err != nil {
-					return fmt.Errorf("%s: %w", f.key, err)
+			for len(chosen) > 0 && o.kindFor(chosen[0]) == kind {
+				f := chosen[0]
+				chosen = chosen[1:]
+				if err := n.takeTurn(ctx, o, f, saved); err != nil {
+					return fmt.Errorf("%s: %w", f.Key, err)
 				}
 			}
 			return nil
 		})
+		if failures = errors.Join(failures, err); len(chosen) == left {
+			break
+		}
 		if err != nil {
-			return err
+			say("failed: %v", err)
 		}
 	}
-	return nil
+	return failures
+}
+
+func (n *node) beginPass(ctx context.Context, o options) error {
+	if err := n.timeHealthyStart(ctx); err != nil || n.setup.name != watching.name || o.peer == "" {
+		return err
+	}
+	return n.startPeer(ctx, o.peer)
+}
+
+func (n *node) takeTurn(ctx context.Context, o options, f faults.Fault, saved results) (err error) {
+	var got outcome
+	if o.record != "" {
+		got, err = n.record(ctx, filepath.Join(o.record, string(o.kind)), f)
+	} else {
+		got, err = n.drill(ctx, f)
+	}
+	// The workloads are counted last, so a turn with a count has its whole row, even if its clean-up failed.
+	if got.Made > 0 {
+		say("%s, %s: %+v", n.setup.name, f.Key, got)
+		err = errors.Join(err, saved.add(o.resultsFile(".json"), n.setup, f, got))
+	}
+	return err
 }
 
 func say(format string, args ...any) {

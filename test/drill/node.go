@@ -13,14 +13,13 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
+	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
 const (
-	nodePath    = "/api/v1/nodes/" + lab.NodeName
 	agentPods   = "/api/v1/namespaces/" + lab.AgentNamespace + "/pods"
 	agentLeases = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
-	standIn     = "node2"
 )
 
 // A node has the agent on it, and a stand-in beside it that takes the pods which it cannot.
@@ -31,61 +30,40 @@ type node struct {
 	hasPeer bool
 	// healthyStart is the median of a few pods' starts before any fault.
 	healthyStart time.Duration
-	// made numbers the workloads, and acted says that the agent may remember a taint or a restart.
-	made  int
+	// latest is the key of the latest fault.
+	latest string
+	// acted says that the agent may remember a taint or a restart.
 	acted bool
 	// backlog is how many of a stream's pods the node may hold before the stream waits. Zero is no limit.
 	backlog int
-	// quick is for a recording: a fault's workloads come in one burst, and it is fixed soon after it is named.
-	quick bool
 	// repairs tells whoever waits on it that the agent has begun a restart.
 	repairs chan struct{}
 }
 
-func onNode(ctx context.Context, kubelet lab.Program, s setup, work func(*node) error) error {
+// onNode boots a node, and does the work on it. If that fails, it saves the lab by the name of its latest fault.
+func onNode(ctx context.Context, kind lab.Kind, s setup, work func(*node) error) error {
 	l, err := lab.Open(os.Stderr)
 	if err != nil {
 		return err
 	}
 	defer l.Close()
-	image, err := l.BuildImage(ctx)
-	if err != nil {
-		return err
-	}
 	n := &node{lab: l, setup: s, repairs: make(chan struct{})}
-	if n.Node, err = l.StartNode(ctx, kubelet); err != nil {
-		return err
-	}
-	stop, err := n.AddStandIn(ctx, standIn)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	if err = n.prepare(ctx, kubelet, image); err == nil {
+	if err = n.start(ctx, kind); err == nil {
 		err = work(n)
 	}
-	if err != nil && ctx.Err() == nil {
-		objects, _ := n.Kubectl(ctx, "get", "pods", "--all-namespaces", "--output", "wide")
-		err = fmt.Errorf("%w\n%s\n%s", err, objects, n.Logs(ctx))
-	}
-	return err
+	return l.Explain(ctx, "drill-"+string(kind)+"-"+cmp.Or(n.latest, "start"), err)
 }
 
-func (n *node) prepare(ctx context.Context, kubelet lab.Program, image string) error {
-	switch kubelet {
-	case lab.Kubelet134:
-		if err := cmp.Or(n.SeparatePodsFolder(ctx), n.InstallStubPlugin(ctx)); err != nil {
-			return err
-		}
-	case lab.Kubelet115:
-		defer n.CureDelegation(ctx)()
-	}
-	if err := n.Deploy(ctx, image, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...); err != nil {
+func (n *node) start(ctx context.Context, kind lab.Kind) error {
+	nodes, err := n.lab.StartNodes(ctx, lab.Options{Kind: kind, Prepare: faults.Prepare})
+	if err != nil {
 		return err
 	}
-	_, namespaceErr := n.Request(ctx, http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+otherNamespace+"}")
-	_, uncordonErr := n.Request(ctx, http.MethodPatch, "/api/v1/nodes/"+standIn, `{"spec":{"unschedulable":false}}`)
-	return cmp.Or(namespaceErr, uncordonErr, n.Configure(ctx, n.setup.config))
+	n.Node = nodes[0]
+	if err := cmp.Or(n.AddStandIn(ctx), lab.Deploy(ctx, nodes, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...)); err != nil {
+		return err
+	}
+	return cmp.Or(n.NodeNamed(lab.StandIn).Cordon(ctx, false), n.Configure(ctx, n.setup.config))
 }
 
 // forget replaces the agent and deletes what it has stored, since its back-offs grow with each taint and each restart.
@@ -100,7 +78,7 @@ func (n *node) forget(ctx context.Context) error {
 	if err := n.Do(ctx, "pkill -STOP -x nodeagent; rm -f /var/lib/nodeagent/repair.json "+evidenceFile); err != nil {
 		return err
 	}
-	_, annotationErr := n.Request(ctx, http.MethodPatch, nodePath, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}}}`, quarantine.Annotation))
+	annotationErr := n.Annotate(ctx, quarantine.Annotation, "")
 	_, leasesErr := n.Request(ctx, http.MethodDelete, agentLeases, "")
 	if err := cmp.Or(annotationErr, leasesErr); err != nil {
 		return err

@@ -9,8 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodeagent/nodeagent/test/faults"
 )
 
 // seconds count from the making of a fault. Zero means never.
@@ -22,8 +25,9 @@ type outcome struct {
 	// Released is when the agent's conditions had cleared and its taint was gone. Fixed is when a person stepped in.
 	Named, Fenced, Restarted, Cured, Fixed, Released seconds
 	// Reasons are all that the agent raised.
-	Reasons          []string
-	Hit, Moved, Pods int
+	Reasons []string
+	// Made is how many workloads the stream made.
+	Hit, Moved, Made int
 	HealthyStart     float64
 	HasPeer          bool
 	// began is when the fault was made, and fixed is Fixed as a time.
@@ -34,7 +38,7 @@ type outcome struct {
 type results map[string]map[string]outcome
 
 func loadResults(path string) (results, error) {
-	saved := results{watching.name: {}, healing.name: {}}
+	saved := results{watching.name: {}, healing.name: {}, recording.name: {}}
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return saved, os.MkdirAll(filepath.Dir(path), 0o755)
@@ -48,8 +52,8 @@ func loadResults(path string) (results, error) {
 	return saved, nil
 }
 
-func (r results) add(path string, s setup, f fault, got outcome) error {
-	r[s.name][f.key] = got
+func (r results) add(path string, s setup, f faults.Fault, got outcome) error {
+	r[s.name][f.Key] = got
 	content, err := json.MarshalIndent(r, "", " ")
 	if err != nil {
 		return err
@@ -59,9 +63,9 @@ func (r results) add(path string, s setup, f fault, got outcome) error {
 
 // mistakes names each look-alike for which the agent blamed the node, or acted.
 func (r results) mistakes() (err error) {
-	for _, f := range faults() {
+	for _, f := range slices.Concat(faults.All(), faults.Recorded()) {
 		for name, outcomes := range r {
-			if alarm := outcomes[f.key].falseAlarm(f); alarm != nil {
+			if alarm := outcomes[f.Key].falseAlarm(f); alarm != nil {
 				err = errors.Join(err, fmt.Errorf("%s, %w", name, alarm))
 			}
 		}
@@ -69,9 +73,9 @@ func (r results) mistakes() (err error) {
 	return err
 }
 
-func (o outcome) falseAlarm(f fault) error {
-	if f.isLookAlike() && (len(o.Reasons) > 0 || o.Fenced > 0 || o.Restarted > 0 || o.Moved > 0) {
-		return fmt.Errorf("%s: a false alarm: %+v", f.key, o)
+func (o outcome) falseAlarm(f faults.Fault) error {
+	if f.IsLookAlike() && (len(o.Reasons) > 0 || o.Fenced > 0 || o.Restarted > 0 || o.Moved > 0) {
+		return fmt.Errorf("%s: a false alarm: %+v", f.Key, o)
 	}
 	return nil
 }
@@ -90,13 +94,13 @@ func (r results) table() string {
 			"With everything on", "Fenced", "Cured or released", "Pods hit"},
 		strings.Fields(strings.Repeat("--- ", 10)),
 	}
-	for _, f := range faults() {
-		watched, wasWatched := r[watching.name][f.key]
-		healed, wasHealed := r[healing.name][f.key]
+	for _, f := range faults.All() {
+		watched, wasWatched := r[watching.name][f.Key]
+		healed, wasHealed := r[healing.name][f.Key]
 		if !wasWatched && !wasHealed {
 			continue
 		}
-		row := append([]string{f.title, fmt.Sprintf("%.0f s", max(watched.HealthyStart, healed.HealthyStart))}, make([]string, 8)...)
+		row := append([]string{f.Title, fmt.Sprintf("%.0f s", max(watched.HealthyStart, healed.HealthyStart))}, make([]string, 8)...)
 		if wasWatched {
 			copy(row[2:], []string{watched.byKubernetes(), watched.byPeer(), watched.naming(f), watched.hits(f)})
 		}
@@ -105,6 +109,22 @@ func (r results) table() string {
 		}
 		rows = append(rows, row)
 	}
+	return markdown(rows)
+}
+
+// recordedTable is table for the pass that records.
+func (r results) recordedTable() string {
+	rows := [][]string{{"Fault", "Reason", "Kubernetes names it", "Named", "Fenced", "Cured or released", "Pods hit"}, slices.Repeat([]string{"---"}, 7)}
+	for _, f := range faults.Recorded() {
+		if got, made := r[recording.name][f.Key]; made {
+			reasons := strings.Join(got.Reasons, ", ")
+			rows = append(rows, []string{f.Title, reasons, got.byKubernetes(), got.naming(f), got.Fenced.String(), got.ending(), got.hits(f)})
+		}
+	}
+	return markdown(rows)
+}
+
+func markdown(rows [][]string) string {
 	var table strings.Builder
 	for _, row := range rows {
 		fmt.Fprintf(&table, "| %s |\n", strings.Join(row, " | "))
@@ -135,11 +155,11 @@ func (o outcome) byPeer() string {
 	return o.beforeFix(o.PeerNamed).String()
 }
 
-func (o outcome) naming(f fault) string {
+func (o outcome) naming(f faults.Fault) string {
 	switch {
 	case o.Named == 0 && len(o.Reasons) > 0:
 		return "**wrongly:** " + strings.Join(o.Reasons, ", ")
-	case f.isLookAlike():
+	case f.IsLookAlike():
 		return "quiet"
 	case o.beforeFix(o.Named) != o.Named:
 		return "after the fix"
@@ -162,9 +182,9 @@ func (o outcome) ending() string {
 }
 
 // hits leaves out a look-alike's pods, which are held up by their own fault.
-func (o outcome) hits(f fault) string {
+func (o outcome) hits(f faults.Fault) string {
 	switch {
-	case f.isLookAlike():
+	case f.IsLookAlike():
 		return ""
 	case o.Moved > 0:
 		return fmt.Sprintf("%d, %d moved", o.Hit, o.Moved)

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
@@ -33,17 +34,17 @@ const (
 
 // soak makes faults at random with everything on. In the first half the agent is killed
 // at random. One agent lives through the second, to show whether its memory grows.
-func soak(ctx context.Context, length time.Duration) error {
-	pool, err := choose(faults(), repeatable)
+func soak(ctx context.Context, kind lab.Kind, length time.Duration) error {
+	pool, err := faults.Choose(faults.All(), strings.Split(repeatable, ",")...)
 	if err != nil {
 		return err
 	}
-	return onNode(ctx, lab.Kubelet134, setup{"soak", soakConfig, healing.variables}, func(n *node) error {
+	return onNode(ctx, kind, setup{name: "soak", config: soakConfig, variables: healing.variables}, func(n *node) error {
 		// A slow emulated node that falls behind the stream never catches up, and the soak counts no pods.
 		n.backlog = lookAlikeWorkloads
 		var mistakes error
 		var memory []int
-		var order []fault
+		var order []faults.Fault
 		next := func(mustName bool) error {
 			if len(order) == 0 {
 				order = slices.Clone(pool)
@@ -52,10 +53,10 @@ func soak(ctx context.Context, length time.Duration) error {
 			f := order[0]
 			order = order[1:]
 			got, err := n.runFault(ctx, f)
-			say("%s: %+v", f.key, got)
+			say("%s: %+v", f.Key, got)
 			mistakes = errors.Join(mistakes, got.falseAlarm(f))
-			if mustName && !f.isLookAlike() && got.Named == 0 {
-				mistakes = errors.Join(mistakes, fmt.Errorf("%s: it was not named: %+v", f.key, got))
+			if mustName && !f.IsLookAlike() && got.Named == 0 {
+				mistakes = errors.Join(mistakes, fmt.Errorf("%s: it was not named: %+v", f.Key, got))
 			}
 			return err
 		}

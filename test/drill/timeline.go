@@ -8,6 +8,8 @@ import (
 	"html"
 	"strings"
 	"time"
+
+	"github.com/nodeagent/nodeagent/test/faults"
 )
 
 // The timeline's measures, in pixels.
@@ -20,7 +22,7 @@ const (
 )
 
 // shownFor leaves a minute after the last fix.
-const shownFor = seconds((longest + time.Minute) / time.Second)
+const shownFor = seconds((faults.Longest + time.Minute) / time.Second)
 
 // across is how far from the left edge a moment is drawn.
 func across(at seconds) int { return labelsWidth + int(min(at, shownFor)*barsWidth/shownFor) }
@@ -39,13 +41,13 @@ var (
 func (r results) timeline() string {
 	var body strings.Builder
 	y := topMargin
-	for _, f := range faults() {
-		alone, wasWatched := r[watching.name][f.key]
-		healed := r[healing.name][f.key]
+	for _, f := range faults.All() {
+		alone, wasWatched := r[watching.name][f.Key]
+		healed := r[healing.name][f.Key]
 		if !wasWatched || healed.Fenced == 0 && healed.Cured == 0 {
 			continue
 		}
-		label(&body, 8, y+barHeight+4, "start", strings.ReplaceAll(f.title, "`", ""))
+		label(&body, 8, y+barHeight+4, "start", strings.ReplaceAll(f.Title, "`", ""))
 		bar(&body, y, "Kubernetes alone", alone.KubernetesFenced, alone.Fixed, alone.Hit)
 		bar(&body, y+barHeight+2, "nodeagent", healed.Fenced, max(cmp.Or(healed.Released, healed.Cured), healed.Fixed), healed.Hit)
 		y += rowHeight

@@ -13,17 +13,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
 // recoveryLimit has room for a probation, which is the slowest way to a release.
 const recoveryLimit = 8 * time.Minute
 
+// lookAlikeWorkloads is twice what any finding takes. All their pods stop at once, and twenty swamp an emulated node.
+const lookAlikeWorkloads = 6
+
 // A quick turn makes its workloads in a burst, one more than a finding needs. It fixes the fault
 // actsWithin after the finding or the taint, which leaves time for a move.
 const (
 	burstEvery     = 4 * time.Second
-	burstWorkloads = workloadsPerKind + 1
+	burstWorkloads = faults.EnoughWorkloads + 1
 	actsWithin     = seconds(15)
 )
 
@@ -46,7 +50,7 @@ func (s nodeState) isHealthy() bool {
 }
 
 func (n *node) readState(ctx context.Context) (s nodeState, err error) {
-	object, err := lab.Get[corev1.Node](ctx, n.Cluster, nodePath)
+	object, err := n.GetNode(ctx)
 	for _, c := range object.Status.Conditions {
 		ours, isTrue := slices.Contains(agentConditions, c.Type), c.Status == corev1.ConditionTrue
 		switch {
@@ -68,7 +72,7 @@ func (n *node) readState(ctx context.Context) (s nodeState, err error) {
 // A turn is one fault, from its making until the node is healthy again.
 type turn struct {
 	*stream
-	fault fault
+	fault faults.Fault
 	now   nodeState
 	outcome
 	// told holds the events that have been printed.
@@ -76,7 +80,7 @@ type turn struct {
 }
 
 // drill makes the fault on a node whose agent remembers no earlier one.
-func (n *node) drill(ctx context.Context, f fault) (outcome, error) {
+func (n *node) drill(ctx context.Context, f faults.Fault) (outcome, error) {
 	if err := n.forget(ctx); err != nil {
 		return outcome{}, err
 	}
@@ -84,18 +88,24 @@ func (n *node) drill(ctx context.Context, f fault) (outcome, error) {
 }
 
 // runFault makes the fault, and fixes it when its time is up unless the agent has cured it.
-func (n *node) runFault(ctx context.Context, f fault) (outcome, error) {
-	say("%s", f.title)
-	use, fix, err := f.make(ctx, n)
+func (n *node) runFault(ctx context.Context, f faults.Fault) (outcome, error) {
+	say("%s", f.Title)
+	n.latest = f.Key
+	if f.EndsAgent && n.setup.name != watching.name {
+		if err := n.installService(ctx); err != nil {
+			return outcome{}, err
+		}
+	}
+	use, fix, err := f.Make(ctx, n.Node)
 	if err != nil {
 		return outcome{}, err
 	}
-	t := &turn{stream: n.newStream(use), fault: f, outcome: outcome{began: time.Now()}, told: map[string]bool{}}
-	if n.quick {
+	t := &turn{stream: n.newStream(ctx, use), fault: f, outcome: outcome{began: time.Now()}, told: map[string]bool{}}
+	if n.setup.quick {
 		t.every, t.most = burstEvery, burstWorkloads
 	}
-	if f.isLookAlike() {
-		t.most = cmp.Or(f.workloads, lookAlikeWorkloads)
+	if f.IsLookAlike() {
+		t.most = cmp.Or(f.Workloads, lookAlikeWorkloads)
 	}
 	t.HealthyStart, t.HasPeer = n.healthyStart.Seconds(), n.hasPeer
 	if err := t.until(ctx, t.timeToFix); err != nil {
@@ -107,24 +117,24 @@ func (n *node) runFault(ctx context.Context, f fault) (outcome, error) {
 			return t.outcome, err
 		}
 	}
-	if !f.isLookAlike() {
+	if !f.IsLookAlike() {
 		t.every, t.most = streamEvery, 0
 	}
 	over := time.Now()
-	recovered := func() bool { return t.now.isHealthy() && (t.Cured > 0 || f.isLookAlike() || t.ranSince(over)) }
+	recovered := func() bool { return t.now.isHealthy() && (t.Cured > 0 || f.IsLookAlike() || t.ranSince(over)) }
 	if err := t.until(ctx, func() bool { return recovered() || time.Since(over) > recoveryLimit }); err != nil {
 		return t.outcome, err
 	}
-	if t.Hit, t.Pods = t.countHit(), t.count; !recovered() {
+	if t.Hit, t.Made = t.countHit(), t.Count; !recovered() {
 		return t.outcome, fmt.Errorf("%s after the fix no pod has run, or the node shows %+v", recoveryLimit, t.now)
 	}
 	// A fault that the agent has cured can still leave things to clean up, such as a stub plugin.
 	if t.Cured > 0 {
 		err = fix(ctx)
 	}
-	err = cmp.Or(err, t.end(ctx, func() error {
+	err = cmp.Or(err, t.End(ctx, func() error {
 		// A look-alike's pods are no fault of the node's while they are deleted, either.
-		if !f.isLookAlike() {
+		if !f.IsLookAlike() {
 			return nil
 		}
 		return cmp.Or(t.observe(ctx), t.readEvents(ctx))
@@ -136,13 +146,13 @@ func (t *turn) timeToFix() bool {
 	switch {
 	case t.Cured > 0:
 		return true
-	case !t.quick || t.fault.isLookAlike():
-		return time.Since(t.began) >= t.fault.lasts
-	case t.Named > 0 && !t.fault.curable:
+	case !t.setup.quick || t.fault.IsLookAlike():
+		return time.Since(t.began) >= t.fault.Lasts
+	case t.Named > 0 && !t.fault.Curable:
 		return t.seconds() >= max(t.Named, t.Fenced)+actsWithin
 	default:
 		// The limit is doubled, so that a busy machine does not get the fault fixed before it is found.
-		return time.Since(t.began) >= 2*t.fault.lasts
+		return time.Since(t.began) >= 2*t.fault.Lasts
 	}
 }
 
@@ -170,7 +180,7 @@ func (t *turn) observe(ctx context.Context) (err error) {
 		return err
 	}
 	for _, reason := range t.now.reasons {
-		t.note(&t.Named, slices.Contains(t.fault.reasons, reason))
+		t.note(&t.Named, slices.Contains(t.fault.Reasons, reason))
 		if !slices.Contains(t.Reasons, reason) {
 			t.Reasons = append(t.Reasons, reason)
 		}

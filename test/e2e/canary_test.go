@@ -30,7 +30,7 @@ func (r *rig) kubectlOK(t *testing.T, args ...string) string {
 func (r *rig) awaitCanary(t *testing.T, after time.Time, result evidence.CanaryResult) (run evidence.CanaryRun) {
 	t.Helper()
 	labtest.Await(t, lab.Patience, "a canary whose result is "+string(result), func() error {
-		node, err := lab.Get[corev1.Node](t.Context(), r.Cluster, "/api/v1/nodes/"+lab.NodeName)
+		node, err := r.GetNode(t.Context())
 		run, _ = cluster.LastCanary(&node)
 		_, asked := node.Annotations[cluster.RunCanaryAnnotation]
 		if err == nil && (asked || result != "" && run.Result != result || !run.Time.After(after)) {

@@ -8,11 +8,11 @@ import (
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
-// TestCore is what CI runs on real nodes. Each step is also a part of TestKubelet115
-// or TestHealing, so 'make e2e' skips it.
+// TestCore is what CI runs on real nodes. Each step is also a part of TestKubelet115,
+// TestHealing or TestTwoNodes, so 'make e2e' skips it.
 func TestCore(t *testing.T) {
 	t.Run("kubelet 1.15", func(t *testing.T) {
-		r := boot(t, lab.Kubelet115)
+		r := boot(t, lab.Options{Kind: lab.Kubelet115})
 		r.deployOnKubelet115(t)
 		r.step(t, "the canary finds the founding bug, and a restart cures it", r.canaryCuresDelegation)
 	})
@@ -20,9 +20,9 @@ func TestCore(t *testing.T) {
 		r := bootForHealing(t)
 		r.step(t, "no tenant's mistake harms the node", r.tenantsMistakes)
 		r.bystander(t)
-		r.step(t, "with the network plugin gone the node is tainted, and its pods move", r.taintedUntilFixed)
 		r.hangDevicePlugin(t)
 		r.step(t, "a stalled kubelet is restarted", r.stallIsCured)
 		r.awaitQuarantine(t, lab.Patience, "")
 	})
+	t.Run("two nodes", TestTwoNodes)
 }

@@ -42,7 +42,7 @@ func (r *rig) cures(t *testing.T) {
 	r.step(t, "a frozen containerd is restarted", r.frozenRuntimeIsCured)
 	r.awaitHealthy(t)
 	labtest.Await(t, lab.Patience, "the node to have no taint", func() error {
-		node, err := lab.Get[corev1.Node](t.Context(), r.Cluster, "/api/v1/nodes/"+lab.NodeName)
+		node, err := r.GetNode(t.Context())
 		if len(node.Spec.Taints) > 0 {
 			return fmt.Errorf("it has %v", node.Spec.Taints)
 		}
@@ -111,17 +111,23 @@ func (r *rig) frozenRuntimeIsCured(t *testing.T) {
 	kubelet := r.kubeletRun(t)
 	frozen := r.inject(t, r.FreezeRuntime)
 	stuck := r.workloads(t, "frozen-out", 1)[0]
-	started := r.event(t, "RepairStarted", "containerd.service for RuntimeUnavailable")
+	started := r.event(t, "RepairStarted", r.RuntimeUnit()+" for RuntimeUnavailable")
 	t.Logf("after %s: %s", since(frozen.began), started.Message)
-	contains(t, started.Message, "with the runtime's stacks beside it")
+	where, stacks := "with the runtime's stacks beside it", "/var/lib/nodeagent/evidence/*-RuntimeUnavailable.stacks"
+	if r.Kind == lab.CRIO {
+		stacks = "/tmp/crio-goroutine-stacks-*.log"
+		where = stacks
+	}
+	contains(t, started.Message, where)
 	r.running(t, lab.Patience, stuck)
 	inTime(t, "the stuck pod ran", frozen.began, healLimit)
 
 	cure := r.event(t, "RepairCured", "Cured RuntimeUnavailable")
 	t.Logf("after %s: %s", since(frozen.began), cure.Message)
 	contains(t, cure.Message, "restart of the runtime")
-	labtest.Sh(t, r, "grep -q goroutine /var/lib/nodeagent/evidence/*-RuntimeUnavailable.stacks")
-	if now := r.kubeletRun(t); now != kubelet {
+	labtest.Sh(t, r, "grep -q goroutine "+stacks)
+	// Only CRI-O's kubelet requires its runtime, and so is restarted with it.
+	if now := r.kubeletRun(t); (now != kubelet) != (r.Kind == lab.CRIO) {
 		t.Errorf("the kubelet was %s, and is now %s", kubelet, now)
 	}
 	r.untouched(t)

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -28,27 +27,26 @@ const (
 	podProblem     = "SystemPodProblem"
 )
 
-// A rig is a node with an agent on it.
+// A rig is a cluster with an agent on it. Its methods look at the first node.
 type rig struct {
 	*lab.Node
+	nodes        []*lab.Node
 	lab          *lab.Lab
 	bystanderPID string
 }
 
-// The first test that needs the image or the deb builds it for the rest.
-var image, deb string
+// The first test that needs the deb builds it for the rest.
+var deb string
 
-func boot(t *testing.T, kubelet lab.Program) *rig {
+func boot(t *testing.T, options lab.Options) *rig {
 	l := labtest.Open(t)
-	if image == "" {
-		var err error
-		image, err = l.BuildImage(t.Context())
-		labtest.Check(t, err)
-	}
-	node, err := l.StartNode(t.Context(), kubelet)
+	nodes, err := l.StartNodes(t.Context(), options)
 	labtest.Check(t, err)
-	return &rig{Node: node, lab: l}
+	return &rig{Node: nodes[0], nodes: nodes, lab: l}
 }
+
+// on returns a rig that looks at another node.
+func (r *rig) on(n *lab.Node) *rig { return &rig{Node: n, nodes: r.nodes, lab: r.lab} }
 
 // buildDeb must come before installService, and before any step that is timed.
 func (r *rig) buildDeb(t *testing.T) {
@@ -61,10 +59,11 @@ func (r *rig) buildDeb(t *testing.T) {
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
 func (r *rig) deploy(t *testing.T, config string, variables ...string) {
-	labtest.Check(t, r.LoadImage(t.Context(), image))
-	labtest.Check(t, r.MakeDeploy(t.Context(), variables...))
+	labtest.Check(t, lab.Deploy(t.Context(), r.nodes, variables...))
 	labtest.Check(t, r.Configure(t.Context(), config))
-	r.awaitHealthy(t)
+	for _, n := range r.nodes {
+		r.on(n).awaitHealthy(t)
+	}
 }
 
 func (r *rig) awaitHealthy(t *testing.T) {
@@ -114,7 +113,7 @@ func (r *rig) awaitEvents(t *testing.T, reason string, count int) {
 
 func (r *rig) create(t *testing.T, name string, changes ...func(*corev1.Pod)) corev1.Pod {
 	t.Helper()
-	pod, err := r.CreatePod(t.Context(), lab.Pod(name, changes...))
+	pod, err := r.CreatePod(t.Context(), lab.Pod(name, append(slices.Clone(changes), r.Here)...))
 	labtest.Check(t, err)
 	return pod
 }
@@ -162,11 +161,6 @@ func unrelated(prefix string, count int) []string {
 }
 
 func since(began time.Time) time.Duration { return time.Since(began).Round(time.Second) }
-
-func (r *rig) annotate(t *testing.T, key, jsonValue string) {
-	_, err := r.Request(t.Context(), http.MethodPatch, "/api/v1/nodes/"+lab.NodeName, fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, jsonValue))
-	labtest.Check(t, err)
-}
 
 func (r *rig) kubeletRun(t *testing.T) string {
 	return labtest.Sh(t, r, "systemctl show --property InvocationID kubelet")

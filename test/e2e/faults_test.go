@@ -16,7 +16,7 @@ import (
 const jumpy = "thresholds: {sandboxGrace: 15s, logGrace: 15s, podRestarts: 2}"
 
 func TestKubelet134(t *testing.T) {
-	r := boot(t, lab.Kubelet134)
+	r := boot(t, lab.Options{})
 	r.buildDeb(t)
 	labtest.Check(t, r.RouteServiceIP(t.Context()))
 	r.deploy(t, jumpy, "REPAIR=on", "WITH=confinement")

@@ -9,13 +9,11 @@ import (
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
 )
 
-// bootForHealing starts a node whose agent has every action on, and a stand-in for pods to move to.
+// bootForHealing starts a node whose agent has every action on. The agent never taints a cluster's only node, so it gets a stand-in.
 func bootForHealing(t *testing.T) *rig {
-	r := boot(t, lab.Kubelet134)
-	stop, err := r.AddStandIn(t.Context(), "node2")
-	labtest.Check(t, err)
-	t.Cleanup(stop)
-	r.deploy(t, healingConfig, "API_SERVER="+lab.APIServerFromNode, "CANARY=on", "QUARANTINE=on", "MOVE_PODS=on", "REPAIR=on")
+	r := boot(t, lab.Options{})
+	labtest.Check(t, r.AddStandIn(t.Context()))
+	r.deploy(t, healingConfig, append(lab.EveryAction(), "API_SERVER="+lab.APIServerFromNode)...)
 	return r
 }
 
@@ -25,6 +23,6 @@ func TestHealing(t *testing.T) {
 	r.step(t, "canary", r.canary)
 	r.step(t, "no tenant's mistake harms the node", r.tenantsMistakes)
 	r.bystander(t)
-	r.step(t, "quarantine", r.quarantine)
+	r.step(t, "a workload's own fault moves nothing", r.ownFaultMovesNothing)
 	r.step(t, "cures", r.cures)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func TestLifecycle(t *testing.T) {
-	r := boot(t, lab.Kubelet134)
+	r := boot(t, lab.Options{})
 	helm := func(t *testing.T, verb string, args ...string) {
 		if verb != "uninstall" {
 			args = append(args, "--set", "image="+lab.PushedImage)
@@ -52,7 +52,6 @@ func TestLifecycle(t *testing.T) {
 
 	// Nothing routes the API server's Service here, so check can list the pods only by the address that the agent was given.
 	t.Run("check in the pod", func(t *testing.T) {
-		labtest.Check(t, r.ReachKubelet(t.Context()))
 		agent, err := r.AwaitAgent(t.Context())
 		labtest.Check(t, err)
 		checked, err := r.Kubectl(t.Context(), "exec", "--namespace", lab.AgentNamespace, agent.Name, "--", "nodeagent", "check")

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,12 +25,6 @@ import (
 
 const deploymentsPath = "/apis/apps/v1/namespaces/default/deployments"
 
-// quarantine needs the canary, quarantine and moves on, and a cordoned stand-in named node2.
-func (r *rig) quarantine(t *testing.T) {
-	r.step(t, "a workload's own fault moves nothing", r.ownFaultMovesNothing)
-	r.step(t, "with the network plugin gone the node is tainted, and its pods move", r.taintedUntilFixed)
-}
-
 func (r *rig) ownFaultMovesNothing(t *testing.T) {
 	taints, moves, stop := r.countEvents(t, "Quarantined"), r.countEvents(t, "PodMoved"), r.recordAlarms(t)
 	// The runtime refuses the sandbox for this, in words that no pattern has.
@@ -50,26 +43,29 @@ func (r *rig) ownFaultMovesNothing(t *testing.T) {
 	}
 }
 
+// taintedUntilFixed needs a second real node, and every action on.
 func (r *rig) taintedUntilFixed(t *testing.T) {
 	taints := r.countEvents(t, "Quarantined")
 	fix, err := r.RemoveNetworkPlugin(t.Context())
 	labtest.Check(t, err)
 	began := time.Now()
-	stuck := r.scheduleHere(t, "swallowed")
-	r.cordonStandIn(t.Context(), t, false)
-	defer r.cordonStandIn(context.WithoutCancel(t.Context()), t, true)
+	stuck := r.scheduleHere(t, "swallowed", lab.Command("sleep", "313131"))
 	r.awaitQuarantine(t, 150*time.Second-time.Since(began), "SandboxFailing")
 	t.Logf("tainted after %s", since(began))
 	r.await(t, lab.Patience, syncProblem, corev1.ConditionTrue, "SandboxFailing")
 
-	labtest.Await(t, time.Minute, "the replacements to be on node2", func() error {
-		pods := r.replicas(t, "swallowed")
-		if len(pods) != len(stuck) || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "node2" }) {
-			return fmt.Errorf("there are %d replicas, and not all are there", len(pods))
+	other := r.nodes[1]
+	labtest.Await(t, lab.Patience, "the replacements to run on "+other.Name, func() error {
+		there := slices.DeleteFunc(r.replicas(t, "swallowed"), func(pod corev1.Pod) bool {
+			return pod.Spec.NodeName != other.Name || pod.Status.Phase != corev1.PodRunning
+		})
+		if len(there) != len(stuck) {
+			return fmt.Errorf("%d do", len(there))
 		}
 		return nil
 	})
-	t.Logf("moved after %s", since(began))
+	inTime(t, "the replacements ran", began, 210*time.Second)
+	contains(t, labtest.Sh(t, other, "pgrep --count --exact --full 'sleep 313131'"), fmt.Sprint(len(stuck)))
 	for _, name := range stuck {
 		r.event(t, "PodMoved", "default/"+name)
 	}
@@ -90,7 +86,7 @@ func (r *rig) taintedUntilFixed(t *testing.T) {
 func (r *rig) awaitQuarantine(t *testing.T, limit time.Duration, reason string) {
 	t.Helper()
 	labtest.Await(t, limit, fmt.Sprintf("the taint's value to be %q", reason), func() error {
-		node, nodeErr := lab.Get[corev1.Node](t.Context(), r.Cluster, "/api/v1/nodes/"+lab.NodeName)
+		node, nodeErr := r.GetNode(t.Context())
 		const leasesPath = "/apis/coordination.k8s.io/v1/namespaces/" + lab.AgentNamespace + "/leases"
 		leases, leasesErr := lab.Get[coordinationv1.LeaseList](t.Context(), r.Cluster, leasesPath)
 		hasSlot := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return slots.IsQuarantine(lease.Name) })
@@ -99,11 +95,6 @@ func (r *rig) awaitQuarantine(t *testing.T, limit time.Duration, reason string) 
 		}
 		return errors.Join(nodeErr, leasesErr)
 	})
-}
-
-func (r *rig) cordonStandIn(ctx context.Context, t *testing.T, cordoned bool) {
-	_, err := r.Request(ctx, http.MethodPatch, "/api/v1/nodes/node2", fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, cordoned))
-	labtest.Check(t, err)
 }
 
 // createDeployment has the pod for its template. It leaves the choice of node to the scheduler, or the agent would move no replica.
@@ -124,13 +115,13 @@ func (r *rig) createDeployment(t *testing.T, pod *corev1.Pod, replicas int32) {
 // scheduleHere makes a Deployment, waits for the scheduler to put its pods on the node, and returns their names.
 func (r *rig) scheduleHere(t *testing.T, name string, changes ...func(*corev1.Pod)) (names []string) {
 	const replicas = 2
-	pod := lab.Pod(name, changes...)
+	pod := lab.Pod(name, append(slices.Clone(changes), r.Preferred)...)
 	pod.Labels = map[string]string{"app": name}
 	r.createDeployment(t, pod, replicas)
 	labtest.Await(t, lab.Patience, "the pods of "+name+" to be scheduled", func() error {
 		names = nil
 		for _, pod := range r.replicas(t, name) {
-			if pod.Spec.NodeName == lab.NodeName {
+			if pod.Spec.NodeName == r.Name {
 				names = append(names, pod.Name)
 			}
 		}
@@ -149,7 +140,7 @@ func (r *rig) replicas(t *testing.T, name string) []corev1.Pod {
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
-// removeDeployment deletes the pods by force, since the stand-in has no kubelet to end them.
+// removeDeployment does not wait for the pods to stop.
 func (r *rig) removeDeployment(t *testing.T, name string) {
 	_, err := r.Request(t.Context(), http.MethodDelete, deploymentsPath+"/"+name, "")
 	labtest.Check(t, err)

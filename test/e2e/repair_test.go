@@ -74,17 +74,15 @@ func (r *rig) forbidFalseHealth(t *testing.T, name string) (stop func()) {
 }
 
 func (r *rig) pauseRepair(t *testing.T, paused bool) {
-	r.annotate(t, remedy.PauseAnnotation, map[bool]string{true: `"to look"`, false: "null"}[paused])
+	labtest.Check(t, r.Annotate(t.Context(), remedy.PauseAnnotation, map[bool]string{true: "to look"}[paused]))
 }
 
-// deployOnKubelet115 cures the kubelet by hand until the agent runs, since it can misjudge systemd at any start.
 func (r *rig) deployOnKubelet115(t *testing.T) {
-	defer r.CureDelegation(t.Context())()
 	r.deploy(t, patient, "API_SERVER="+lab.APIServerFromNode, "REPAIR=on", "CANARY=on")
 }
 
 func TestKubelet115(t *testing.T) {
-	r := boot(t, lab.Kubelet115)
+	r := boot(t, lab.Options{Kind: lab.Kubelet115})
 	r.buildDeb(t)
 	r.deployOnKubelet115(t)
 	r.step(t, "the canary finds it before any user's pod", r.canaryCuresDelegation)
@@ -193,7 +191,7 @@ func (r *rig) otherNode(t *testing.T) *slots.Repair {
 }
 
 func TestKubelet120(t *testing.T) {
-	r := boot(t, lab.Kubelet120)
+	r := boot(t, lab.Options{Kind: lab.Kubelet120})
 	r.buildDeb(t)
 	// This kubelet logs a container's spec as it is, so a command can hold whole lines.
 	forged := forgedLines("0123456789abcdef0123456789abcdef")

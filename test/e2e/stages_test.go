@@ -28,7 +28,7 @@ const clearsWithin = 150 * time.Second
 // thresholds. To save time, faults that show in different conditions overlap,
 // and look-alikes stay on the node while other faults come and go.
 func TestStages(t *testing.T) {
-	r := bootForFaults(t, func(l *lab.Lab) (*lab.Node, error) { return l.StartNode(t.Context(), lab.Kubelet134) })
+	r := bootForFaults(t, lab.Containerd)
 	labtest.Check(t, r.InstallStubPlugin(t.Context()))
 	labtest.Check(t, r.Configure(t.Context(), kernelRules))
 	registries, err := r.StartRegistries(t.Context())
@@ -61,7 +61,7 @@ func TestStages(t *testing.T) {
 
 // TestCrunNode runs what differs with containerd 1.7, crun and dbus-broker.
 func TestCrunNode(t *testing.T) {
-	r := bootForFaults(t, func(l *lab.Lab) (*lab.Node, error) { return l.StartCrunNode(t.Context()) })
+	r := bootForFaults(t, lab.Crun)
 	t.Run("the runtime refuses containers", r.runtimeRefuses)
 	t.Run("containerd is frozen", r.runtimeIsFrozen)
 	t.Run("dbus-broker is frozen", r.busIsFrozen)
@@ -71,16 +71,11 @@ func TestCrunNode(t *testing.T) {
 }
 
 // bootForFaults starts a node, and deploys the DaemonSet as it is shipped.
-func bootForFaults(t *testing.T, start func(*lab.Lab) (*lab.Node, error)) *rig {
-	l := labtest.Open(t)
-	agentImage, err := l.BuildImage(t.Context())
-	labtest.Check(t, err)
-	node, err := start(l)
-	labtest.Check(t, err)
-	labtest.Check(t, node.SeparatePodsFolder(t.Context()))
-	labtest.Check(t, node.RouteServiceIP(t.Context()))
-	labtest.Check(t, node.Deploy(t.Context(), agentImage))
-	r := &rig{Node: node, lab: l}
+func bootForFaults(t *testing.T, kind lab.Kind) *rig {
+	r := boot(t, lab.Options{Kind: kind})
+	labtest.Check(t, r.SeparatePodsFolder(t.Context()))
+	labtest.Check(t, r.RouteServiceIP(t.Context()))
+	r.deploy(t, "")
 	r.awaitAllClear(t)
 	return r
 }
@@ -114,7 +109,10 @@ func (r *rig) inject(t *testing.T, breakNode func(context.Context) (lab.Fix, err
 	labtest.Check(t, err)
 	ctx := context.WithoutCancel(t.Context())
 	f := &fault{rig: r, began: time.Now(), fix: sync.OnceValue(func() error { return fix(ctx) })}
-	t.Cleanup(func() { labtest.Check(t, f.fix()) })
+	t.Cleanup(func() {
+		labtest.SaveIfFailed(t, r.lab)
+		labtest.Check(t, f.fix())
+	})
 	return f
 }
 
@@ -179,6 +177,7 @@ func (r *rig) workloads(t *testing.T, prefix string, count int, changes ...func(
 	t.Helper()
 	names := unrelated(prefix, count)
 	t.Cleanup(func() {
+		labtest.SaveIfFailed(t, r.lab)
 		ctx := context.WithoutCancel(t.Context())
 		left, err := r.Pods(ctx, names...)
 		for _, pod := range left {

@@ -92,52 +92,6 @@ func Get[T any](ctx context.Context, c *Cluster, path string) (T, error) {
 	return object, json.Unmarshal(reply, &object)
 }
 
-// Condition reads one of the node's conditions.
-func (c *Cluster) Condition(ctx context.Context, kind string) (corev1.NodeCondition, error) {
-	node, err := Get[corev1.Node](ctx, c, "/api/v1/nodes/"+NodeName)
-	if err != nil {
-		return corev1.NodeCondition{}, err
-	}
-	for _, condition := range node.Status.Conditions {
-		if string(condition.Type) == kind {
-			return condition, nil
-		}
-	}
-	return corev1.NodeCondition{}, fmt.Errorf("the node has no %s condition", kind)
-}
-
-// AwaitCondition waits for a condition to have a status and, unless that is
-// empty, a reason.
-func (c *Cluster) AwaitCondition(ctx context.Context, limit time.Duration, kind string, status corev1.ConditionStatus, reason string) (got corev1.NodeCondition, err error) {
-	err = Await(ctx, limit, fmt.Sprintf("%s=%s %s", kind, status, reason), func() error {
-		if got, err = c.Condition(ctx, kind); err != nil {
-			return err
-		}
-		if got.Status != status || reason != "" && got.Reason != reason {
-			return fmt.Errorf("it is %s %s: %s", got.Status, got.Reason, got.Message)
-		}
-		return nil
-	})
-	return got, err
-}
-
-// WatchNode calls see with every version of the node from now on, until ctx
-// ends or the watch breaks.
-func (c *Cluster) WatchNode(ctx context.Context, see func(corev1.Node)) error {
-	stream, err := c.open(ctx, http.MethodGet, "/api/v1/nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name="+NodeName, "")
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	for decoder := json.NewDecoder(stream); ; {
-		var change struct{ Object corev1.Node }
-		if err := decoder.Decode(&change); err != nil {
-			return err
-		}
-		see(change.Object)
-	}
-}
-
 // AgentEvents lists the events that the agent has sent about the node.
 func (c *Cluster) AgentEvents(ctx context.Context) ([]corev1.Event, error) {
 	list, err := Get[corev1.EventList](ctx, c, "/api/v1/namespaces/default/events?fieldSelector=source=nodeagent")

@@ -18,9 +18,9 @@ func (n *Node) BreakDelegation(ctx context.Context, starts int) error {
 	return n.RestartKubelet(ctx)
 }
 
-// CureDelegation restarts each kubelet that has misjudged systemd by itself,
+// cureDelegation restarts each kubelet that has misjudged systemd by itself,
 // until stop is called. It is for while the node has no agent to do that.
-func (n *Node) CureDelegation(ctx context.Context) (stop func()) {
+func (n *Node) cureDelegation(ctx context.Context) (stop func()) {
 	const cure = `run=$(systemctl show --property InvocationID --value kubelet)
 		journalctl --quiet --grep 'Error syncing pod.*Delegation not available' _SYSTEMD_INVOCATION_ID="$run"
 		systemctl restart kubelet`

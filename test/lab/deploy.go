@@ -101,32 +101,42 @@ func (c *Cluster) RepairCredential(ctx context.Context) (string, error) {
 	return c.asAdmin(exec.CommandContext(ctx, "env", "KUBECTL="+kubectl, source+"/deploy/host/credential.sh", APIServerFromNode))
 }
 
-// LoadImage gives the node's runtime an image's archive.
-func (n *Node) LoadImage(ctx context.Context, image string) error {
-	if err := n.Put(ctx, image, "/tmp/image.tar"); err != nil {
-		return err
-	}
-	return n.Do(ctx, "ctr -n k8s.io images import /tmp/image.tar")
+// EveryAction returns the variables with which 'make deploy' turns them all on.
+func EveryAction() []string {
+	return []string{"CANARY=on", "QUARANTINE=on", "MOVE_PODS=on", "REPAIR=on"}
 }
 
-// Deploy loads the image's archive on the node, applies the manifests, and
-// waits for the agent's pod to be ready.
-func (n *Node) Deploy(ctx context.Context, image string, variables ...string) error {
-	defer n.lab.step("deploying the agent")()
-	if err := n.LoadImage(ctx, image); err != nil {
+// BothRestarts is a config that allows the runtime's restart too.
+const BothRestarts = "repair: {actions: [restart-kubelet, restart-runtime]}"
+
+// Deploy builds the agent's image, loads it on the nodes, runs 'make deploy' with those
+// variables, and waits for each agent's pod to be ready.
+func Deploy(ctx context.Context, nodes []*Node, variables ...string) error {
+	l := nodes[0].lab
+	image, err := l.BuildImage(ctx)
+	if err != nil {
 		return err
 	}
-	if err := n.MakeDeploy(ctx, variables...); err != nil {
+	defer l.step("deploying the agent")()
+	if err := OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, image, AgentImage) }); err != nil {
 		return err
 	}
-	_, err := n.AwaitAgent(ctx)
-	return err
+	if err := nodes[0].MakeDeploy(ctx, variables...); err != nil {
+		return err
+	}
+	return OnEach(nodes, func(n *Node) error {
+		if n.Kind == Kubelet115 {
+			defer n.cureDelegation(ctx)()
+		}
+		_, err := n.AwaitAgent(ctx)
+		return err
+	})
 }
 
-// AwaitAgent waits for an agent's pod that is ready, and returns it.
+// AwaitAgent waits for the node to have an agent's pod that is ready, and returns it.
 func (n *Node) AwaitAgent(ctx context.Context) (agent corev1.Pod, err error) {
 	err = Await(ctx, Patience, "the agent's pod to be ready", func() error {
-		pods, err := Get[corev1.PodList](ctx, n.Cluster, "/api/v1/namespaces/"+AgentNamespace+"/pods")
+		pods, err := Get[corev1.PodList](ctx, n.Cluster, "/api/v1/namespaces/"+AgentNamespace+"/pods?fieldSelector=spec.nodeName="+n.Name)
 		if err != nil {
 			return err
 		}
@@ -138,9 +148,4 @@ func (n *Node) AwaitAgent(ctx context.Context) (agent corev1.Pod, err error) {
 		return errors.New("its status is " + agent.Status.String())
 	})
 	return agent, err
-}
-
-// RouteServiceIP does for the API server's Service what kube-proxy would.
-func (n *Node) RouteServiceIP(ctx context.Context) error {
-	return n.Do(ctx, "iptables -t nat -A OUTPUT -p tcp -d "+serviceIP+" --dport 443 -j DNAT --to-destination "+gatewayIP+":6443")
 }

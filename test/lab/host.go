@@ -74,7 +74,7 @@ func (l *Lab) StartHost(ctx context.Context, options HostOptions) (*Host, error)
 		return nil, err
 	}
 	h := &Host{}
-	return h, launcher.await(ctx, 30*time.Second, "systemd to boot", func() (err error) {
+	err = launcher.await(ctx, 30*time.Second, "systemd to boot", func() (err error) {
 		if h.pid, err = initIn(cgroup, launcher); err != nil {
 			return err
 		}
@@ -86,6 +86,10 @@ func (l *Lab) StartHost(ctx context.Context, options HostOptions) (*Host, error)
 		_, err = h.Sh(ctx, "systemctl is-active lab.target")
 		return err
 	})
+	if err == nil {
+		l.onSave(h.saver(filepath.Base(dir)))
+	}
+	return h, err
 }
 
 // initIn finds the launcher's child, once that has become systemd.

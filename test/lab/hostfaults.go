@@ -4,7 +4,6 @@ package lab
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -13,24 +12,12 @@ import (
 // PodsFolder is where the kubelet keeps each pod's files.
 const PodsFolder = "/var/lib/kubelet/pods"
 
-// RefusalText is the error of RefuseContainers. No real runtime says it.
-const RefusalText = "the quillon ledger declines vessel 7"
-
-//go:embed refuse-containers.sh
-var refuseContainersScript string
-
 // A Fix takes a fault away.
 type Fix func(context.Context) error
 
 // breakWith runs the script that makes a fault, and returns the one that fixes it.
 func (n *Node) breakWith(ctx context.Context, fault, fix string) (Fix, error) {
 	return func(ctx context.Context) error { return n.Do(ctx, fix) }, n.Do(ctx, fault)
-}
-
-// FreezeRuntime stops containerd's main process. The shims and containers run on.
-func (n *Node) FreezeRuntime(ctx context.Context) (Fix, error) {
-	const signal = "systemctl kill --kill-whom main containerd.service --signal "
-	return n.breakWith(ctx, signal+"STOP", signal+"CONT")
 }
 
 // FreezeBus stops dbus-daemon or dbus-broker, whichever the node has.
@@ -49,17 +36,6 @@ func (n *Node) LimitCgroups(ctx context.Context) (Fix, error) {
 func (n *Node) MismatchCgroupDriver(ctx context.Context) (Fix, error) {
 	const apply = " /var/lib/kubelet/config.yaml; systemctl restart kubelet"
 	return n.breakWith(ctx, "sed -i s/systemd/cgroupfs/"+apply, "sed -i s/cgroupfs/systemd/"+apply)
-}
-
-// RefuseContainers makes the OCI runtime refuse to create anything but a sandbox.
-func (n *Node) RefuseContainers(ctx context.Context) (Fix, error) {
-	const staged = "/var/lib/lab/refuse-containers"
-	script := fmt.Sprintf("#!/bin/sh\nrefusal=%s\n%s", quote(RefusalText), refuseContainersScript)
-	if err := n.WriteFiles(ctx, map[string]string{staged: script}); err != nil {
-		return nil, err
-	}
-	wrapper := "/usr/local/sbin/" + n.system.runtime
-	return n.breakWith(ctx, fmt.Sprintf("chmod +x %[1]s; ln -s %[1]s %s", staged, wrapper), "rm "+wrapper)
 }
 
 // SeparatePodsFolder gives PodsFolder an ext4 file system of its own, until the
@@ -81,13 +57,16 @@ func (n *Node) MakePodsFolderReadOnly(ctx context.Context) (Fix, error) {
 	return n.breakWith(ctx, readOnly, "mount -o remount,rw "+PodsFolder)
 }
 
-// FillRun fills /run, and goes on taking what others free, as a runaway writer would.
-func (n *Node) FillRun(ctx context.Context) (Fix, error) {
+// FillRun fills /run.
+func (n *Node) FillRun(ctx context.Context) (Fix, error) { return n.fill(ctx, "/run") }
+
+// fill fills the file system of a folder, and goes on taking what others free, as a runaway writer would.
+func (n *Node) fill(ctx context.Context, folder string) (Fix, error) {
 	// fallocate is quick, and leaves room to start the writer, which ends when its file goes.
-	return n.breakWith(ctx, `
-		fallocate --length $(($(df --block-size 1 --output=avail /run | tail -n 1) - 1048576)) /run/filler
-		systemd-run --quiet --collect sh -c 'exec >>/run/filler 2>/dev/null; while [ -e /run/filler ]; do cat /dev/zero; sleep 1; done'
-		cat /dev/zero >>/run/filler || true`, "rm /run/filler")
+	return n.breakWith(ctx, fmt.Sprintf(`
+		fallocate --length $(($(df --block-size 1 --output=avail %[1]s | tail -n 1) - 1048576)) %[1]s/filler
+		systemd-run --quiet --collect sh -c 'exec >>%[1]s/filler 2>/dev/null; while [ -e %[1]s/filler ]; do cat /dev/zero; sleep 1; done'
+		cat /dev/zero >>%[1]s/filler || true`, folder), "rm "+folder+"/filler")
 }
 
 // HoldEmptyDirs keeps a process of the host in each pod's emptyDir of that name.

@@ -4,15 +4,13 @@ package lab
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 )
-
-const snapshotsFolder = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
 
 // sleeperImage returns the one layer and the config of an image that sleeps. A
 // file of that name and size sets the layer apart from all others.
@@ -34,17 +32,20 @@ func (n *Node) sleeperImage(ctx context.Context, file string, size int) (layer, 
 func digest(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
 
 // LoseLayer gives the node images of those names, and takes their unpacked layer
-// out of containerd's store behind its back. It returns the folder that is gone.
+// out of the runtime's store behind its back. It returns the folder that is gone.
 func (n *Node) LoseLayer(ctx context.Context, images ...string) (folder string, fix Fix, err error) {
-	const marker, aside = "lost-layer", "/var/lib/lab/lost-layer"
+	// The layer is a new one each time, so that only one folder has the marker.
+	marker := "lost-" + rand.Text()
+	aside := "/var/lib/lab/" + marker
 	if err := n.loadSleeperImage(ctx, marker, images); err != nil {
 		return "", nil, err
 	}
-	found, err := n.Sh(ctx, "ls "+snapshotsFolder+"/*/fs/"+marker)
+	layers, files := n.system.runtime.layers()
+	found, err := n.Sh(ctx, "ls "+layers+"/*/"+files+"/"+marker)
 	if err != nil {
 		return "", nil, err
 	}
-	folder, _, _ = strings.Cut(found, "/fs/"+marker)
+	folder, _, _ = strings.Cut(found, "/"+files+"/"+marker)
 	fix, err = n.breakWith(ctx, "mv "+folder+" "+aside, "mv "+aside+" "+folder)
 	return folder, fix, err
 }
@@ -54,11 +55,7 @@ func (n *Node) loadSleeperImage(ctx context.Context, file string, names []string
 	if err != nil {
 		return err
 	}
-	tags, err := json.Marshal(names)
-	if err != nil {
-		return err
-	}
-	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": %s, "Layers": ["layer.tar"]}]`, tags)
+	manifest := fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, names[0])
 	image, err := archive(
 		member{name: "layer.tar", content: layer},
 		member{name: "config.json", content: config},
@@ -70,5 +67,5 @@ func (n *Node) loadSleeperImage(ctx context.Context, file string, names []string
 	if err := os.WriteFile(path, image, 0o644); err != nil {
 		return err
 	}
-	return n.LoadImage(ctx, path)
+	return n.loadImage(ctx, path, names...)
 }

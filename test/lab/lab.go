@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package lab runs the real programs that nodeagent depends on: systemd, D-Bus
-// and journald in namespaces, a Kubernetes control plane, and a node in QEMU.
+// and journald in namespaces, a Kubernetes control plane, and nodes in QEMU.
 // Nothing that it starts has a route off the machine.
 package lab
 
@@ -35,6 +35,7 @@ type Lab struct {
 
 	mu       sync.Mutex
 	cleanups []func()
+	savers   []saver
 }
 
 // Open prepares an empty lab. Slow steps are announced on progress.
@@ -139,7 +140,7 @@ func unifiedMount() (string, error) {
 			return dir, nil
 		}
 	}
-	return "", &MissingError{"the lab needs cgroup2 at /sys/fs/cgroup or /sys/fs/cgroup/unified: boot in unified or hybrid mode"}
+	return "", &MissingError{Advice: "the lab needs cgroup2 at /sys/fs/cgroup or /sys/fs/cgroup/unified: boot in unified or hybrid mode"}
 }
 
 // Await retries check until it passes, and otherwise returns its last error.

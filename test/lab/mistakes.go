@@ -41,10 +41,12 @@ func Mistakes() []Mistake {
 
 // PrepareMistakes makes the RuntimeClass and the images that Mistakes use in those namespaces.
 func (n *Node) PrepareMistakes(ctx context.Context, namespaces ...string) error {
+	var images []string
 	for _, namespace := range namespaces {
-		if err := n.Do(ctx, "ctr -n k8s.io images tag "+WorkloadImage+" "+tenantImage(namespace)); err != nil {
-			return err
-		}
+		images = append(images, tenantImage(namespace))
+	}
+	if err := n.loadWorkloadImage(ctx, images...); err != nil {
+		return err
 	}
 	_, err := n.Request(ctx, http.MethodPost, "/apis/node.k8s.io/v1/runtimeclasses", `{"metadata":{"name":"absent"},"handler":"absent"}`)
 	return err

@@ -14,11 +14,15 @@ import (
 )
 
 // A MissingError says what this machine lacks for the lab, and how to get it.
-type MissingError struct{ Advice string }
+type MissingError struct {
+	Advice string
+	// Optional means that not even CI can install it.
+	Optional bool
+}
 
 func (e *MissingError) Error() string { return e.Advice }
 
-var errNeedRoot = &MissingError{`the lab needs root, for namespaces and cgroups: put 'sudo env "PATH=$PATH"' before the command`}
+var errNeedRoot = &MissingError{Advice: `the lab needs root, for namespaces and cgroups: put 'sudo env "PATH=$PATH"' before the command`}
 
 // A Tool is a program that the lab runs from PATH, and its Debian package.
 type Tool struct{ Program, Package string }
@@ -42,10 +46,10 @@ func missingPackages(tools []Tool) []string {
 
 func need(tools []Tool) error {
 	if runtime.GOARCH != "amd64" {
-		return &MissingError{"the lab runs x86-64 programs: use an x86-64 machine"}
+		return &MissingError{Advice: "the lab runs x86-64 programs: use an x86-64 machine"}
 	}
 	if packages := missingPackages(tools); len(packages) > 0 {
-		return &MissingError{"the lab needs these packages (Debian's names): " + strings.Join(packages, ", ") + ": install them, or run 'make setup' as root"}
+		return &MissingError{Advice: "the lab needs these packages (Debian's names): " + strings.Join(packages, ", ") + ": install them, or run 'make setup' as root"}
 	}
 	return nil
 }

@@ -3,9 +3,11 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os/exec"
@@ -28,7 +30,7 @@ func newNetwork() (*network, error) {
 	ready := make(chan error)
 	go n.serve(ready)
 	if err := <-ready; err != nil {
-		return nil, &MissingError{fmt.Sprintf("the lab cannot make a network namespace (%v): run it on a machine or in a privileged container", err)}
+		return nil, &MissingError{Advice: fmt.Sprintf("the lab cannot make a network namespace (%v): run it on a machine or in a privileged container", err)}
 	}
 	return n, nil
 }
@@ -58,18 +60,25 @@ func (n *network) serve(ready chan<- error) {
 	}
 }
 
+// loopbackUp also gives the device the nodes' addresses, at which the API server looks for their kubelets.
 func loopbackUp() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
+	device, deviceErr := unix.NewIfreq("lo")
+	alias, aliasErr := unix.NewIfreq("lo:nodes")
+	if err := cmp.Or(deviceErr, aliasErr); err != nil {
 		return err
 	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+	device.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	set := func(what uint, value []byte) error {
+		return cmp.Or(alias.SetInet4Addr(value), unix.IoctlIfreq(fd, what, alias))
+	}
+	// A loopback device answers for its whole subnet, which by default would be all of 10.0.0.0/8.
+	return cmp.Or(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, device),
+		set(unix.SIOCSIFADDR, net.ParseIP(nodeIP(1)).To4()), set(unix.SIOCSIFNETMASK, net.CIDRMask(24, 32)))
 }
 
 func (n *network) close() { close(n.closed) }
@@ -102,13 +111,44 @@ func (l *Lab) Dial(ctx context.Context, _, address string) (conn net.Conn, err e
 	return conn, err
 }
 
-// Serve answers HTTP on the lab's loopback until the lab closes, and returns the URL.
-func (l *Lab) Serve(ctx context.Context, handler http.Handler) (string, error) {
-	var listener net.Listener
-	err := l.net.do(func() (err error) {
-		listener, err = (&net.ListenConfig{}).Listen(ctx, "tcp4", "127.0.0.1:0")
+func (l *Lab) listen(ctx context.Context, address string) (listener net.Listener, err error) {
+	err = l.net.do(func() (err error) {
+		listener, err = (&net.ListenConfig{}).Listen(ctx, "tcp4", address)
 		return err
 	})
+	return listener, err
+}
+
+// Forward passes each caller on to an address on the lab's loopback, until the lab closes.
+// On any failure it hangs up, which the caller reports.
+func (l *Lab) Forward(ctx context.Context, listener net.Listener, address string) {
+	l.onClose(func() { _ = listener.Close() })
+	pass := func(caller net.Conn) {
+		defer caller.Close()
+		callee, err := l.Dial(context.WithoutCancel(ctx), "tcp", address)
+		if err != nil {
+			return
+		}
+		go func() {
+			defer callee.Close()
+			_, _ = io.Copy(callee, caller)
+		}()
+		_, _ = io.Copy(caller, callee)
+	}
+	go func() {
+		for {
+			caller, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go pass(caller)
+		}
+	}()
+}
+
+// Serve answers HTTP on the lab's loopback until the lab closes, and returns the URL.
+func (l *Lab) Serve(ctx context.Context, handler http.Handler) (string, error) {
+	listener, err := l.listen(ctx, "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}

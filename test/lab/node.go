@@ -14,14 +14,16 @@ import (
 // Patience bounds a wait on the node, which is slow under emulation.
 const Patience = 4 * time.Minute
 
-const shellAddress = "127.0.0.1:2323"
-
-// A Node is a virtual machine with systemd, containerd and a kubelet, and the
-// control plane that it has joined. A lab has room for one.
+// A Node is a virtual machine with systemd, a container runtime and a kubelet, and the control plane that it has joined.
 type Node struct {
 	*Cluster
-	vm     *Process
+	NodeObject
+	Kind Kind
+
+	number int
 	system nodeOS
+	disk   string
+	vm     *Process
 }
 
 // An ExitError is a script's failure on the node.
@@ -35,7 +37,7 @@ func (e *ExitError) Error() string {
 func (n *Node) Sh(ctx context.Context, script string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	conn, err := n.lab.Dial(ctx, "tcp", shellAddress)
+	conn, err := n.lab.Dial(ctx, "tcp", n.forwarded(shellPort))
 	if err != nil {
 		return "", err
 	}
@@ -68,9 +70,13 @@ func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\'
 func (n *Node) WriteFiles(ctx context.Context, files map[string]string) error {
 	var script strings.Builder
 	for path, content := range files {
-		fmt.Fprintf(&script, "printf %%s %s | install -D -m 644 /dev/stdin %s\n", quote(content), quote(path))
+		script.WriteString(writeScript(path, content))
 	}
 	return n.Do(ctx, script.String())
+}
+
+func writeScript(path, content string) string {
+	return fmt.Sprintf("printf %%s %s | install -D -m 644 /dev/stdin %s\n", quote(content), quote(path))
 }
 
 // Put copies a file of any size to the node, and makes it executable.

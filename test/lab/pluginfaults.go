@@ -43,7 +43,7 @@ func (n *Node) HangDevicePlugin(ctx context.Context, resource corev1.ResourceNam
 		return nil, err
 	}
 	return fix, Await(ctx, Patience, "the node to offer "+string(resource), func() error {
-		node, err := Get[corev1.Node](ctx, n.Cluster, "/api/v1/nodes/"+NodeName)
+		node, err := n.GetNode(ctx)
 		if devices := node.Status.Allocatable[resource]; err == nil && devices.IsZero() {
 			return fmt.Errorf("it offers %v", node.Status.Allocatable)
 		}
@@ -97,7 +97,7 @@ func (n *Node) StartCSIDriver(ctx context.Context, driver string) error {
 		return err
 	}
 	return Await(ctx, Patience, "the kubelet to register "+driver, func() error {
-		node, err := Get[storagev1.CSINode](ctx, n.Cluster, "/apis/storage.k8s.io/v1/csinodes/"+NodeName)
+		node, err := Get[storagev1.CSINode](ctx, n.Cluster, "/apis/storage.k8s.io/v1/csinodes/"+n.Name)
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 
 const podsPath = "/api/v1/namespaces/default/pods"
 
-// Pod describes a pod in the default namespace that sleeps on the lab's node.
+// Pod describes a pod in the default namespace that sleeps on the lab's first node.
 func Pod(name string, changes ...func(*corev1.Pod)) *corev1.Pod {
 	pod := &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
@@ -31,6 +31,20 @@ func Pod(name string, changes ...func(*corev1.Pod)) *corev1.Pod {
 		change(pod)
 	}
 	return pod
+}
+
+// Here binds a pod to the node.
+func (n NodeObject) Here(pod *corev1.Pod) { pod.Spec.NodeName = n.Name }
+
+// Preferred leaves a pod to the scheduler, which will choose the node unless that is tainted.
+func (n NodeObject) Preferred(pod *corev1.Pod) {
+	here := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{n.Name}}
+	pod.Spec.NodeName = ""
+	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{
+			{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{here}}},
+		},
+	}}
 }
 
 // VolumeName is the name of the volume that Mount adds.

@@ -19,15 +19,12 @@ func (l *Lab) PrepareHosts(ctx context.Context) error {
 	return together(jobs...)
 }
 
-// PrepareNode fills the cache for tests that use a Node.
+// PrepareNode fills the cache for tests that use the usual kind of Node. The disk of another kind is built when a test asks for it.
 func (l *Lab) PrepareNode(ctx context.Context) error {
-	jobs := []func() error{func() error {
-		return l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl, Helm, GoReleaser)
-	}}
-	for _, system := range []nodeOS{bookworm, trixie} {
-		jobs = append(jobs, func() error { _, err := l.nodeDisk(ctx, system); return err })
+	if _, err := l.nodeDisk(ctx, Containerd.system()); err != nil {
+		return err
 	}
-	return together(jobs...)
+	return l.fetch(ctx, Etcd, APIServer, ControllerManager, Scheduler, Kubectl, Helm, GoReleaser, kubeProxy, coreDNS)
 }
 
 func together(jobs ...func() error) error {

@@ -28,9 +28,13 @@ const (
 	Promtool          Program = "promtool"
 	GoReleaser        Program = "goreleaser"
 	GolangciLint      Program = "golangci-lint"
-	Kubelet134        Program = "kubelet-1.34"
-	Kubelet120        Program = "kubelet-1.20"
-	Kubelet115        Program = "kubelet-1.15"
+
+	// Only nodes run these.
+	kubeProxy  Program = "kube-proxy"
+	coreDNS    Program = "coredns"
+	kubelet134 Program = "kubelet-1.34"
+	kubelet120 Program = "kubelet-1.20"
+	kubelet115 Program = "kubelet-1.15"
 )
 
 // A source says where a program comes from.
@@ -70,11 +74,16 @@ func sourceOf(p Program) source {
 		return source{"golangci-lint=2.12.2", string(p), onGitHub("golangci/golangci-lint", "2.12.2", "golangci-lint-2.12.2-linux-amd64.tar.gz", "golangci-lint-2.12.2-checksums.txt")}
 	case Kubectl:
 		return source{"kubernetes-client=1.34.3", "kubectl", official("v1.34.3", "kubectl", "ab60ca5f0fd60c1eb81b52909e67060e3ba0bd27e55a8ac147cbc2172ff14212")}
-	case Kubelet134:
+	case coreDNS:
+		const archive = "coredns_1.8.4_linux_amd64.tgz"
+		return source{"coredns=1.8.4", string(p), onGitHub("coredns/coredns", "1.8.4", archive, archive+".sha256")}
+	case kubeProxy:
+		return source{"kubernetes-node=1.34.3", string(p), official("v1.34.3", string(p), "")}
+	case kubelet134:
 		return source{"kubernetes-node=1.34.3", "kubelet", official("v1.34.3", "kubelet", "0e759f40bbc717c05227ae3994b77786f58f59ffa0137a34958c6b26fa5bcbbd")}
-	case Kubelet120:
+	case kubelet120:
 		return source{"kubernetes-node=1.20.3", "kubelet", official("v1.20.3", "kubelet", "8efddc4a7cc63c18f1d14bcb0879b460bbbc7358304ca10dff50907c03f04c81")}
-	case Kubelet115:
+	case kubelet115:
 		// This one is hyperkube, which acts as the name that it is called by.
 		return source{"kubernetes=1.15.0", "kubelet", official("v1.15.0", "kubelet", "f13b9a2f840e0e18b4fa92a217c95977036113c74f56bb0652efd2e7bcbfba15")}
 	default:
@@ -107,11 +116,20 @@ func (l *Lab) Program(ctx context.Context, p Program) (string, error) {
 			}
 		}
 		if err := from.release.download(ctx, to); err != nil {
-			return &MissingError{fmt.Sprintf("%v\nput %s in a folder and name that in NODEAGENT_LAB_BIN, or install micromamba", errors.Join(packageErr, err), p)}
+			return &MissingError{Advice: fmt.Sprintf("%v\nput %s in a folder and name that in NODEAGENT_LAB_BIN, or install micromamba", errors.Join(packageErr, err), p)}
 		}
 		return nil
 	})
 	return filepath.Join(dir, string(p)), err
+}
+
+// CopyProgram puts a copy of p at that path.
+func (l *Lab) CopyProgram(ctx context.Context, p Program, to string) error {
+	path, err := l.Program(ctx, p)
+	if err != nil {
+		return err
+	}
+	return copyProgram(path, to)
 }
 
 // Fetch is Program for a tool of the build, which needs no lab and no root.

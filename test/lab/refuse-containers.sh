@@ -1,5 +1,4 @@
-# Stands before the real OCI runtime in PATH, and creates only sandboxes.
-# containerd reads the error from the runtime's log, not from its output.
+# Stands in the place of the OCI runtime, and creates only sandboxes.
 for word; do
   case $previous in
     --log) log=$word ;;
@@ -7,8 +6,10 @@ for word; do
   esac
   previous=$word
 done
-if [ -n "$bundle" ] && grep -q '"io.kubernetes.cri.container-type":"container"' "$bundle/config.json"; then
-  printf '{"level":"error","msg":"%s"}\n' "$refusal" >>"$log"
+if [ -n "$bundle" ] && grep -Eq '"io.kubernetes.cri(.container-type|-o.ContainerType)": ?"container"' "$bundle/config.json"; then
+  # containerd reads the error from the runtime's log, and conmon from its output.
+  printf '{"level":"error","msg":"%s"}\n' "$refusal" >>"${log:-/dev/null}"
+  echo "$refusal" >&2
   exit 1
 fi
-PATH=/usr/sbin:/usr/bin exec "${0##*/}" "$@"
+exec "$0.real" "$@"

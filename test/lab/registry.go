@@ -4,7 +4,6 @@ package lab
 
 import (
 	"context"
-	"fmt"
 	"os/exec"
 	"path/filepath"
 )
@@ -20,7 +19,7 @@ const (
 // registryProgram unpacks Debian's package, since installing it would start a server on this machine.
 func (l *Lab) registryProgram(ctx context.Context) (string, error) {
 	if _, err := exec.LookPath("apt-get"); err != nil {
-		return "", &MissingError{"the lab takes its registry from Debian's package docker-registry: use a machine with apt"}
+		return "", &MissingError{Advice: "the lab takes its registry from Debian's package docker-registry: use a machine with apt"}
 	}
 	const script = `cd "$1"
 		apt-get download -qq docker-registry || { apt-get update -qq; apt-get download -qq docker-registry; }
@@ -62,9 +61,7 @@ func (n *Node) StartRegistry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// containerd keeps the image's name, and asks the gateway for it. Version 1.6 ignores the file unless it has a host table.
-	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+gatewayIP+":"+registryPort)
-	return n.WriteFiles(ctx, map[string]string{"/etc/containerd/certs.d/" + registryAddress + "/hosts.toml": hosts})
+	return n.Do(ctx, n.system.runtime.trustScript(registryAddress, gatewayIP+":"+registryPort))
 }
 
 const pushScript = builderScript + `

@@ -25,6 +25,7 @@ import (
 type Site struct {
 	*Lab
 	*Cluster
+	NodeObject
 	Host *Host
 	// AgentKubeconfig has only the shipped RBAC.
 	AgentKubeconfig string
@@ -55,6 +56,7 @@ func (l *Lab) StartSite(ctx context.Context, options HostOptions, variables ...s
 	if s.Cluster, err = l.StartCluster(ctx); err != nil {
 		return nil, err
 	}
+	s.NodeObject = s.NodeNamed(NodeName)
 	if err := cmp.Or(s.AddNamespace(ctx, "default"), s.AddNode(ctx, NodeName, ""), s.MakeDeploy(ctx, variables...)); err != nil {
 		return nil, err
 	}

@@ -13,16 +13,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// StandIn is the name of the node that AddStandIn makes.
+const StandIn = "standin"
+
 // AddStandIn makes a cordoned Node with no kubelet, to which pods can be scheduled once it is
-// uncordoned. The agent never taints the last node that can take pods, so NAME-full comes with it:
+// uncordoned. The agent never taints the last node that can take pods, so standin-full comes with it:
 // that is never cordoned, but has room for no pod, and lacks the label that the agent's DaemonSet
-// selects. Both stay Ready until stop is called.
-func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err error) {
+// selects. Both stay Ready until the lab closes.
+func (c *Cluster) AddStandIn(ctx context.Context) error {
 	const (
+		name, full = StandIn, StandIn + "-full"
+
 		room = `{"cpu":"8","memory":"16Gi","pods":"110"}`
 		none = `{"cpu":"8","memory":"16Gi","pods":"0"}`
 	)
-	full := name + "-full"
 	for name, object := range map[string]string{
 		name: fmt.Sprintf(`{"metadata":{"name":%[1]q,"labels":{"kubernetes.io/os":"linux","kubernetes.io/hostname":%[1]q}},
 			"spec":{"unschedulable":true},"status":{"capacity":%[2]s,"allocatable":%[2]s,"conditions":%[3]s}}`, name, room, standInReady),
@@ -32,10 +36,10 @@ func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err
 		_, nodeErr := c.Request(ctx, http.MethodPost, "/api/v1/nodes", object)
 		_, leaseErr := c.Request(ctx, http.MethodPost, nodeLeases, nodeLease(name))
 		if err := cmp.Or(nodeErr, leaseErr); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		for {
@@ -48,10 +52,11 @@ func (c *Cluster) AddStandIn(ctx context.Context, name string) (stop func(), err
 			}
 		}
 	})
-	return func() {
+	c.lab.onClose(func() {
 		cancel()
 		renewing.Wait()
-	}, nil
+	})
+	return nil
 }
 
 const (

@@ -36,7 +36,7 @@ type Registries struct {
 	sent          atomic.Int64
 }
 
-// StartRegistries starts them, and lets containerd reach them without TLS.
+// StartRegistries starts them, and lets the runtime reach them without TLS.
 func (n *Node) StartRegistries(ctx context.Context) (*Registries, error) {
 	// The layer is a new one each time, or the node would have it already.
 	layer, config, err := n.sleeperImage(ctx, "ballast-"+rand.Text(), largeLayerSize)
@@ -45,7 +45,7 @@ func (n *Node) StartRegistries(ctx context.Context) (*Registries, error) {
 	}
 	r := &Registries{layer: layer, config: config}
 	routes := r.routes()
-	files := map[string]string{}
+	var trust string
 	for i := range r.Hosts {
 		url, err := n.lab.Serve(ctx, routes)
 		if err != nil {
@@ -53,10 +53,9 @@ func (n *Node) StartRegistries(ctx context.Context) (*Registries, error) {
 		}
 		host := strings.Replace(url, "http://127.0.0.1", gatewayIP, 1)
 		r.Hosts[i] = host
-		// containerd 1.6 ignores the file unless it has a host table.
-		files["/etc/containerd/certs.d/"+host+"/hosts.toml"] = fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+host)
+		trust += n.system.runtime.trustScript(host, host)
 	}
-	return r, n.WriteFiles(ctx, files)
+	return r, n.Do(ctx, trust)
 }
 
 // Sent is how many bytes of the large layer have left.
@@ -89,6 +88,7 @@ func (r *Registries) routes() http.Handler {
 		_, _ = w.Write(manifest)
 	}
 	routes := http.NewServeMux()
+	routes.HandleFunc("/v2/{$}", func(http.ResponseWriter, *http.Request) {}) // CRI-O asks this first.
 	routes.HandleFunc("/v2/{repository}/manifests/"+LargeImageTag, serveManifest)
 	routes.HandleFunc("/v2/{repository}/manifests/"+digest(manifest), serveManifest)
 	routes.HandleFunc("/v2/{repository}/blobs/"+digest(r.config), func(w http.ResponseWriter, _ *http.Request) {

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,10 +16,10 @@ import (
 )
 
 // Check ends the test on an error. Where the machine lacks something for the
-// lab the test is skipped, but never in CI.
+// lab the test is skipped. In CI that holds only for what cannot be installed.
 func Check(t testing.TB, err error) {
 	t.Helper()
-	if missing, ok := errors.AsType[*lab.MissingError](err); ok && os.Getenv("CI") == "" {
+	if missing, ok := errors.AsType[*lab.MissingError](err); ok && (missing.Optional || os.Getenv("CI") == "") {
 		t.Skip(missing)
 	}
 	if err != nil {
@@ -25,7 +27,7 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Open opens a lab that closes with the test. -short skips the test.
+// Open opens a lab that closes with the test, and is saved if that has failed. -short skips the test.
 func Open(t testing.TB) *lab.Lab {
 	t.Helper()
 	if testing.Short() {
@@ -34,7 +36,28 @@ func Open(t testing.TB) *lab.Lab {
 	l, err := lab.Open(t.Output())
 	Check(t, err)
 	t.Cleanup(l.Close)
+	t.Cleanup(func() { SaveIfFailed(t, l) })
 	return l
+}
+
+// saved holds the names of the tests that SaveIfFailed has saved.
+var saved sync.Map
+
+// SaveIfFailed keeps the journals and the cluster's objects of a failed test, the first time that it is
+// called for that test. So a subtest can call it before it takes away its fault and its pods.
+func SaveIfFailed(t testing.TB, l *lab.Lab) {
+	t.Helper()
+	if !t.Failed() {
+		return
+	}
+	if _, again := saved.LoadOrStore(t.Name(), true); again {
+		return
+	}
+	if dir, err := l.Save(t.Context(), strings.ReplaceAll(t.Name(), "/", "-")); err != nil {
+		t.Log("cannot save the lab:", err)
+	} else {
+		t.Log("the journals and the cluster's objects are in", dir)
+	}
 }
 
 // Host boots a host in a lab of its own.
