@@ -212,3 +212,15 @@ func TestANoticeIsToldOnceAndAtMostOnceAMinute(t *testing.T) {
 		}
 	}
 }
+
+func TestEachDeathOfTheRuntimeIsToldOnce(t *testing.T) {
+	var n notices
+	start := time.Now()
+	n.due(start, nil)
+	for _, tick := range []struct{ second, died, events int }{{10, 9, 1}, {80, 9, 0}, {90, 85, 1}, {200, 85, 0}} {
+		f := engine.Finding{Reason: catalog.RuntimeDied, Seen: start.Add(time.Duration(tick.died) * time.Second)}
+		if got := n.due(start.Add(time.Duration(tick.second)*time.Second), []engine.Finding{f}); len(got) != tick.events {
+			t.Errorf("at %d s: got %v", tick.second, got)
+		}
+	}
+}

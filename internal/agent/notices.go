@@ -21,7 +21,7 @@ type notices struct {
 
 type notice struct {
 	reason catalog.Reason
-	// about is a pod's UID, or the time of a rule's match.
+	// about is a pod's UID, or the time of a line.
 	about string
 }
 
@@ -59,7 +59,7 @@ func partsOf(f engine.Finding) []notice {
 	for _, victim := range f.Victims {
 		parts = append(parts, notice{f.Reason, victim.UID})
 	}
-	if f.FromRule {
+	if problem, _ := catalog.Lookup(f.Reason); f.FromRule || problem.EachTime {
 		parts = append(parts, notice{f.Reason, f.Seen.String()})
 	}
 	return parts

@@ -290,3 +290,26 @@ func FuzzInput(f *testing.F) {
 		}
 	})
 }
+
+func TestTheRuntimesDeathsAreReadFromSystemdsLinesAlone(t *testing.T) {
+	deaths := func(program string, count int) (log string) {
+		for i := range count {
+			log += fmt.Sprintf("Jan 02 03:%02d:00 n1 %s: crio.service: Failed with result 'watchdog'.\n", 2*i, program)
+		}
+		return log
+	}
+	for log, want := range map[string]string{
+		deaths("systemd[1]", 1): "RuntimeDied",
+		deaths("systemd[1]", 3): "RuntimeCrashLooping RuntimeDied",
+		deaths("kubelet[7]", 3): "",
+	} {
+		var got []string
+		report := analyse(t, log+"Jan 02 03:09:00 n1 kubelet[7]: I0102 03:09:00.000000 7 kubelet.go:1] Started\n")
+		for _, f := range slices.Concat(report.Findings, report.Notices) {
+			got = append(got, string(f.Reason))
+		}
+		if slices.Sort(got); strings.Join(got, " ") != want {
+			t.Errorf("got %q, want %q, from\n%s", got, want, log)
+		}
+	}
+}

@@ -38,8 +38,11 @@ func (s *source) Line(o logformat.Origin, line string, whole bool) {
 	s.rules.See(o.Unit, cmp.Or(o.Identifier, "kubelet"), fromKubelet, line, o.At.Time)
 	switch o.Program {
 	case logformat.Init:
-		match, ok := s.matcher.Match(kubeletlog.ParseFragment(line))
-		// Of what systemd says, only the bus, the slices and the kubelet's deaths are to the point.
+		match, ok := s.matcher.MatchRuntimeDeath(line)
+		if !ok {
+			match, ok = s.matcher.Match(kubeletlog.ParseFragment(line))
+		}
+		// Of what systemd says, only the bus, the slices and the deaths of the kubelet and the runtime are to the point.
 		if ok && match.Scope != evidence.WorkloadScope && match.Reason != catalog.KernelLimitReached {
 			s.keep(s.admit(o, line, true), o, match)
 		}

@@ -56,6 +56,8 @@ type Problem struct {
 	MeasuredAt evidence.Stage
 	// SparesCanary means that it can hit some pods and not the canary, so that a canary's pass excuses no pod.
 	SparesCanary bool
+	// EachTime is for a problem with no condition. It gives an event each time that it is seen, and not only the first.
+	EachTime bool
 	// InTenants is for a problem that a workload can have.
 	InTenants Reporting
 	// Causes are the problems of which this one can be a symptom.

@@ -111,7 +111,8 @@ func cgroupProblems() []Problem {
 				Example("creating cgroup directory `/sys/fs/cgroup/a`: No space left on device"),
 			logmatch.Says(makingACgroup, "resource temporarily unavailable").At(logmatch.RuntimeStages).Conclusive().
 				From("containers/crun", "src/libcrun/utils.c", "ensure_directory_internal_at").
-				Example("mkdir /sys/fs/cgroup/kubepods.slice/a.slice: resource temporarily unavailable"),
+				Example("mkdir /sys/fs/cgroup/kubepods.slice/a.slice: resource temporarily unavailable").
+				SeenOnCRIO("create dropped infra 12ab cgroup: mkdir /sys/fs/cgroup/kubepods.slice/a.slice/crio-12ab: resource temporarily unavailable"),
 		},
 		Needs: []evidence.Source{evidence.CgroupsSource},
 		Signs: InLog(
@@ -221,7 +222,9 @@ func cgroupProblems() []Problem {
 				Example("open /sys/fs/cgroup/kubepods/a/cgroup.procs: no such file or directory"),
 			logmatch.Says(makingACgroup, "no such file or directory").At(logmatch.RuntimeStages).Because("they vanished in use").
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/103542").
-				Example("mkdir /sys/fs/cgroup/kubepods.slice/kubepods-burstable-pod1.slice: no such file or directory"),
+				Example("mkdir /sys/fs/cgroup/kubepods.slice/kubepods-burstable-pod1.slice: no such file or directory").
+				SeenOnCRIO("container create failed: create directory `/sys/fs/cgroup/kubepods.slice/a.slice/crio-12ab.scope/container`: " +
+					"No such file or directory"),
 			logmatch.Says("cgroups: cgroup deleted|cgroup does not exist").At(evidence.StageSandbox|evidence.StageContainer).
 				Because("they vanished in use").
 				From("containerd/containerd", "cmd/containerd-shim-runc-v2/task/service.go", "Stats").
@@ -239,6 +242,6 @@ func cgroupProblems() []Problem {
 		Clear:    insideKubelet,
 		Causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
 			FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed,
-			RuntimeUnavailable, PLEGUnhealthy},
+			RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy},
 	}}
 }

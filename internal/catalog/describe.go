@@ -110,6 +110,8 @@ func (c Clear) String() string {
 	switch {
 	case c.OnlyCanary:
 		return "It clears when a canary passes, or after " + text.Age(c.After) + " in which none could run."
+	case c.Unless != "":
+		return "It clears when that ends, but not while " + string(c.Unless) + "."
 	case c.Stage == 0:
 		return "It clears when that ends."
 	case c.Restart:

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"strings"
+
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
@@ -12,6 +14,7 @@ const (
 	KubeletLinesDropped    Reason = "KubeletLinesDropped"
 	DevicesFailing         Reason = "DevicesFailing"
 	RegistryUnreachable    Reason = "RegistryUnreachable"
+	RuntimeDied            Reason = "RuntimeDied"
 	DiskFailing            Reason = "DiskFailing"
 	KernelTaskHung         Reason = "KernelTaskHung"
 	NetworkNamespaceLeaked Reason = "NetworkNamespaceLeaked"
@@ -24,6 +27,20 @@ const (
 	// kernelLine is the start of a line, with or without dmesg's stamp.
 	kernelLine = `^(\[[^\]]*\] *)?`
 )
+
+const runtimeDeathAdvice = "Read the last lines of each run in 'journalctl -u crio' (or containerd). The watchdog's kill leaves the " +
+	"runtime's stacks there. For one that did not answer, look for a slow or hung disk under its store. " +
+	"If it has once failed to start, a kubelet that requires it stays stopped until you start it."
+
+// runtimeDeath is systemd's last word on a run that ended with one of those results. It leaves out
+// 'timeout', which is also what a person's restart of a hung runtime ends with.
+func runtimeDeath(results, cause string) logmatch.Pattern {
+	result, _, _ := strings.Cut(results, "|")
+	return logmatch.Says(".service: Failed with result '").At(evidence.StageRuntimeDeath).
+		Matching(`^(crio|containerd)\.service: Failed with result '(`+results+`)'`).Because(cause).
+		From("systemd/systemd", "src/core/unit.c", "unit_log_failure").
+		Example("crio.service: Failed with result '" + result + "'.")
+}
 
 func eventProblems() []Problem {
 	return []Problem{{
@@ -118,8 +135,22 @@ func eventProblems() []Problem {
 				Matching(registryHost).Naming(registryHost).
 				From("containerd/containerd", "core/remotes/docker/resolver.go", "do").
 				From("containers/container-libs", "image/docker/docker_client.go", "detectPropertiesHelper").
-				Example(`pinging container registry registry.example: Get "https://registry.example/v2/": dial tcp ` +
-					`192.0.2.1:443: i/o timeout`),
+				SeenOnCRIO(`unable to pull image or OCI artifact: pull image err: initializing source docker://10.0.2.2:1/app:1: ` +
+					`pinging container registry 10.0.2.2:1: Get "https://10.0.2.2:1/v2/": dial tcp 10.0.2.2:1: connect: connection refused`),
+		},
+	}, {
+		Reason: RuntimeDied, EachTime: true,
+		Title: "The container runtime died",
+		Fix:   "Read the end of its log",
+		Meaning: "systemd starts it again, and containers run on, so this sets no condition. A kubelet that requires it, as on OpenShift, " +
+			"is restarted too. CRI-O's own unit has a watchdog, which kills it 30 to 60 s after it stops answering.",
+		Advice: runtimeDeathAdvice,
+		Signs:  []Sign{{Kind: Counted, Count: RuntimeDeath}},
+		Patterns: []logmatch.Pattern{
+			runtimeDeath("watchdog", "it stopped answering, so systemd's watchdog killed it"),
+			runtimeDeath("oom-kill", "the kernel killed it for lack of memory"),
+			runtimeDeath("signal|core-dump", "it crashed, or was killed"),
+			runtimeDeath("exit-code", "it exited with an error"),
 		},
 	}, {
 		Reason: DiskFailing,

@@ -60,7 +60,9 @@ func hostProblems() []Problem {
 				Naming(fullFolder).Conclusive().
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				From("containerd/containerd", "internal/cri/server/container_create.go", "createContainer").
-				Example("write /run/containerd/io.containerd.runtime.v2.task/k8s.io/12ab/options.json: no space left on device"),
+				Example("write /run/containerd/io.containerd.runtime.v2.task/k8s.io/12ab/options.json: no space left on device").
+				SeenOnCRIO(`creating pod sandbox with name "k8s_web": write /var/lib/containers/storage/overlay-layers/.tmp-volatile-layers.json12: ` +
+					"no space left on device"),
 			logmatch.Says("no space left on device").At(evidence.StageImage).Naming(fullFolder).
 				From("containerd/containerd", "core/unpack/unpacker.go", "unpack").
 				Example("failed to extract layer: write /var/lib/containerd/tmpmounts/a: no space left on device"),

@@ -243,12 +243,17 @@ func TestRuntimeErrorsLeadToTheirPods(t *testing.T) {
 		failure+`"Container creation error: new words" id=r1`+create,
 		failure+`"Unable to cleanup: new words" id=r1`+create,
 		failure+"\"Container creation error: executable file `nope` not found\" id=r2"+create,
+		info+`"Creating container: shop/cart/main" id=r3`+create,
+		info+`"Creation of container k8s_main_cart_shop_1_0 not yet finished. Currently at stage container runtime creation." id=r3`+create,
+		info+`"Creation of container k8s_main_api_bank_2_0 not yet finished. Currently at stage container volume configuration." id=r2`+create,
 	)
 	want := []string{
 		"shop/web: ContainerStartFailing at container start, generic",
 		"bank/db: PodsNotStopping at stop, generic",
 		"shop/web: noise",
 		"shop/cart: ContainerStartFailing at container start, generic",
+		"bank/api: excused at container start",
+		"shop/cart: ContainerNameReserved at container start",
 		"bank/api: excused at container start",
 	}
 	if got, want := strings.Join(got, "\n"), strings.Join(want, "\n"); got != want {

@@ -119,7 +119,7 @@ func TestEveryPatternCitesItsSource(t *testing.T) {
 		}
 		for _, source := range pattern.Sources {
 			inCode := strings.Count(source.Repository, "/") == 1 && source.File != "" && source.Function != ""
-			if !inCode && !strings.HasPrefix(source.Report, "https://") {
+			if !inCode && source.Seen == "" && !strings.HasPrefix(source.Report, "https://") {
 				t.Errorf("%s: %s has the incomplete source %+v", pattern.Reason, pattern, source)
 			}
 		}
@@ -136,9 +136,13 @@ func TestEveryPatternMatchesItsExamples(t *testing.T) {
 		}
 		alone := logmatch.New([]logmatch.Pattern{pattern})
 		matchesAt := func(stage evidence.Stage, example string) bool {
-			if stage == evidence.StageKernel {
-				got, _ := all.MatchKernel(example)
-				own, _ := alone.MatchKernel(example)
+			if stage.In(evidence.HostStages) {
+				match := (*logmatch.Matcher).MatchKernel
+				if stage == evidence.StageRuntimeDeath {
+					match = (*logmatch.Matcher).MatchRuntimeDeath
+				}
+				got, _ := match(all, example)
+				own, _ := match(alone, example)
 				return got == own && got.Reason == pattern.Reason
 			}
 			line := lineAt(stage, example)
@@ -147,7 +151,7 @@ func TestEveryPatternMatchesItsExamples(t *testing.T) {
 		}
 		for _, example := range pattern.Examples {
 			matched := false
-			for stage := evidence.NoStage; stage <= evidence.StageStop; stage <<= 1 {
+			for stage := evidence.NoStage; stage <= evidence.StageRuntimeDeath; stage <<= 1 {
 				matched = matched || stage.In(pattern.Stages) && matchesAt(stage, example)
 			}
 			if !matched {
@@ -181,6 +185,8 @@ func quoting(text string) []string {
 		header + `"PreStop hook failed" err=` + quoted,
 		header + `Event(v1.ObjectReference{Kind:"Pod"}): type: 'Warning' reason: 'Unhealthy' Readiness probe failed: ` + text,
 		header + `Could not construct reference to: '&v1.Pod{Command:[]string{` + quoted,
+		syncError(containerError("mkdir /var/lib/containers/storage/overlay/12ab/merged/" + text + ": not a directory")),
+		syncError(containerError("container create failed: the path `/" + text + "` is not a regular file: Operation not permitted\n")),
 		header + volumeError("hostPath type check failed: "+text+" is not a directory"),
 		header + volumeError("mount failed: Mounting arguments: -t nfs "+text),
 	}
@@ -314,4 +320,28 @@ func TestCatalogueIsWhole(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Each error was seen on the lab's node with CRI-O 1.34 and crun 1.21, for a pod with that mistake.
+func TestCRIOsWordsForATenantsMistakeExcuseThePod(t *testing.T) {
+	const failed = "container create failed: "
+	var cases []verdictCase
+	for _, err := range []string{
+		failed + "executable file `/none` not found: No such file or directory\n",
+		failed + "the path `/bin` is not a regular file: Operation not permitted\n",
+		failed + "mount `/tmp/afile` to `bin`: Not a directory\n",
+		failed + "mkdir `/proc/sys/x`: No such file or directory\n",
+		"mkdir /var/lib/containers/storage/overlay/12ab/merged/bin/busybox: not a directory",
+		`setup seccomp: unable to load local profile "/var/lib/kubelet/seccomp/absent": open /var/lib/kubelet/seccomp/absent: no such file or directory`,
+	} {
+		cases = append(cases, verdictCase{syncError(containerError(err)), "excused at container start"})
+	}
+	for _, err := range []string{
+		"failed to find runtime handler absent from runtime list map[crun:0x12ab]",
+		"failed to pin namespaces [0x12ab]: [pinns:w]: failed to write to /proc/sys/net/ipv4/ip_local_port_range: Invalid argument\n" +
+			"[pinns:e]: Failed to configure sysctls after unshare: Invalid argument\n exit status 1",
+	} {
+		cases = append(cases, verdictCase{syncError(sandboxError(err)), "excused at sandbox"})
+	}
+	checkLines(t, cases)
 }

@@ -123,6 +123,9 @@ type Count string
 const (
 	KubeletDeaths   Count = "The kubelet dies of it twice, or dies of it and stays down."
 	KubeletRestarts Count = "systemd restarts the kubelet kubeletCrashes times in five minutes. Restarts by a person do not count."
+	RuntimeDeath    Count = "systemd has logged it in the last ten minutes."
+	RuntimeDeaths   Count = "systemd logs three deaths of the runtime, each within 15 minutes of the last. That holds until the " +
+		"runtime has lived two and a half times as long as between the last two, or 15 minutes."
 	LeftoverCgroups Count = "A pod's cgroup is still there orphanGrace after the pod has gone."
 	DroppedLines    Count = "journald has said so in the last ten minutes."
 	LoggedTries     Count = "It has been logged in the last ten minutes."
@@ -154,6 +157,8 @@ const (
 	CgroupsAreMade      Fact = "the cgroups can be seen, or another pod has got one meanwhile"
 	KubeletIsQuiet      Fact = "the kubelet does not complain of it"
 	RuntimeSeemsDown    Fact = "the node is not Ready or the runtime uses no CPU"
+	RuntimeMayBeStopped Fact = "systemd has not since shown the runtime running"
+	RuntimeWasRestarted Fact = "systemd counts as many restarts of its own"
 	ImagesMayArrive     Fact = "the runtime's disk has grown in that time, or cannot be measured"
 	MayBeExplained      Fact = "the node's agent reports, or has left a problem that stops new pods, or the pods' events were not listed"
 )
@@ -180,4 +185,6 @@ type Clear struct {
 	OwnImage bool
 	// OnlyCanary means that nothing but a canary's pass, or After, is enough.
 	OnlyCanary bool
+	// Unless keeps the finding while that fact holds, whatever else shows.
+	Unless Fact
 }

@@ -30,7 +30,7 @@ var untilPodsStart = Clear{Stage: evidence.StageSandbox, After: 10 * time.Minute
 
 // startCauses are the problems that can keep a sandbox or a container from starting.
 func startCauses(more ...Reason) []Reason {
-	return append(more, FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy, KernelLimitReached, ImageStoreDamaged,
+	return append(more, FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KernelLimitReached, ImageStoreDamaged,
 		CgroupDriverMismatch, CgroupLimitReached, CgroupControllerMissing, CPUQuotaRejected, PodCgroupMissing,
 		DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed, ScopeDelegationRefused)
 }
@@ -59,7 +59,7 @@ func startProblems() []Problem {
 				Unless("no space left|read-only file system|disk quota").Naming(layerName).Conclusive().
 				From("containers/container-libs", "storage/types/errors.go", "ErrLayerUnknown").
 				From("containerd/containerd", "plugins/snapshots/overlay/overlay.go", "createSnapshot").
-				Example(`creating pod sandbox with name "k8s_web": layer not known`).
+				SeenOnCRIO(`creating pod sandbox with name "k8s_web": layer not known`).
 				Example("failed to stat parent: stat " +
 					"/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/7/fs: no such file"),
 			logmatch.Says("failed to get reader from content store").At(needsImages).Matching(`blob not found: not found\W*$`).
@@ -93,7 +93,8 @@ func startProblems() []Problem {
 				Matching(`(\.content\.v1\S*|\.snapshotter\.v1\.\w+(/snapshots)?(/[-\w]+)?(/fs)?|/overlay[-\w]*(/l)?(/\w+)?(/diff|/link|/lower|/work)?)\W*: ` +
 					`(no such file|invalid argument|file exists|structure needs cleaning)`).Naming(layerName).
 				ReportedAt("https://github.com/containerd/containerd/issues/7834").
-				Example("readlink /var/lib/containers/storage/overlay/l/ABCD: no such file or directory"),
+				Example("readlink /var/lib/containers/storage/overlay/l/ABCD: no such file or directory").
+				SeenOnCRIO(`creating read-write layer with ID "12ab": Stat /var/lib/containers/storage/overlay/34cd/diff: no such file or directory`),
 		},
 		Signs:  InLog(),
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
@@ -125,7 +126,10 @@ func startProblems() []Problem {
 				At(evidence.StageSandbox).Because("the pause image cannot be had").Conclusive().
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "ensurePauseImageExists").
 				From("cri-o/cri-o", "server/sandbox_run_linux.go", "runPodSandbox").
-				Example(`failed to pull image "registry.example/pause:3": failed to do request: dial tcp: i/o timeout`),
+				Example(`failed to pull image "registry.example/pause:3": failed to do request: dial tcp: i/o timeout`).
+				SeenOnCRIO(`creating pod sandbox with name "k8s_web": unable to pull image or OCI artifact: pull image err: initializing source ` +
+					`docker://10.0.2.2:1/pause:3: pinging container registry 10.0.2.2:1: Get "https://10.0.2.2:1/v2/": dial tcp 10.0.2.2:1: ` +
+					`connect: connection refused`),
 			logmatch.Says("failed to find plugin|failed to load flannel|/run/flannel/subnet.env|"+
 				"/var/lib/calico/nodename|already has an IP address different|"+
 				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request|"+
@@ -135,18 +139,23 @@ func startProblems() []Problem {
 				From("flannel-io/cni-plugin", "flannel.go", "cmdAdd").
 				From("cilium/cilium", "plugins/cilium-cni/cmd/cmd.go", "Add").
 				From("projectcalico/calico", "cni-plugin/pkg/plugin/plugin.go", "cmdAdd").
-				Example(`failed to find plugin "bridge" in path [/opt/cni/bin]`),
+				Example(`failed to find plugin "bridge" in path [/opt/cni/bin]`).
+				// CRI-O says this when the config is there and its program is not.
+				SeenOnCRIO("failed to create pod network sandbox k8s_web_shop_1_0(12ab): no CNI configuration file in /etc/cni/net.d/. " +
+					"Has your network provider started?"),
 			logmatch.Says("incompatible CNI versions|unsupported CNI result version|does not support config version").
 				At(evidence.StageSandbox).Because("the network plugin does not fit its config").
 				From("containernetworking/cni", "pkg/skel/skel.go", "checkVersionAndCall").
 				From("containernetworking/cni", "libcni/api.go", "validatePlugin").
 				Example(`incompatible CNI versions; config is "1.1.0", plugin supports ["0.4.0" "1.0.0"]`),
 			pluginRefused(evidence.StageSandbox | evidence.NoStage),
-			logmatch.Says("failed to reserve sandbox name|error reserving pod name|already in use by").At(evidence.StageSandbox).
+			logmatch.Says("failed to reserve sandbox name|error reserving pod name|already in use by|"+logmatch.StillCreatingPhrase).At(evidence.StageSandbox).
 				Because("the runtime still holds their names").Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "RunPodSandbox").
 				From("cri-o/cri-o", "internal/lib/container_server.go", "ReservePodName").
-				Example(`failed to reserve sandbox name "web_shop_1_0": name "web_shop_1_0" is reserved for "12ab"`),
+				Example(`failed to reserve sandbox name "web_shop_1_0": name "web_shop_1_0" is reserved for "12ab"`).
+				SeenOnCRIO("Creation of sandbox k8s_web_shop_1_0 not yet finished. Currently at stage sandbox network creation. " +
+					"Waiting up to 4m15.99515016s for it to finish"),
 			logmatch.Says("failed to setup network for sandbox|failed to set up pod|"+
 				"failed to create pod network sandbox|Error adding network|"+
 				"Error while adding to cni|failed (add)").At(evidence.StageSandbox|evidence.NoStage).
@@ -158,6 +167,10 @@ func startProblems() []Problem {
 				Because("the network plugin fails").Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_stop.go", "stopPodSandbox").
 				Example(`failed to destroy network for sandbox "12ab": a cause never seen`),
+			// This is all that the kubelet learns while CRI-O holds a name: CRI-O waits until the call has timed out.
+			logmatch.Says("desc = context deadline exceeded").At(evidence.StageSandbox).
+				Because("the runtime does not answer in time").Generic().
+				SeenOnCRIO("rpc error: code = DeadlineExceeded desc = context deadline exceeded"),
 			logmatch.Says(logmatch.SandboxPhrases+"|"+logmatch.TeardownPhrase).At(evidence.StageSandbox).Generic().
 				From("kubernetes/kubernetes", "pkg/kubelet/kuberuntime/kuberuntime_sandbox.go", "createPodSandbox").
 				Example("a cause never seen").
@@ -181,12 +194,17 @@ func startProblems() []Problem {
 				From("containerd/containerd", "internal/cri/server/container_create.go", "CreateContainer").
 				From("cri-o/cri-o", "internal/lib/container_server.go", "ReserveContainerName").
 				Example(`failed to reserve container name "a": name "a" is reserved for "12ab"`),
+			// Only CRI-O's own log has this.
+			logmatch.Says(logmatch.StillCreatingPhrase).At(evidence.StageContainer).Timeout().
+				From("cri-o/cri-o", "server/utils.go", "getResourceOrWait").
+				SeenOnCRIO("Creation of container k8s_main_web_shop_1_0 not yet finished. Currently at stage container runtime creation. " +
+					"Waiting up to 5m59.99s for it to finish"),
 			logmatch.Says("container name", "is already in use by").At(logmatch.RuntimeStages).Timeout().
 				From("containers/container-libs", "storage/containers.go", "create").
 				Example(`the container name "k8s_main_web" is already in use by 12ab`),
 		},
 		Signs:  InLog(),
-		Causes: []Reason{RuntimeUnavailable, FilesystemReadOnly, FilesystemFull},
+		Causes: []Reason{RuntimeCrashLooping, RuntimeUnavailable, FilesystemReadOnly, FilesystemFull},
 	}, {
 		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime cannot start containers",
@@ -202,6 +220,13 @@ func startProblems() []Problem {
 				Example(`failed to start shim: exec: "containerd-shim": executable file not found in $PATH`).
 				Example("OCI runtime create failed: unable to retrieve OCI runtime error: fork/exec /usr/bin/runc: " +
 					"permission denied"),
+			// CRI-O does not say that the exit status is conmon's. Which error comes depends on how soon conmon has ended.
+			logmatch.Says("failed to wait exit status |CreateContainerError: |Failed: Error: exit status |fork/exec ").At(evidence.StageContainer).
+				Matching(`failed to wait exit status |Error: "?exit status \d+"?$|fork/exec \S*/conmon: `).
+				Because("conmon cannot be run, or ends at once").
+				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
+				SeenOnCRIO("failed to wait exit status 127 after failing with: write child: broken pipe").
+				SeenOnCRIO("fork/exec /usr/bin/conmon: no such file or directory"),
 			logmatch.Says("eBPF device filter|`devices.allow`|bpf_prog_query|bpf create |bpf attach").At(evidence.StageContainer).
 				Because("the runtime cannot set their rules for devices").
 				From("containers/crun", "src/libcrun/cgroup-systemd.c", "verify_ebpf_device_filter_installed").
@@ -243,7 +268,7 @@ func startProblems() []Problem {
 			Sign{Kind: PodsStuck, LinesOf: RegistryUnreachable, For: SandboxGrace, Registries: 3},
 		),
 		Clear:  Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy},
+		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy},
 		Patterns: []logmatch.Pattern{
 			// A pull that is cut short on its way from the registry says nothing of the node.
 			logmatch.Says("failed to extract layer|failed to commit snapshot|failed to prepare extraction snapshot",

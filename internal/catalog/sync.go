@@ -11,6 +11,7 @@ import (
 const (
 	CheckpointInvalid   Reason = "CheckpointInvalid"
 	KernelLimitReached  Reason = "KernelLimitReached"
+	RuntimeCrashLooping Reason = "RuntimeCrashLooping"
 	RuntimeUnavailable  Reason = "RuntimeUnavailable"
 	KubeletCrashLooping Reason = "KubeletCrashLooping"
 	PLEGUnhealthy       Reason = "PLEGUnhealthy"
@@ -86,17 +87,18 @@ func syncProblems() []Problem {
 				Example("error creating socket pair: too many open files in system"),
 			logmatch.Says("too many open files").At(logmatch.RuntimeStages).Because("file handles").
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
-				Example("error creating socket pair: too many open files"),
+				SeenOnCRIO("failed to pin namespaces [0x12ab]:  fork/exec /usr/local/bin/pinns: too many open files"),
 			logmatch.Says("session key|create keyring|join keyctl", "isk quota exceeded").At(logmatch.RuntimeStages).
 				Because("keyrings").Conclusive().
 				From("opencontainers/runc", "libcontainer/standard_init_linux.go", "Init").
 				From("containers/crun", "src/libcrun/linux.c", "libcrun_create_keyring").
-				Example("join keyctl `12ab`: Disk quota exceeded"),
+				SeenOnCRIO("container create failed: create keyring `12ab`: Disk quota exceeded"),
 			logmatch.Says("unshare|: clone: |new network namespace|failed to create network namespace", "o space left on device").
 				At(logmatch.RuntimeStages).Unless("/netns").Because("namespaces").
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "RunPodSandbox").
 				From("containers/crun", "src/libcrun/linux.c", "libcrun_run_linux_container").
-				Example("container create failed: clone: No space left on device"),
+				SeenOnCRIO("container create failed: clone: No space left on device").
+				SeenOnCRIO("failed to pin namespaces [0x12ab]: [pinns:e]: Failed to unshare namespaces: No space left on device\n exit status 1"),
 		},
 		Needs: []evidence.Source{evidence.HostSource},
 		Signs: InLog(
@@ -104,6 +106,15 @@ func syncProblems() []Problem {
 			// Many nodes run well with no inotify to spare.
 			Sign{Kind: Measured, Measure: InotifyUsedUp, For: TwoTicks, Unless: KubeletIsQuiet},
 		),
+	}, {
+		Reason: RuntimeCrashLooping, Condition: KubeletSyncProblem, Actionable: true,
+		Title: "The container runtime keeps dying, and systemd keeps starting it",
+		Fix:   "Read the end of its log",
+		Meaning: "Containers run on, but no pod starts or stops while the runtime is away. A kubelet that requires it, as on OpenShift, " +
+			"is restarted each time. In between, the node looks well.",
+		Advice: runtimeDeathAdvice + " Another restart will not help.",
+		Signs:  []Sign{{Kind: Counted, Count: RuntimeDeaths, LinesOf: RuntimeDied, ConfirmedBy: RuntimeWasRestarted}},
+		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
 		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true,
 		Title:   "The kubelet cannot reach the container runtime",
@@ -116,7 +127,8 @@ func syncProblems() []Problem {
 				At(logmatch.AllStages &^ evidence.StageVolumes).
 				Matching(`dial unix|unix://`).
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/129193").
-				Example("dial unix /run/crio/crio.sock: connect: no such file or directory"),
+				SeenOnCRIO(`rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: ` +
+					`dial unix /run/crio/crio.sock: connect: connection refused"`),
 			logmatch.Says("Cannot connect to the Docker daemon|unknown service runtime.v1|validate CRI v1 runtime API|"+
 				"failed to get docker version").
 				From("kubernetes/cri-client", "pkg/remote_runtime.go", "validateServiceConnection").
@@ -132,10 +144,12 @@ func syncProblems() []Problem {
 				Example("GenericPLEG: Unable to retrieve pods: rpc error: code = Unavailable desc = error reading from server: EOF"),
 			// The runtime died during the call. A network plugin's own daemon can be lost in the same words.
 			logmatch.Says("code = Unavailable desc = transport is closing|code = Unavailable desc = error reading from server").
-				At(evidence.StageSandbox | evidence.StageContainer | evidence.StageStop).
+				At(evidence.StageSandbox | evidence.StageImage | evidence.StageContainer | evidence.StageStop).
 				Unless("network|CNI|Volume|dynamic resources").
 				ReportedAt("https://github.com/canonical/microk8s/issues/48").
-				Example("rpc error: code = Unavailable desc = transport is closing"),
+				Example("rpc error: code = Unavailable desc = transport is closing").
+				SeenOnCRIO(`Failed to inspect image "": rpc error: code = Unavailable desc = error reading from server: ` +
+					"read unix @->/var/run/crio/crio.sock: read: connection reset by peer"),
 			logmatch.Says("Status from runtime service failed|Version from runtime service failed", "DeadlineExceeded").
 				Matching(`^(Status|Version) `).
 				From("kubernetes/cri-client", "pkg/remote_runtime.go", "statusV1").
@@ -144,7 +158,8 @@ func syncProblems() []Problem {
 				Because("it keeps dying").Generic().
 				From("containerd/containerd", "plugins/cri/cri.go", "initCRIService").
 				From("cri-o/cri-o", "cmd/crio/main.go", "main").
-				Example(logmatch.RuntimeDeathPhrase + "a cause never seen"),
+				SeenOnCRIO(logmatch.RuntimeDeathPhrase + "validating root config: failed to get store to set defaults: " +
+					"mkdir /var/lib/containers/storage/overlay/l: not a directory"),
 			logmatch.Says("GenericPLEG: Unable to retrieve pods").At(evidence.NoStage).Generic().
 				From("kubernetes/kubernetes", "pkg/kubelet/pleg/generic.go", "Relist").
 				Example("GenericPLEG: Unable to retrieve pods: a cause never seen"),
@@ -154,7 +169,9 @@ func syncProblems() []Problem {
 			Sign{Kind: Measured, Measure: RuntimeFrozen, For: HostGrace},
 			Sign{Kind: LineRecurs, ConfirmedBy: RuntimeSeemsDown},
 		),
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
+		// A frozen runtime uses CPU as it is killed.
+		Clear:  Clear{Unless: RuntimeMayBeStopped},
+		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping},
 		Repair: RestartRuntime,
 	}, {
 		Reason: KubeletCrashLooping, Condition: KubeletSyncProblem, Actionable: true,
@@ -200,7 +217,7 @@ func syncProblems() []Problem {
 				Example("kubelet.service: Main process exited, code=exited, status=1/FAILURE"),
 		},
 		Signs: []Sign{{Kind: Counted, Count: KubeletRestarts}},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, RuntimeUnavailable, DelegationMismatch,
+		Causes: []Reason{FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, RuntimeCrashLooping, RuntimeUnavailable, DelegationMismatch,
 			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive},
 	}, {
 		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem, Actionable: true,
@@ -230,7 +247,7 @@ func syncProblems() []Problem {
 				From("kubernetes/cri-client", "pkg/utils.go", "verifyContainerStatus").
 				Example("status.Image is not set"),
 		},
-		Causes:   []Reason{RuntimeUnavailable},
+		Causes:   []Reason{RuntimeCrashLooping, RuntimeUnavailable},
 		Frequent: true,
 		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
@@ -274,7 +291,7 @@ func syncProblems() []Problem {
 			Sign{Kind: LineRecurs},
 		),
 		Clear:  Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck},
+		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck},
 		Repair: RestartKubelet,
 	}}
 }

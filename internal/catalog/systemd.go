@@ -56,7 +56,8 @@ func systemdProblems() []Problem {
 				"Failed to connect to bus|Failed to get D-Bus connection").At(logmatch.RuntimeStages).
 				From("dbus/dbus", "bus/connection.c", "bus_connections_check_limits").
 				From("containers/crun", "src/libcrun/cgroup-systemd.c", "open_sd_bus_connection").
-				Example("The maximum number of active connections for UID 0 has been reached"),
+				Example("The maximum number of active connections for UID 0 has been reached").
+				SeenOnCRIO("container create failed: cannot open sd-bus: Connection refused"),
 		},
 		Needs: []evidence.Source{evidence.SystemdSource},
 		Signs: InLog(Sign{Kind: Measured, Measure: BusTimesOut, For: SystemdGrace, Stage: evidence.StageCgroup, Terse: true}),
@@ -123,11 +124,13 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/core/dbus-unit.c", "bus_unit_set_properties").
 				Example("Cannot set property TasksAccounting, or unknown property."),
 			logmatch.Says("error creating systemd unit|error `creating` systemd unit|error moving conmon with pid").
-				At(logmatch.RuntimeStages).
+				At(logmatch.RuntimeStages).Unless("failed to wait exit status"). // Then conmon had ended before its scope was made.
 				From("opencontainers/cgroups", "systemd/common.go", "startUnit").
 				From("containers/crun", "src/libcrun/cgroup-systemd.c", "systemd_job_removed").
 				From("cri-o/cri-o", "utils/utils_linux.go", "RunUnderSystemdScope").
-				Example("error `creating` systemd unit `crio-12ab.scope`: got `failed`"),
+				Example("error `creating` systemd unit `crio-12ab.scope`: got `failed`").
+				SeenOnCRIO("failed to add conmon to systemd sandbox cgroup: error moving conmon with pid 2041 to systemd unit " +
+					"crio-conmon-12ab.scope: got failed"),
 			logmatch.Says("Transaction is destructive|Transaction for |unable to start unit|error while starting unit",
 				".slice|destructive").
 				From("systemd/systemd", "src/core/transaction.c", "transaction_is_destructive").

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodeagent/nodeagent/pkg/systemd"
 )
@@ -16,7 +17,7 @@ type presence int
 const (
 	// A required file existed when the service started, or it would not be running. Its absence is an edit.
 	required presence = iota
-	// An optional file may never have existed. If its folder has changed since the start, the search cannot tell.
+	// An optional file may never have existed. If its folder has changed since the service was ready, the search cannot tell.
 	optional
 	// An ifPresent file is checked only if it exists.
 	ifPresent
@@ -137,10 +138,18 @@ func (s *search) checkAndResolve(file string, need presence) (resolved string, _
 		return resolved, s.known[resolved], s.checkCtime(resolved, file, "has changed")
 	case need == required:
 		return "", nil, &editError{file + " has gone"}
-	case need == optional && s.service.Run.mayInclude(s.known[resolved].Changed):
+	case need == optional && s.changedSinceReady(resolved):
 		return "", nil, fmt.Errorf("%s is absent and may have been removed, since %s has changed", file, resolved)
 	}
 	return resolved, nil, nil
+}
+
+// changedSinceReady leaves out what a daemon writes beside its config as it starts. On a node's first boot CRI-O makes
+// two folders in /etc/crio, which would otherwise look like the removal of a crio.conf that was never there.
+func (s *search) changedSinceReady(folder string) bool {
+	changed, run := s.known[folder].Changed, s.service.Run
+	whileStarting := run.SetBack() < time.Second && !changed.After(run.Started.Add(s.service.StartTook))
+	return run.mayInclude(changed) && !whileStarting
 }
 
 // list checks a folder, and returns the paths in it.

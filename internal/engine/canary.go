@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
 // A CanaryState is where the agent's own pod stands, and what waits for its result.
@@ -50,9 +51,9 @@ func (n *node) canaryState() (state CanaryState) {
 
 func (p *PodState) lastError() string {
 	if len(p.Errors) > 0 {
-		return errorOf(p.Errors[0].Match)
+		return logmatch.Gist(p.Errors[0].Text)
 	}
-	return p.WaitingMessage
+	return logmatch.Gist(p.WaitingMessage)
 }
 
 // canaryFails is the detector of a failed test. The pods that wait where the canary does are then the node's victims, however few.
@@ -71,7 +72,7 @@ func (s *search) canaryFails(sign catalog.Sign) (r result) {
 	case r.Outcome != present || s.LogOnly():
 		return r
 	case sign.Errors == catalog.OwnError:
-		r.Detail = cmp.Or(r.Detail, errorOf(r.Series[0].Match))
+		r.Detail = cmp.Or(r.Detail, logmatch.Gist(r.Series[0].Text))
 	default:
 		r.Since, r.Detail = s.describeQueue(sign.Stage)
 	}

@@ -20,6 +20,10 @@ func (s *search) counted(sign catalog.Sign) (r result) {
 		return s.kubeletDiesOfIt()
 	case catalog.KubeletRestarts:
 		return s.kubeletCrashLoop()
+	case catalog.RuntimeDeath:
+		return s.runtimeDied()
+	case catalog.RuntimeDeaths:
+		return s.runtimeCrashLoop()
 	case catalog.RefusedSystemPods:
 		return s.refusedSystemPods()
 	case catalog.RefusedOtherPods:

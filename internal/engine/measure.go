@@ -109,6 +109,11 @@ func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 		// A deadlocked runtime may still use CPU, but the kubelet gives up Ready 30 s after its last answer:
 		// see maxWaitForContainerRuntime in Kubernetes' pkg/kubelet/kubelet.go.
 		holds = s.Pods.Known && s.Pods.ReadySince.IsZero() || s.Runtime.Frozen.Ticks > 0
+	case catalog.RuntimeMayBeStopped:
+		shownRunning := s.Runtime.State == "active" && systemd.Asked.Sub(s.previous.Seen) > twoTicks
+		holds = s.Usable(evidence.SystemdSource) && s.Runtime.State != "" && !shownRunning
+	case catalog.RuntimeWasRestarted:
+		holds = s.Usable(evidence.SystemdSource) && s.Runtime.Restarts >= runtimeCrashes-1 // The last restart may be yet to come.
 	case catalog.MayBeExplained:
 		holds = s.mayBeExplained()
 	case catalog.ImagesMayArrive:

@@ -67,9 +67,9 @@ func newNode(e *evidence.Evidence, s *Settings, before progress) *node {
 
 func (n *node) ago(then time.Time) time.Duration { return n.Now.Sub(then) }
 
-// current reports whether the lines are the kernel's, or from this run of the kubelet.
+// current reports whether the lines are the host's, or from this run of the kubelet.
 func (n *node) current(s *evidence.Series) bool {
-	return s.Stage == evidence.StageKernel || !s.Time.Before(n.Kubelet.Started)
+	return s.Stage.In(evidence.HostStages) || !s.Time.Before(n.Kubelet.Started)
 }
 
 func (n *node) kubeletDown() bool { return n.Kubelet.State != "" && n.Kubelet.State != "active" }

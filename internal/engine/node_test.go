@@ -51,6 +51,7 @@ func newNode(t *testing.T) *node {
 		Now:     start,
 		Systemd: evidence.Systemd{Known: true, Answered: true, SliceDelegate: "unsupported"},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: booted},
+		Runtime: evidence.Runtime{Unit: "crio.service", State: "active", Started: booted},
 		Cgroups: evidence.Cgroups{Known: true, Systemd: true, HadTree: true, Present: map[string]bool{}, Sandboxed: map[string]bool{}},
 		Host:    evidence.Host{Known: true, ImagesGrew: booted},
 		Log:     evidence.Log{Known: true, Hits: map[string]evidence.Hit{}},
@@ -92,6 +93,7 @@ func (n *node) tick() engine.Diagnosis {
 	for name, streak := range n.streaks() {
 		streak.Extend(n.Now, n.faults[name])
 	}
+	n.Systemd.Asked = n.Now
 	if n.pulling {
 		n.Host.ImagesGrew = n.Now
 	}
@@ -146,6 +148,8 @@ func (n *node) do(command string) {
 		n.faults[args[0]] = text
 	case "kubelet":
 		n.changeKubelet(args[0])
+	case "runtime":
+		n.runtimeDies(args[0], args[1])
 	case "agent":
 		n.restartAgent(slices.Contains(args, "rereading"))
 	case "unreadable", "readable":
@@ -295,6 +299,17 @@ func (n *node) changeKubelet(change string) {
 	}
 }
 
+// runtimeDies has systemd log that result for the unit, and start it again.
+func (n *node) runtimeDies(unit, result string) {
+	if m, ok := catalog.Matcher().MatchRuntimeDeath(unit + ".service: Failed with result '" + result + "'."); ok {
+		m.Time = n.Now
+		n.history.Add(m)
+	}
+	if n.Runtime.Unit == unit+".service" {
+		n.Runtime.Restarts++
+	}
+}
+
 // restartAgent keeps only what the node would, and unless it rereads the log loses that, as in a flood.
 func (n *node) restartAgent(rereads bool) {
 	var records []evidence.Record
@@ -367,6 +382,10 @@ func (n *node) set(name, value string) {
 		n.Host.Overloaded = value != "no"
 	case "last-canary":
 		n.Canary = evidence.Canary{On: true, Last: evidence.CanaryRun{Result: evidence.CanaryResult(value)}}
+	case "runtime-state":
+		n.Runtime.State = value
+	case "runtime-restarts":
+		n.Runtime.Restarts, _ = strconv.Atoi(value)
 	case "pulling":
 		n.pulling = true
 	case "clock":

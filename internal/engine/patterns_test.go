@@ -22,11 +22,14 @@ func TestEveryPatternIsReadByADetector(t *testing.T) {
 		for _, pattern := range problem.Patterns {
 			stages |= pattern.Stages
 		}
-		for stage := evidence.NoStage; stage <= evidence.StageStop; stage <<= 1 {
+		for stage := evidence.NoStage; stage <= evidence.StageRuntimeDeath; stage <<= 1 {
 			if !stage.In(stages) {
 				continue
 			}
 			m := evidence.Match{Reason: problem.Reason, Scope: evidence.NodeScope, Stage: stage, Frequent: problem.Frequent}
+			if stage == evidence.StageRuntimeDeath {
+				m.Text = "crio.service: it died" // Only the unit of the node's own runtime counts.
+			}
 			live, saved := keepFailing(t, m)
 			read := map[string][]engine.Finding{"live": live, "saved": saved}
 			if stage.In(problem.MeasuredAt) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -64,7 +65,7 @@ func (s *search) workloadsStuck(waits []wait, sign catalog.Sign) (r result) {
 	case sign.Errors != catalog.OwnError:
 		r.Since, r.Detail = s.describeQueue(sign.Stage)
 	case r.Detail == "" && stuck.sure == 0:
-		r.Detail = errorOf(r.Series[0].Match)
+		r.Detail = logmatch.Gist(r.Series[0].Text)
 	}
 	if sign.Registries > 0 {
 		return s.acrossRegistries(r, sign, registries)

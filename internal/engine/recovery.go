@@ -13,7 +13,10 @@ func (s *search) recovered() bool {
 	last, rule := s.previous, s.problem.Clear
 	// A canary that has failed will run again, so there is no need to guess.
 	awaitsCanary := s.Canary.Failing()
+	kept, _ := s.fact(rule.Unless)
 	switch {
+	case kept:
+		return false
 	case unreadable(s.Evidence, s.problem.Sources()) != nil:
 		return last.Measured // A measurement that can no longer be made leaves its condition Unknown.
 	case rule.OnlyCanary:

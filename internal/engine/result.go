@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -95,16 +94,9 @@ func quote(m evidence.Match) string {
 		return text.Quote(m.Text) // It starts with the event's reason.
 	case m.Stage == evidence.StageKernel:
 		return "kernel: " + text.Quote(m.Text)
+	case m.Stage == evidence.StageRuntimeDeath:
+		return "systemd: " + text.Quote(m.Text)
 	default:
 		return "kubelet: " + text.Quote(m.Text)
 	}
-}
-
-// errorOf gives the end of an error, which is where Go's wrapping leaves the cause.
-func errorOf(m evidence.Match) string {
-	const longest = 160
-	if len(m.Text) <= longest {
-		return m.Text
-	}
-	return "…" + strings.ToValidUTF8(m.Text[len(m.Text)-longest:], "")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -155,7 +156,7 @@ func (s *search) describeQueue(stage evidence.Stage) (since time.Time, detail st
 			detail = fmt.Sprintf("the first in line is %s, which pulls from %s", pod.FullName(), pod.Registry)
 		case len(pod.Errors) > 0:
 			named := max(0, slices.IndexFunc(pod.Errors, func(s evidence.Series) bool { return s.Cause != "" }))
-			detail = cmp.Or(pod.Errors[named].Cause, errorOf(pod.Errors[0].Match))
+			detail = cmp.Or(pod.Errors[named].Cause, logmatch.Gist(pod.Errors[0].Text))
 		case pod.Stage == evidence.StageVolumes && pod.Volume != "":
 			detail = fmt.Sprintf("%s waits for %s", pod.FullName(), pod.Volume)
 		default:

@@ -16,7 +16,7 @@ type Host struct {
 	// ReadOnly and Full count ticks at which the kubelet's folder, the runtime's
 	// or /run was so. Their details name the path, and for Full what ran out.
 	ReadOnly, Full Streak
-	// ImagesGrew is when the runtime's filesystem had last grown as it does under
+	// ImagesGrew is when one of the runtime's filesystems had last grown as it does under
 	// a pull, or when it was first measured. It is zero if it cannot be measured.
 	ImagesGrew time.Time
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
-// Log is what the kubelet's log, and the kernel's, have said lately.
+// Log is what the kubelet and the kernel have said lately, and systemd of the runtime.
 type Log struct {
 	Known      bool
 	Unreadable *Unreadable
@@ -91,6 +91,8 @@ func (m Match) RetryGap() time.Duration {
 	switch {
 	case m.FromEvent:
 		return 11 * time.Minute // client-go lets one repeated event through every five minutes.
+	case m.Stage == StageRuntimeDeath:
+		return 15 * time.Minute // Deaths that are further apart are no loop.
 	case m.Scope == SavedScope:
 		return 2 * time.Minute // An outage is logged every 5 to 15 s.
 	case m.Frequent && m.Pod == kubeletlog.Pod{}:

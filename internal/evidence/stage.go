@@ -22,7 +22,13 @@ const (
 	// StageRunning is for a pod that waits for nothing of the node's.
 	StageRunning
 	StageStop
+
+	// StageRuntimeDeath is for the line in which systemd tells of the runtime's death.
+	StageRuntimeDeath
 )
+
+// HostStages are those of lines that the kubelet did not write. They name no pod, and still count after it restarts.
+const HostStages = StageKernel | StageRuntimeDeath
 
 // SpecStages are those at which a pod's own spec can hold it up in ways that no pattern knows.
 const SpecStages = StageVolumes | StageSandbox | StageContainer
@@ -36,7 +42,7 @@ func WaitingStages() []Stage {
 func (s Stage) In(set Stage) bool { return s&set != 0 }
 
 var stageNames = map[Stage]string{
-	StageKernel: "kernel", StageKubeletStart: "kubelet start",
+	StageKernel: "kernel", StageKubeletStart: "kubelet start", StageRuntimeDeath: "runtime death",
 	StageAdmission: "admission", StageCgroup: "cgroup", StageVolumes: "volumes", StageSandbox: "sandbox",
 	StageImage: "image", StageContainer: "container start", StageRunning: "running", StageStop: "stop",
 }

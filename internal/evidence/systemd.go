@@ -29,6 +29,8 @@ type Systemd struct {
 	SliceDelegate string
 	// ReadOnlyMount is the path of a read-only mount at the kubelet's folder or the runtime's.
 	ReadOnlyMount string
+	// DownloadsApart means that CRI-O downloads to a filesystem that is neither its store's nor that of /var/log.
+	DownloadsApart bool
 }
 
 // Kubelet is the state of the kubelet's unit.
@@ -50,7 +52,9 @@ type Runtime struct {
 	Unit    string
 	State   string
 	Started time.Time
-	Cgroup  string
+	// Restarts counts those that systemd made by itself.
+	Restarts int
+	Cgroup   string
 	// Frozen counts samples at which the runtime had used no CPU for over a second,
 	// though the kubelet, which asks it for its containers every second, had.
 	Frozen Streak

@@ -20,7 +20,7 @@ const (
 )
 
 // A History keeps, in bounded memory, what the kubelet's present run and the
-// kernel have said. The zero value is ready.
+// host have said. The zero value is ready.
 type History struct {
 	run    string
 	starts []time.Time
@@ -36,7 +36,7 @@ func (h *History) Enter(run string, at time.Time) bool {
 	}
 	h.run = run
 	h.starts = append(h.starts[max(0, len(h.starts)-maxStarts):], at)
-	maps.DeleteFunc(h.series, func(key evidence.SeriesKey, _ *evidence.Series) bool { return key.Stage != evidence.StageKernel })
+	maps.DeleteFunc(h.series, func(key evidence.SeriesKey, _ *evidence.Series) bool { return !key.Stage.In(evidence.HostStages) })
 	return true
 }
 

@@ -97,7 +97,16 @@ func (m *Matcher) Match(record kubeletlog.Record) (evidence.Match, bool) {
 
 // MatchKernel reads one of the kernel's own lines.
 func (m *Matcher) MatchKernel(line string) (evidence.Match, bool) {
-	match, ok := m.match(input{text: line, stage: evidence.StageKernel})
+	return m.matchHost(line, evidence.StageKernel)
+}
+
+// MatchRuntimeDeath reads one of systemd's own lines.
+func (m *Matcher) MatchRuntimeDeath(line string) (evidence.Match, bool) {
+	return m.matchHost(line, evidence.StageRuntimeDeath)
+}
+
+func (m *Matcher) matchHost(line string, stage evidence.Stage) (evidence.Match, bool) {
+	match, ok := m.match(input{text: line, stage: stage})
 	if !ok || match.Scope != evidence.NodeScope {
 		return evidence.Match{}, false
 	}
@@ -233,7 +242,7 @@ func (m *Matcher) match(in input) (evidence.Match, bool) {
 	default:
 		return match, false
 	}
-	if match.Pod.Name == "" && match.Scope != evidence.NoiseScope && match.Stage != evidence.StageKernel {
+	if match.Pod.Name == "" && match.Scope != evidence.NoiseScope && !match.Stage.In(evidence.HostStages) {
 		match.Pod = podIn(trusted, match.Pod)
 	}
 	return match, true

@@ -17,16 +17,18 @@ const (
 		evidence.StageSandbox | evidence.StageStop
 	// RuntimeStages leaves out pulls, in whose errors an image and its registry have a say.
 	RuntimeStages = UsualStages | evidence.StageVolumes | evidence.StageContainer
-	// AllStages leaves out only the kernel's lines.
+	// AllStages leaves out only the host's lines.
 	AllStages = RuntimeStages | evidence.StageImage
 )
 
-// A Source says where a wording comes from: the function that prints it, or
-// else a public report that shows it.
+// A Source says where a wording comes from: the function that prints it, a
+// public report that shows it, or a node of the lab.
 type Source struct {
 	// Repository is OWNER/NAME on GitHub, with @TAG for a wording of the past.
 	Repository, File, Function string
 	Report                     string
+	// Seen names the program of the lab's that has printed it.
+	Seen string
 }
 
 // A Pattern is one wording of a problem.
@@ -135,6 +137,12 @@ func (p Pattern) ReportedAt(url string) Pattern {
 func (p Pattern) Example(text string) Pattern {
 	p.Examples = append(slices.Clip(p.Examples), text)
 	return p
+}
+
+// SeenOnCRIO adds an example that the lab's node with CRI-O has printed. Only its IDs and paths are shortened.
+func (p Pattern) SeenOnCRIO(text string) Pattern {
+	p.Sources = append(slices.Clip(p.Sources), Source{Seen: "CRI-O 1.34"})
+	return p.Example(text)
 }
 
 // String gives the pattern's words.

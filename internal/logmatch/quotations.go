@@ -60,7 +60,7 @@ func quotations() []quotation {
 		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms,
 		phrases: ` exec: "|"exec: "|executable file|chdir to cwd|mkdir to cwd|open executable|unable to find user|unable to find group|` +
 			"no users found|invalid environment variable|no command specified|No command specified|runAsNonRoot|" +
-			"failed to ensure image subpath|ImageVolumeMountFailed: sub path ",
+			"failed to ensure image subpath|ImageVolumeMountFailed: sub path |: the path `",
 	}, {
 		// Its program, mounts and profiles, in words that a broken node can bring about too.
 		reason: badContainerSpec, stage: evidence.StageContainer, notAt: nodesOwnPrograms, needs: evidence.LocalProfile,
@@ -68,7 +68,7 @@ func quotations() []quotation {
 			"error mounting|rootfs_linux.go|error while creating mount source path|failed to generate spec|" +
 			"failed to generate container|failed to mkdir|" +
 			"cannot load seccomp profile|unable to load local profile|apparmor profile|AppArmor profile|apparmor is not supported|" +
-			"not a shared mount|not a shared or slave mount|" + crunPhrases,
+			"not a shared mount|not a shared or slave mount|" + containerRoot + "|" + crunPhrases,
 		nodesOwn: startsWith(
 			// The runtime gives these to every container. The source of a pod's own mount is a path.
 			`(error mounting |rootfs_linux\.go:\d+: mounting |: mount )[\\"\x60]+`+
@@ -140,6 +140,9 @@ func quotations() []quotation {
 		phrases: `Pulling image|pulled image|Container image "`, notAt: evidence.StageSandbox,
 	}}
 }
+
+// containerRoot is where CRI-O mounts a container's files. The rest of such a path is the pod's choice, as its working directory is.
+const containerRoot = "/merged/"
 
 // crunPhrases open crun's errors about a path, which is the pod's unless it is a cgroup's.
 const crunPhrases = ": mount `|: cannot stat `|: chdir `|: chdir to `|: mkdir `|: mkdirat `|: creating `|: open `|: openat `|: openat2 `|" +

@@ -193,7 +193,8 @@ func (r *RuntimeLog) readCRIO(line RuntimeLine) (in input, failed bool) {
 	}
 	in.pod = r.podOf(line.Request)
 	// CRI-O logs the error that it returns only at the debug level.
-	return in, opening == "Container creation error" || opening == "Response error"
+	return in, opening == "Container creation error" || opening == "Response error" ||
+		strings.HasPrefix(opening, "Creation of ") && strings.Contains(opening, StillCreatingPhrase)
 }
 
 // describedPod reads NAMESPACE/POD/CONTAINER.

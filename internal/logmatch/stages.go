@@ -48,6 +48,9 @@ const TeardownPhrase = "KillPodSandboxError"
 // StatusPhrase opens the kubelet's event for a pod whose status the runtime does not give.
 const StatusPhrase = "error determining status: "
 
+// StillCreatingPhrase is in CRI-O's line about a request for a name that an earlier request still holds.
+const StillCreatingPhrase = "not yet finished. Currently at stage"
+
 // RuntimeDeathPhrase is put before the line with which containerd or CRI-O dies, whatever that says.
 const RuntimeDeathPhrase = "fatal error of the runtime: "
 

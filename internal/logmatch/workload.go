@@ -34,7 +34,8 @@ func limitPatterns() []Pattern {
 			From("opencontainers/runc", "libcontainer/process_linux.go", "start").
 			From("containers/crun", "src/libcrun/container.c", "cleanup_watch").
 			From("cri-o/cri-o", "internal/config/cgmgr/cgmgr_linux.go", "VerifyMemoryIsEnough").
-			Example("container init was OOM-killed (memory limit too low?)"),
+			Example("container init was OOM-killed (memory limit too low?)").
+			SeenOnCRIO("pod set memory limit 65536 too low; should be at least 12582912 bytes"),
 		// A tiny memory limit kills runc's child at any point, and runc often reports only the broken pipe.
 		Says("running exec setns process for init|read init-p: connection reset|write init-p: broken pipe|"+
 			"read init: connection reset|can't get final child's PID from pipe|"+
@@ -242,5 +243,6 @@ func containerPatterns() []Pattern {
 				needing(evidence.UserNamespace).
 				From("opencontainers/runc", "libcontainer/init_linux.go", "finalizeNamespace").
 				From("containers/crun", "src/libcrun/linux.c", "set_required_caps").
-				Example("unable to setup user: setuid: invalid argument")))
+				Example("unable to setup user: setuid: invalid argument").
+				SeenOnCRIO(`unknown capability "CAP_NONSENSE" to add`)))
 }

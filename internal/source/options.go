@@ -68,3 +68,12 @@ func RuntimeDir(kubeletUnit, runtimeUnit string) string {
 		return ""
 	}
 }
+
+// DownloadDir is where the runtime keeps a layer until it has arrived, or empty if that is in RuntimeDir.
+// See MkDirBigFileTemp in containers/image.
+func DownloadDir(runtimeUnit string) string {
+	if runtimeUnit == "crio.service" {
+		return "/var/tmp"
+	}
+	return ""
+}

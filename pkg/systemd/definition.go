@@ -27,6 +27,8 @@ type Definition struct {
 	// clock.
 	Started          time.Time
 	StartedMonotonic time.Duration
+	// StartTook is how long after that systemd counted the service as started. For Type=notify, that is when it said so.
+	StartTook time.Duration
 }
 
 // An EnvironmentFile is one EnvironmentFile= setting. Its Path may be a shell pattern.
@@ -52,7 +54,7 @@ func (c *Client) Definition(ctx context.Context, name string) (Definition, error
 		d = Definition{}
 		var fragment string
 		var pid uint32
-		var started, startedMonotonic uint64
+		var started, startedMonotonic, activeMonotonic uint64
 		var commands, preparations []execCommand
 		err := waitAll(
 			get(ctx, unit, unitInterface, "NeedDaemonReload", &d.Stale),
@@ -65,9 +67,11 @@ func (c *Client) Definition(ctx context.Context, name string) (Definition, error
 			get(ctx, unit, serviceInterface, "MainPID", &pid),
 			get(ctx, unit, serviceInterface, "ExecMainStartTimestamp", &started),
 			get(ctx, unit, serviceInterface, "ExecMainStartTimestampMonotonic", &startedMonotonic),
+			get(ctx, unit, unitInterface, "ActiveEnterTimestampMonotonic", &activeMonotonic),
 		)
 		d.UnitFiles, d.MainPID = append([]string{fragment}, d.UnitFiles...), int(pid)
 		d.Started, d.StartedMonotonic = time.UnixMicro(int64(started)), time.Duration(startedMonotonic)*time.Microsecond
+		d.StartTook = max(0, time.Duration(activeMonotonic)*time.Microsecond-d.StartedMonotonic)
 		d.Files = slices.Clone(d.UnitFiles)
 		for _, file := range d.EnvironmentFiles {
 			d.Files = append(d.Files, file.Path)

@@ -137,7 +137,10 @@ func TestEditsToTheRuntimeAndToK3sAreSeen(t *testing.T) {
 			echo 'imports = ["conf.d/*.toml"]' >/etc/containerd/config.toml; echo "imports = ['$D/deep.toml']" >/etc/containerd/conf.d/a.toml
 			echo 'imports = ["/etc/containerd/config.toml"] # s3cret' >deep.toml; `
 		crio = plain + "rm -rf /etc/crio; mkdir -p /etc/crio/crio.conf.d; echo >/etc/crio/crio.conf.d/00-default; "
-		k3s  = plain + "rm -rf /etc/rancher; mkdir -p /etc/rancher/k3s/config.yaml.d; echo >/etc/rancher/k3s/config.yaml; "
+		// As at CRI-O's first start, on a node that takes some seconds over it.
+		slowCRIO = crio + `printf 'sleep 2.5; mkdir /etc/crio/auth; systemd-notify --ready; read line <%s/never' $D >wait
+			printf 'Type=notify\nNotifyAccess=all\n' >>$U.d/20-more.conf; `
+		k3s = plain + "rm -rf /etc/rancher; mkdir -p /etc/rancher/k3s/config.yaml.d; echo >/etc/rancher/k3s/config.yaml; "
 	)
 	h := newUnitHost(t, lab.Systemd252)
 	// A host has one unit of each name, so each round has a case for each.
@@ -155,6 +158,12 @@ func TestEditsToTheRuntimeAndToK3sAreSeen(t *testing.T) {
 	}, {
 		"containerd": {before: containerd, after: "rm /etc/containerd/config.toml", unknown: "config.toml is absent and may have been removed"},
 		"crio":       {before: crio + "echo CONTAINER_CONFIG_DIR=$D/v1 >default/kubelet", after: "echo >>v1/config.yaml", seen: "v1/config.yaml has changed"},
+	}, {
+		"crio": {before: slowCRIO},
+	}, {
+		"crio": {before: slowCRIO + "echo >/etc/crio/crio.conf", after: "rm /etc/crio/crio.conf", unknown: "crio.conf is absent and may have been removed"},
+	}, {
+		"crio": {before: slowCRIO + `sed -i 's,mkdir /etc/crio/auth,echo >>/etc/crio/crio.conf.d/00-default,' wait`, seen: "00-default has changed"},
 	}} {
 		h.runEdits(round, func(name string, _ int) string { return name })
 	}

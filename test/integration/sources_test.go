@@ -15,6 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/internal/source/cgroups"
@@ -353,5 +355,48 @@ func TestTheKernelCountsPodCgroupsAsTheyComeAndGo(t *testing.T) {
 	got := []uint64{census("mkdir " + burstable), census("mkdir kubepods-pod2.slice"), census("rmdir " + burstable)}
 	if want := []uint64{before + 1, before + 2, before + 1}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestSourcesBelieveSystemdOfTheRuntimesDeathAndNotAForgery(t *testing.T) {
+	for _, version := range lab.AllSystemds {
+		t.Run(fmt.Sprint(version.Version), func(t *testing.T) {
+			// This runtime never pings its watchdog.
+			h := newBareHost(t, version, map[string]string{
+				"/etc/systemd/system/crio.service": service(busy) + "WatchdogSec=6\nLimitCORE=0\nRestart=on-failure\nRestartSec=1\n",
+			})
+			h.start()
+			const forged = "crio.service: Failed with result 'oom-kill'."
+			h.sh(`printf "MESSAGE=` + forged + `\nUNIT=crio.service\n_PID=1\nSYSLOG_IDENTIFIER=systemd\n" | logger --journald
+				echo "` + forged + `" >/run/kubelet.in
+				until [ "$(journalctl --quiet | grep -c oom-kill)" = 2 ]; do sleep 0.1; done; systemctl start crio`)
+			h.await("the first death", func(e evidence.Evidence) bool { return len(e.Log.Series) > 0 })
+			h.sh("systemctl restart kubelet") // The deaths must outlive the kubelet's run.
+			e := h.await("the third death", func(e evidence.Evidence) bool { return e.Log.Series[0].Tries >= 3 && e.Runtime.Restarts >= 2 })
+			if len(e.Log.Series) != 1 {
+				t.Errorf("got %+v", e.Log.Series)
+			}
+			e.Now = time.Now()
+			_, d := engine.Step(engine.State{}, e, engine.DefaultSettings())
+			if !slices.ContainsFunc(d.Findings, func(f engine.Finding) bool {
+				return f.Reason == catalog.RuntimeCrashLooping && f.Basis == evidence.OnMeasurement && strings.Contains(f.Message, "watchdog")
+			}) {
+				t.Errorf("got %+v", d.Findings)
+			}
+		})
+	}
+}
+
+func TestSourcesKnowWhereAPodCannotSeeCRIOsDownloads(t *testing.T) {
+	h := newBareHost(t, lab.Systemd252, map[string]string{"/etc/systemd/system/crio.service": service(busy)})
+	h.sh("mkdir -p /var/lib/containers /var/tmp; systemctl start crio")
+	for _, step := range []struct {
+		mount string
+		want  bool
+	}{{"/var/lib/containers", false}, {"/var/tmp", true}} {
+		h.sh("mount -t tmpfs none " + step.mount + "; until systemctl is-active $(systemd-escape --path --suffix mount " + step.mount + "); do sleep 0.1; done")
+		if got := h.start().Systemd.DownloadsApart; got != step.want {
+			t.Errorf("with %s mounted got %t", step.mount, got)
+		}
 	}
 }

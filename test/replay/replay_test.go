@@ -2,6 +2,7 @@ package replay
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -32,6 +34,9 @@ type outcome struct {
 	unit string
 }
 
+// runtimeUnit stands for that of the recording's runtime.
+const runtimeUnit = "the runtime"
+
 // clearsWithin is how long a finding may outlast the lab's fix, or the agent's restart.
 const clearsWithin = 150 * time.Second
 
@@ -50,10 +55,10 @@ const (
 	s                  = time.Second
 )
 
-// outcomes has a row for each recording, by its key in test/drill.
+// outcomes has a row for each recording, by its key in test/faults. Each runtime must give the same.
 var outcomes = map[string]outcome{
 	"plugin":     {"KubeletStalled", byCanary, 70 * s, cureAndTaint, fails, "kubelet.service"},
-	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, "containerd.service"},
+	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, runtimeUnit},
 	"network":    {"SandboxFailing", byCanary, 70 * s, taintAndMove, fails, ""},
 	"bus":        {"DBusUnresponsive", measured, 50 * s, taintAndMove, fails, ""},
 	"cgroups":    {"CgroupLimitReached", measured, 15 * s, taintAndMove, fails, ""},
@@ -72,27 +77,46 @@ var outcomes = map[string]outcome{
 	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
 }
 
-func TestRecordings(t *testing.T) {
-	paths, _ := filepath.Glob("testdata/*" + Extension)
-	for _, path := range paths {
-		key := strings.TrimSuffix(filepath.Base(path), Extension)
-		t.Run(key, func(t *testing.T) {
-			t.Parallel()
-			recording, err := Load(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := play(t.Context(), t.TempDir(), recording)
-			compareTranscript(t, "testdata/"+key+".golden", got.String())
-			if want, known := outcomes[key]; known {
-				want.check(t, got)
-			} else {
-				t.Error("it has no row in outcomes")
-			}
-		})
+// outcomesOn returns the rows of a runtime, whose recordings are in the folder of that name.
+func outcomesOn(runtime string) map[string]outcome {
+	rows := maps.Clone(outcomes)
+	if runtime == "crio" {
+		delete(rows, "stale") // The old kubelets run only containerd.
+		delete(rows, "delegation")
+		delete(rows, "mismatch") // The kubelet takes its cgroup driver from CRI-O.
+		maps.Copy(rows, onCRIO)
 	}
-	if len(paths) != len(outcomes) {
-		t.Errorf("there are %d recordings for %d outcomes", len(paths), len(outcomes))
+	return rows
+}
+
+// onCRIO has the faults that the lab makes only on CRI-O.
+var onCRIO = map[string]outcome{
+	"conmon":   {"ContainerStartFailing", byCanary, 80 * s, taintOnly, fails, ""},
+	"reserved": {"ContainerStartFailing", byCanary, 150 * s, taintOnly, fails, ""},
+	"store":    {"FilesystemFull", measured, 45 * s, taintOnly, "", ""},
+	"watchdog": {"RuntimeCrashLooping", measured, 240 * s, taintOnly, passes, ""},
+}
+
+func TestRecordings(t *testing.T) {
+	for _, runtime := range []string{"containerd", "crio"} {
+		rows := outcomesOn(runtime)
+		for key, want := range rows {
+			want.unit = strings.Replace(want.unit, runtimeUnit, runtime+".service", 1)
+			path := filepath.Join("testdata", runtime, key)
+			t.Run(runtime+"/"+key, func(t *testing.T) {
+				t.Parallel()
+				recording, err := Load(path + Extension)
+				if err != nil {
+					t.Fatal(err)
+				}
+				got := play(t.Context(), t.TempDir(), recording)
+				compareTranscript(t, path+".golden", got.String())
+				want.check(t, got)
+			})
+		}
+		if paths, _ := filepath.Glob("testdata/" + runtime + "/*" + Extension); len(paths) != len(rows) {
+			t.Errorf("%s has %d recordings for %d outcomes", runtime, len(paths), len(rows))
+		}
 	}
 }
 
@@ -144,8 +168,13 @@ func (want outcome) checkFinding(t *testing.T, got *transcript) {
 	if len(fixes) != 1 {
 		t.Fatalf("want one fix or one restart, got %v", fixes)
 	}
-	if after := clears[0].at - fixes[0].at; after < 0 || after > clearsWithin {
-		t.Errorf("it cleared %s after the fix, want from 0 to %s", after, clearsWithin)
+	soonest, latest := time.Duration(0), clearsWithin
+	if want.reason == catalog.RuntimeCrashLooping {
+		// Nothing but a long enough life shows that a loop has ended, and the lab's runtime died every 72 s.
+		soonest, latest = 2*time.Minute, 4*time.Minute
+	}
+	if after := clears[0].at - fixes[0].at; after < soonest || after > latest {
+		t.Errorf("it cleared %s after the fix, want from %s to %s", after, soonest, latest)
 	}
 	for _, l := range got.all(released, "") {
 		if l.at < clears[0].at {

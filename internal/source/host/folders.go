@@ -8,36 +8,52 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
 const podsDir = source.KubeletDir + "/pods"
 
-// A folder is one that a pod cannot start without.
+// A folder is one that a pod cannot start without, or one in which images arrive.
 type folder struct {
 	// name is for people, and path is where the agent can measure its filesystem.
 	name, path string
 	// readOnly names the option that makes the filesystem read-only, if there is one.
 	readOnly string
-	images   bool
+	// images means that it grows while an image arrives. onlyImages means that nothing else of it is judged.
+	images, onlyImages bool
 }
 
 // findFolders reads the host's mounts if PID 1 is its systemd, and otherwise the agent's own.
-func (s *Source) findFolders(runtimeDir string) ([]folder, error) {
+func (s *Source) findFolders(e evidence.Evidence, runtimeDir string) ([]folder, error) {
+	downloadDir := source.DownloadDir(e.Runtime.Unit)
 	first, _ := os.ReadFile(filepath.Join(s.hostRoot, "proc/1/comm")) // A pod has no /proc of the host's.
 	if string(first) == "systemd\n" {
-		return s.hostFolders(runtimeDir)
+		return s.hostFolders(runtimeDir, downloadDir)
 	}
-	return s.podFolders()
+	folders, err := s.podFolders()
+	switch {
+	case downloadDir == "":
+	case e.Systemd.DownloadsApart:
+		// The store stays still while a layer arrives, so its growth would tell nothing.
+		for i := range folders {
+			folders[i].images = false
+		}
+	case slices.ContainsFunc(folders, func(f folder) bool { return f.images }):
+		// A pod has no mount of that folder. It is on the filesystem of the store, or of the logs.
+		folders = append(folders, folder{name: "/var/log", path: filepath.Join(s.hostRoot, "var/log"), images: true, onlyImages: true})
+	}
+	return folders, err
 }
 
 // hostFolders finds the folders at their default paths.
-func (s *Source) hostFolders(runtimeDir string) ([]folder, error) {
+func (s *Source) hostFolders(runtimeDir, downloadDir string) ([]folder, error) {
 	mounts, err := readMounts(filepath.Join(s.hostRoot, "proc/1/mountinfo"))
 	if err != nil {
 		return nil, err
@@ -50,6 +66,9 @@ func (s *Source) hostFolders(runtimeDir string) ([]folder, error) {
 	wanted := []folder{{name: podsDir, path: podsDir}, {name: "/run", path: "/run/systemd"}}
 	if runtimeDir != "" {
 		wanted = append(wanted, folder{name: runtimeDir, path: runtimeDir + store, images: true})
+	}
+	if downloadDir != "" {
+		wanted = append(wanted, folder{name: downloadDir, path: downloadDir, images: true, onlyImages: true})
 	}
 	var folders []folder
 	for _, f := range wanted {

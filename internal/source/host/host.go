@@ -34,7 +34,8 @@ type Source struct {
 	folders    []folder
 	mountsRead time.Time
 	runtimeDir string
-	images     growth
+	// images holds the growth of each folder, by its name.
+	images map[string]growth
 }
 
 // New returns a Source that holds nothing open.
@@ -84,7 +85,7 @@ func (s *Source) readFilesystems(e evidence.Evidence, now time.Time) (problem er
 	// The mount table is read less often, since a host can have a thousand mounts.
 	troubled := host.ReadOnly.Ticks > 0 || host.Full.Ticks > 0
 	if troubled || runtimeDir != s.runtimeDir || now.Sub(s.mountsRead) >= source.SlowPeriod {
-		folders, err := s.findFolders(runtimeDir)
+		folders, err := s.findFolders(e, runtimeDir)
 		if err != nil {
 			return err
 		}
@@ -92,8 +93,9 @@ func (s *Source) readFilesystems(e evidence.Evidence, now time.Time) (problem er
 	}
 	var readOnly, full []string
 	host.ImagesGrew = time.Time{}
+	images := map[string]growth{}
 	for _, folder := range s.folders {
-		if folder.readOnly != "" {
+		if folder.readOnly != "" && !folder.onlyImages {
 			readOnly = append(readOnly, fmt.Sprintf("%s is read-only (%s)", folder.name, folder.readOnly))
 		}
 		var fs unix.Statfs_t
@@ -101,13 +103,18 @@ func (s *Source) readFilesystems(e evidence.Evidence, now time.Time) (problem er
 			problem, s.mountsRead = fmt.Errorf("%s: %w", folder.name, err), time.Time{}
 			continue
 		}
-		if shortage := shortage(fs); shortage != "" {
+		if shortage := shortage(fs); shortage != "" && !folder.onlyImages {
 			full = append(full, folder.name+" "+shortage)
 		}
 		if folder.images {
-			host.ImagesGrew = s.images.add(now, (fs.Blocks-fs.Bfree)*blockSize(fs))
+			g := s.images[folder.name]
+			if grew := g.add(now, (fs.Blocks-fs.Bfree)*blockSize(fs)); grew.After(host.ImagesGrew) {
+				host.ImagesGrew = grew
+			}
+			images[folder.name] = g
 		}
 	}
+	s.images = images
 	if mount := e.Systemd.ReadOnlyMount; mount != "" && readOnly == nil {
 		readOnly = append(readOnly, mount+" is read-only (the host has it mounted ro)")
 	}

@@ -226,3 +226,44 @@ func TestTheKernelsLimitOnThreadsIsSeenAndSoIsItsEnd(t *testing.T) {
 		}
 	}
 }
+
+// CRI-O downloads a layer to /var/tmp, and writes to its store only when that is whole.
+func TestAnImageIsSeenToArriveWhereCRIODownloadsIt(t *testing.T) {
+	hostRoot := t.TempDir()
+	write(t, hostRoot, "proc/1/comm", "systemd\n")
+	write(t, hostRoot, "proc/1/mountinfo", immutableHost)
+	for _, file := range []string{"var/tmp/a", "var/lib/containers/storage/overlay-images/a"} {
+		write(t, hostRoot, file, "")
+	}
+	for name, test := range map[string]struct {
+		source  *Source
+		unit    string
+		apart   bool
+		growing string
+		want    string
+	}{
+		"a pod":                        {inPod(t, coreOSPod, nil), "crio.service", false, "/var/log", "grew"},
+		"a pod, with nothing arriving": {inPod(t, coreOSPod, nil), "crio.service", false, "/none", "still"},
+		"a pod that cannot see it":     {inPod(t, coreOSPod, nil), "crio.service", true, "/none", "unknown"},
+		"containerd":                   {inPod(t, containerdPod, nil), "containerd.service", false, "/var/log", "still"},
+		"the host service":             {&Source{hostRoot: hostRoot}, "crio.service", true, "/var/tmp", "grew"},
+	} {
+		began := time.Now()
+		e := evidence.Evidence{Runtime: evidence.Runtime{Unit: test.unit}, Systemd: evidence.Systemd{DownloadsApart: test.apart}}
+		var got evidence.Host
+		// The download fills its filesystem, which fails that pull and no other pod.
+		for i, free := range []uint64{1 << 19, 0} {
+			test.source.statfs = func(path string, fs *unix.Statfs_t) error {
+				if *fs = blocks(4096, 1<<20, 1<<19, 1<<19); strings.HasSuffix(path, test.growing) {
+					*fs = blocks(4096, 1<<20, free, free)
+				}
+				return nil
+			}
+			got = test.source.read(e, 1, nil, began.Add(time.Duration(i)*time.Minute))
+		}
+		want := map[string]time.Time{"grew": began.Add(time.Minute), "still": began, "unknown": {}}[test.want]
+		if !got.ImagesGrew.Equal(want) || got.Full.Ticks > 0 || got.Unreadable != nil {
+			t.Errorf("%s: got %+v, want %s", name, got, test.want)
+		}
+	}
+}

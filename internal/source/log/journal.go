@@ -19,7 +19,11 @@ import (
 
 const journaldUnit = "systemd-journald.service"
 
-var kernelLines = journal.Match{Field: "_TRANSPORT", Values: []string{"kernel"}}
+var (
+	kernelLines = journal.Match{Field: "_TRANSPORT", Values: []string{"kernel"}}
+	// aboutRuntime selects what systemd says of those units. Any program can set this field, so the sender is checked too.
+	aboutRuntime = journal.Match{Field: "UNIT", Values: []string{"containerd.service", "crio.service"}}
+)
 
 // A journalReader feeds a Source from the journal.
 type journalReader struct {
@@ -92,6 +96,7 @@ func (r *journalReader) follow(clock source.BootClock) error {
 	}
 	matches := append(slices.Clone(r.ruleMatches),
 		journal.Match{Field: "_SYSTEMD_UNIT", Values: append(slices.Clone(r.units), journaldUnit)},
+		aboutRuntime,
 	)
 	if !slices.ContainsFunc(matches, func(m journal.Match) bool { return m.Field == kernelLines.Field }) {
 		matches = append(matches, kernelLines)
@@ -121,6 +126,11 @@ func (r *journalReader) see(e journal.Entry, at time.Time) {
 	case e.Kernel:
 		r.source.rules.SeeKernel(e.Message, at)
 		if match, ok := r.source.stream.Matcher.MatchKernel(e.Message); ok {
+			match.Time = at
+			r.source.see(match)
+		}
+	case e.PID == "1":
+		if match, ok := r.source.stream.Matcher.MatchRuntimeDeath(e.Message); ok {
 			match.Time = at
 			r.source.see(match)
 		}

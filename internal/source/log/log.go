@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package log is the source for the kubelet's log, the kernel's, and the lines
-// that the user's rules read.
+// Package log is the source for the kubelet's log, the kernel's, systemd's lines
+// about the runtime, and the lines that the user's rules read.
 package log
 
 import (
@@ -115,7 +115,7 @@ func (s *Source) Run(ctx context.Context) {
 		folders := journal.folders()
 		if s.fromFile() {
 			if len(journal.ruleMatches) == 0 {
-				err = nil // The journal then gives only the kernel's lines, which the agent can do without.
+				err = nil // The journal then gives only the host's lines, which the agent can do without.
 			}
 			err = errors.Join(err, file.poll(ctx))
 			folders = append(slices.Clone(folders), filepath.Dir(file.path))

@@ -38,6 +38,8 @@ func (s *Source) readUnits(ctx context.Context, client *systemd.Client, f *facts
 		q.readOnly(ctx, source.KubeletDir+"/pods", source.KubeletDir),
 		q.readOnly(ctx, runtimeMounts(read)...),
 	)
+	downloads, mounted := source.DownloadDir(read.runtime.Unit), func(path string) bool { return q.mountOptions(ctx, path) != nil }
+	read.DownloadsApart = downloads != "" && (mounted(downloads) || mounted("/var/log") && slices.ContainsFunc(runtimeMounts(read), mounted))
 	if q.err == nil {
 		*f = read
 	}
@@ -100,7 +102,7 @@ func (s *Source) readRuntime(ctx context.Context, q *questions, kubeletUnit stri
 	if !started.Equal(runtime.Started) || runtime.Cgroup == "" {
 		runtime.Cgroup = q.cgroup(ctx, found)
 	}
-	runtime.Unit, runtime.State, runtime.Started = found.Name, found.State, started
+	runtime.Unit, runtime.State, runtime.Started, runtime.Restarts = found.Name, found.State, started, found.Restarts
 }
 
 // findRuntime returns the unit that the kubelet uses. Docker runs a containerd.service too,
@@ -174,12 +176,16 @@ func (q *questions) cgroup(ctx context.Context, service systemd.Service) string 
 	return ask(ctx, q, service.Name, q.client.ServiceCgroup)
 }
 
+// mountOptions is nil for a path that is no mount point.
+func (q *questions) mountOptions(ctx context.Context, path string) []string {
+	return ask(ctx, q, strings.ReplaceAll(path[1:], "/", "-")+".mount", q.client.MountOptions)
+}
+
 // readOnly returns the first of the paths that is a mount point, if it is read-only.
 // The mounts above them are not asked about: a link may lead out of a read-only root.
 func (q *questions) readOnly(ctx context.Context, paths ...string) string {
 	for _, path := range paths {
-		unit := strings.ReplaceAll(path[1:], "/", "-") + ".mount"
-		if options := ask(ctx, q, unit, q.client.MountOptions); slices.Contains(options, "ro") {
+		if options := q.mountOptions(ctx, path); slices.Contains(options, "ro") {
 			return path
 		} else if options != nil {
 			break
