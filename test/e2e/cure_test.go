@@ -120,7 +120,11 @@ func (r *rig) frozenRuntimeIsCured(t *testing.T) {
 	}
 	contains(t, started.Message, where)
 	r.running(t, lab.Patience, stuck)
-	inTime(t, "the stuck pod ran", frozen.began, healLimit)
+	limit := healLimit
+	if r.Kind == lab.CRIO {
+		limit += 90 * time.Second // CRI-O ends only when its calls have, so systemd may have to wait out TimeoutStopSec.
+	}
+	inTime(t, "the stuck pod ran", frozen.began, limit)
 
 	cure := r.event(t, "RepairCured", "Cured RuntimeUnavailable")
 	t.Logf("after %s: %s", since(frozen.began), cure.Message)
