@@ -92,9 +92,8 @@ func (d *demo) do(step func() error) {
 func (d *demo) deploy(ctx context.Context, variables ...string) {
 	fmt.Println("\n$ make deploy", strings.Join(variables, " "))
 	d.do(func() error {
-		return lab.Deploy(ctx, []*lab.Node{d.node}, append(variables, "API_SERVER="+lab.APIServerFromNode)...)
+		return lab.Deploy(ctx, []*lab.Node{d.node}, config, append(variables, "API_SERVER="+lab.APIServerFromNode)...)
 	})
-	d.do(func() error { return d.node.Configure(ctx, config) })
 	d.awaitCondition(ctx, cgroupProblem, corev1.ConditionFalse, "")
 }
 

@@ -60,10 +60,10 @@ func (n *node) start(ctx context.Context, kind lab.Kind) error {
 		return err
 	}
 	n.Node = nodes[0]
-	if err := cmp.Or(n.AddStandIn(ctx), lab.Deploy(ctx, nodes, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...)); err != nil {
+	if err := cmp.Or(n.AddStandIn(ctx), lab.Deploy(ctx, nodes, n.setup.config, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...)); err != nil {
 		return err
 	}
-	return cmp.Or(n.NodeNamed(lab.StandIn).Cordon(ctx, false), n.Configure(ctx, n.setup.config))
+	return n.NodeNamed(lab.StandIn).Cordon(ctx, false)
 }
 
 // forget replaces the agent and deletes what it has stored, since its back-offs grow with each taint and each restart.

@@ -59,8 +59,7 @@ func (r *rig) buildDeb(t *testing.T) {
 
 // deploy installs the DaemonSet, and waits for its first verdicts.
 func (r *rig) deploy(t *testing.T, config string, variables ...string) {
-	labtest.Check(t, lab.Deploy(t.Context(), r.nodes, variables...))
-	labtest.Check(t, r.Configure(t.Context(), config))
+	labtest.Check(t, lab.Deploy(t.Context(), r.nodes, config, variables...))
 	for _, n := range r.nodes {
 		r.on(n).awaitHealthy(t)
 	}

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -110,8 +112,8 @@ func EveryAction() []string {
 const BothRestarts = "repair: {actions: [restart-kubelet, restart-runtime]}"
 
 // Deploy builds the agent's image, loads it on the nodes, runs 'make deploy' with those
-// variables, and waits for each agent's pod to be ready.
-func Deploy(ctx context.Context, nodes []*Node, variables ...string) error {
+// variables, and waits for each agent's pod to be ready and to have that config.
+func Deploy(ctx context.Context, nodes []*Node, config string, variables ...string) error {
 	l := nodes[0].lab
 	image, err := l.BuildImage(ctx)
 	if err != nil {
@@ -121,15 +123,32 @@ func Deploy(ctx context.Context, nodes []*Node, variables ...string) error {
 	if err := OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, image, AgentImage) }); err != nil {
 		return err
 	}
-	if err := nodes[0].MakeDeploy(ctx, variables...); err != nil {
+	if err := cmp.Or(nodes[0].MakeDeploy(ctx, variables...), nodes[0].Configure(ctx, config)); err != nil {
 		return err
 	}
 	return OnEach(nodes, func(n *Node) error {
 		if n.Kind == Kubelet115 {
 			defer n.cureDelegation(ctx)()
 		}
-		_, err := n.AwaitAgent(ctx)
+		return n.awaitConfig(ctx, config)
+	})
+}
+
+// awaitConfig is for a pod that may have started before the ConfigMap changed. The kubelet
+// writes its volume again within a minute or two, or at once if the pod itself changes.
+func (n *Node) awaitConfig(ctx context.Context, config string) error {
+	agent, err := n.AwaitAgent(ctx)
+	if err != nil {
 		return err
+	}
+	return Await(ctx, Patience, "the agent's pod to have its config", func() error {
+		mounted, err := n.Sh(ctx, fmt.Sprintf("cat %s/%s/volumes/kubernetes.io~configmap/*/config.yaml", PodsFolder, agent.UID))
+		if err != nil || mounted == config {
+			return err
+		}
+		touch := fmt.Sprintf(`{"metadata":{"annotations":{"lab.test/touched":"%d"}}}`, time.Now().Unix()/3)
+		_, err = n.Request(ctx, http.MethodPatch, "/api/v1/namespaces/"+AgentNamespace+"/pods/"+agent.Name, touch)
+		return cmp.Or(err, errors.New("it has "+mounted))
 	})
 }
 

@@ -61,14 +61,14 @@ func start(ctx context.Context, l *lab.Lab, options lab.Options) ([]*lab.Node, e
 	if err != nil {
 		return nil, err
 	}
-	if err := lab.Deploy(ctx, nodes, append(lab.EveryAction(), "API_SERVER="+lab.APIServerFromNode)...); err != nil {
+	if err := lab.Deploy(ctx, nodes, lab.BothRestarts, append(lab.EveryAction(), "API_SERVER="+lab.APIServerFromNode)...); err != nil {
 		return nil, err
 	}
 	kubeconfig, err := nodes[0].Expose(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return nodes, cmp.Or(nodes[0].Configure(ctx, lab.BothRestarts), l.CopyProgram(ctx, lab.Kubectl, "kubectl"),
+	return nodes, cmp.Or(l.CopyProgram(ctx, lab.Kubectl, "kubectl"),
 		os.WriteFile(kubeconfigFile, []byte(kubeconfig), 0o600), giveToUser(kubeconfigFile))
 }
 
