@@ -197,8 +197,8 @@ func startProblems() []Problem {
 			// Only CRI-O's own log has this.
 			logmatch.Says(logmatch.StillCreatingPhrase).At(evidence.StageContainer).Timeout().
 				From("cri-o/cri-o", "server/utils.go", "getResourceOrWait").
-				SeenOnCRIO("Creation of container k8s_main_web_shop_1_0 not yet finished. Currently at stage container runtime creation. " +
-					"Waiting up to 5m59.99s for it to finish"),
+				SeenOnCRIO("Creation of container k8s_main_web_shop_1_0 not yet finished. Currently at stage container spec configuration. " +
+					"Waiting up to 5m59.965878541s for it to finish"),
 			logmatch.Says("container name", "is already in use by").At(logmatch.RuntimeStages).Timeout().
 				From("containers/container-libs", "storage/containers.go", "create").
 				Example(`the container name "k8s_main_web" is already in use by 12ab`),
