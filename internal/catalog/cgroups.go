@@ -240,8 +240,8 @@ func cgroupProblems() []Problem {
 		Needs:    []evidence.Source{evidence.CgroupsSource, evidence.PodsSource},
 		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageCgroup, Errors: AnyError, For: PodCgroupGrace}),
 		Clear:    insideKubelet,
-		Causes: []Reason{DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
+		Causes: runtimeCauses(DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
 			FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed,
-			RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy},
+			PLEGUnhealthy),
 	}}
 }

@@ -139,7 +139,7 @@ func savedLogProblems() []Problem {
 		},
 		Advice: "Look at the network plugin's pod on that node, and at /etc/cni/net.d. For the runtime, see its own log.",
 		// A node that is not registered gets no pod of the network plugin's.
-		Causes: []Reason{NodeNotRegistered, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping},
+		Causes: runtimeCauses(NodeNotRegistered, PLEGUnhealthy, KubeletCrashLooping),
 	}, {
 		Reason:    NodeUnderPressure,
 		Title:     "The node is short of disk, memory or process IDs, and evicting pods does not end that",

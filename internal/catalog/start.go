@@ -28,9 +28,14 @@ const (
 // untilPodsStart clears a fault that may have ended unseen, as when a network plugin comes back.
 var untilPodsStart = Clear{Stage: evidence.StageSandbox, After: 10 * time.Minute}
 
+// runtimeCauses adds the problems that leave the kubelet with no runtime, since whatever one of them causes the other does too.
+func runtimeCauses(more ...Reason) []Reason {
+	return append(more, RuntimeCrashLooping, RuntimeUnavailable)
+}
+
 // startCauses are the problems that can keep a sandbox or a container from starting.
 func startCauses(more ...Reason) []Reason {
-	return append(more, FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KernelLimitReached, ImageStoreDamaged,
+	return append(runtimeCauses(more...), FilesystemReadOnly, FilesystemFull, PLEGUnhealthy, KernelLimitReached, ImageStoreDamaged,
 		CgroupDriverMismatch, CgroupLimitReached, CgroupControllerMissing, CPUQuotaRejected, PodCgroupMissing,
 		DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed, ScopeDelegationRefused)
 }
@@ -204,7 +209,7 @@ func startProblems() []Problem {
 				Example(`the container name "k8s_main_web" is already in use by 12ab`),
 		},
 		Signs:  InLog(),
-		Causes: []Reason{RuntimeCrashLooping, RuntimeUnavailable, FilesystemReadOnly, FilesystemFull},
+		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull),
 	}, {
 		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime cannot start containers",
@@ -268,7 +273,7 @@ func startProblems() []Problem {
 			Sign{Kind: PodsStuck, LinesOf: RegistryUnreachable, For: SandboxGrace, Registries: 3},
 		),
 		Clear:  Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy},
+		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull, PLEGUnhealthy),
 		Patterns: []logmatch.Pattern{
 			// A pull that is cut short on its way from the registry says nothing of the node.
 			logmatch.Says("failed to extract layer|failed to commit snapshot|failed to prepare extraction snapshot",

@@ -46,6 +46,6 @@ func stopProblems() []Problem {
 		Needs:    []evidence.Source{evidence.PodsSource},
 		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageStop, Errors: AnyError, For: StopGrace}),
 		Clear:    Clear{Stage: evidence.StageStop, After: 10 * time.Minute},
-		Causes:   []Reason{RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive},
+		Causes:   runtimeCauses(PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive),
 	}}
 }

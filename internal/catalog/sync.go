@@ -217,8 +217,8 @@ func syncProblems() []Problem {
 				Example("kubelet.service: Main process exited, code=exited, status=1/FAILURE"),
 		},
 		Signs: []Sign{{Kind: Counted, Count: KubeletRestarts}},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, RuntimeCrashLooping, RuntimeUnavailable, DelegationMismatch,
-			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive},
+		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, DelegationMismatch,
+			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive),
 	}, {
 		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem, Actionable: true,
 		Title: "The runtime is too slow to list its containers, so the kubelet has stopped syncing pods",
@@ -247,7 +247,7 @@ func syncProblems() []Problem {
 				From("kubernetes/cri-client", "pkg/utils.go", "verifyContainerStatus").
 				Example("status.Image is not set"),
 		},
-		Causes:   []Reason{RuntimeCrashLooping, RuntimeUnavailable},
+		Causes:   runtimeCauses(),
 		Frequent: true,
 		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
@@ -291,7 +291,7 @@ func syncProblems() []Problem {
 			Sign{Kind: LineRecurs},
 		),
 		Clear:  Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull, RuntimeCrashLooping, RuntimeUnavailable, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck},
+		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull, PLEGUnhealthy, KubeletCrashLooping, APIConnectionStuck),
 		Repair: RestartKubelet,
 	}}
 }

@@ -177,7 +177,7 @@ func TestKubelet115(t *testing.T) {
 
 func (r *rig) label(t *testing.T, key, jsonValue string) {
 	patch := fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, key, jsonValue)
-	_, err := r.Request(t.Context(), http.MethodPatch, "/api/v1/nodes/"+lab.NodeName, patch)
+	_, err := r.Request(t.Context(), http.MethodPatch, r.NodePath(), patch)
 	labtest.Check(t, err)
 }
 

@@ -180,6 +180,6 @@ func (c *Cluster) Expose(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.lab.Forward(ctx, listener, strings.TrimPrefix(APIServerURL, "https://"))
+	c.lab.forward(ctx, listener, strings.TrimPrefix(APIServerURL, "https://"))
 	return c.kubeconfig("https://"+listener.Addr().String(), c.adminToken), nil
 }

@@ -119,9 +119,9 @@ func (l *Lab) listen(ctx context.Context, address string) (listener net.Listener
 	return listener, err
 }
 
-// Forward passes each caller on to an address on the lab's loopback, until the lab closes.
+// forward passes each caller on to an address on the lab's loopback, until the lab closes.
 // On any failure it hangs up, which the caller reports.
-func (l *Lab) Forward(ctx context.Context, listener net.Listener, address string) {
+func (l *Lab) forward(ctx context.Context, listener net.Listener, address string) {
 	l.onClose(func() { _ = listener.Close() })
 	pass := func(caller net.Conn) {
 		defer caller.Close()

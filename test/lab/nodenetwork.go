@@ -11,7 +11,6 @@ import (
 // ports. By eth1 the nodes reach each other: node N has the address 10.0.3.N there, and its pods have 10.88.N.0/24.
 const (
 	gatewayIP = "10.0.2.2"
-	podRange  = "10.88.0.0/16"
 
 	shellPort   = "2323"
 	kubeletPort = "10250"
@@ -58,7 +57,7 @@ func (n *Node) podNetwork() string {
 func (n *Node) exposeKubelet(ctx context.Context) error {
 	listener, err := n.lab.listen(ctx, nodeIP(n.number)+":"+kubeletPort)
 	if err == nil {
-		n.lab.Forward(ctx, listener, n.forwarded(kubeletPort))
+		n.lab.forward(ctx, listener, n.forwarded(kubeletPort))
 	}
 	return err
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeagent/nodeagent/internal/cluster"
 )
 
 // A NodeObject is a node as the API server has it.
@@ -42,10 +44,8 @@ func (n NodeObject) Condition(ctx context.Context, kind string) (corev1.NodeCond
 	if err != nil {
 		return corev1.NodeCondition{}, err
 	}
-	for _, condition := range node.Status.Conditions {
-		if string(condition.Type) == kind {
-			return condition, nil
-		}
+	if condition := cluster.Condition(&node, corev1.NodeConditionType(kind)); condition.Type != "" {
+		return condition, nil
 	}
 	return corev1.NodeCondition{}, fmt.Errorf("the node has no %s condition", kind)
 }

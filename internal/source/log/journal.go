@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/journal"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/source"
@@ -120,20 +121,20 @@ func (r *journalReader) follow(clock source.BootClock) error {
 func (r *journalReader) see(e journal.Entry, at time.Time) {
 	fromKubelet := slices.Contains(r.units, e.Unit)
 	r.source.rules.See(e.Unit, e.Identifier, fromKubelet, e.Message, at)
+	keep := func(match evidence.Match, ok bool) {
+		if ok {
+			match.Time = at
+			r.source.see(match)
+		}
+	}
 	switch {
 	case fromKubelet:
 		r.seeKubelet(e, at)
 	case e.Kernel:
 		r.source.rules.SeeKernel(e.Message, at)
-		if match, ok := r.source.stream.Matcher.MatchKernel(e.Message); ok {
-			match.Time = at
-			r.source.see(match)
-		}
+		keep(r.source.stream.Matcher.MatchKernel(e.Message))
 	case e.PID == "1":
-		if match, ok := r.source.stream.Matcher.MatchRuntimeDeath(e.Message); ok {
-			match.Time = at
-			r.source.see(match)
-		}
+		keep(r.source.stream.Matcher.MatchRuntimeDeath(e.Message))
 	case e.Unit == journaldUnit:
 		var lines int
 		var unit string
