@@ -27,7 +27,8 @@ func TestTheAgentStaysSmallAndCheap(t *testing.T) {
 		run  func(*site)
 	}{
 		{"slow clients", slowClients}, {"costly rules", costlyRules}, {"a flood with many rules", floodWithManyRules},
-		{"many journals", manyJournals}, {"large pods", largePods}, {"huge pages", noHugePages},
+		{"a flood with costly rules", floodWithCostlyRules}, {"many journals", manyJournals}, {"large pods", largePods},
+		{"huge pages", noHugePages},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			const mostMB = 64
@@ -138,8 +139,11 @@ func manyRules(pattern string) (config string) {
 	return "rules:\n" + config
 }
 
+// costliestPattern, in each of many rules, is just within the limit.
+const costliestPattern = `^start # [\w.]{230}$`
+
 func costlyRules(s *site) {
-	s.configure(manyRules(`^start # [\w.]{230}$`)) // Just within the limit.
+	s.configure(manyRules(costliestPattern))
 	s.startReleased()
 	s.configure(manyRules("start # " + strings.Repeat(".{1000}", 10)))
 	s.event("ConfigRefused", "over the limit of 50000 steps")
@@ -157,11 +161,25 @@ func floodWithManyRules(s *site) {
 		s.check(s.Say("the queue stalled"))
 		s.await("StackProblem", corev1.ConditionTrue, "Stack")
 	})
-	s.logLines(lines, func(i int) string {
-		return fmt.Sprintf(`E0101 00:00:00.000000 1 pod_workers.go:1] "Error syncing pod, skipping" err="failed to \"CreatePodSandbox\" `+
-			`for \"p%d_ns()\" with CreatePodSandboxError: \"%s\"" pod="ns/p%[1]d"`, i, strings.Repeat(fmt.Sprint("no ", i), 400))
+	s.floodWithErrors()
+}
+
+func floodWithCostlyRules(s *site) {
+	s.configure(manyRules(costliestPattern))
+	s.startReleased()
+	s.floodWithErrors()
+}
+
+// floodWithErrors logs a long error for each of far more pods than the agent remembers.
+func (s *site) floodWithErrors() {
+	const lines = 20_000
+	s.costsAtMost(200*time.Microsecond, lines, "a long error", func() {
+		s.logLines(lines, func(i int) string {
+			return fmt.Sprintf(`E0101 00:00:00.000000 1 pod_workers.go:1] "Error syncing pod, skipping" err="failed to \"CreatePodSandbox\" `+
+				`for \"p%d_ns()\" with CreatePodSandboxError: \"%s\"" pod="ns/p%[1]d"`, i, strings.Repeat(fmt.Sprint("no ", i), 400))
+		})
+		s.awaitMetric(`nodeagent_kubelet_errors_total{reason="SandboxFailing",scope="node"}`, is(lines))
 	})
-	s.awaitMetric(`nodeagent_kubelet_errors_total{reason="SandboxFailing",scope="node"}`, is(lines))
 }
 
 // manyJournals copies a real archive 3,000 times, each with an ID of its own. Half say that
