@@ -22,6 +22,8 @@ const (
 	FindingsAnnotation = "nodeagent/findings"
 	// CanaryAnnotation holds the last evidence.CanaryRun, as JSON.
 	CanaryAnnotation = "nodeagent/last-canary"
+	// WitnessAnnotation holds a JSON list of evidence.Answer: the latest for each test that another node has asked for.
+	WitnessAnnotation = "nodeagent/witness"
 	// RunCanaryAnnotation asks for a run, whatever its value. The agent removes it.
 	RunCanaryAnnotation = "nodeagent/run-canary"
 )

@@ -23,6 +23,8 @@ type CanaryState struct {
 	Doubtful []Waiter
 	// Awaited is since when a finding has been held back for a run, or zero.
 	Awaited time.Time
+	// Question is for the witnesses. It is set from the canary's first failure at a stage whose cause may lie outside the node.
+	Question evidence.Question
 }
 
 // canary returns the agent's own pod while it is trying to start, or nil.

@@ -27,6 +27,8 @@ type Finding struct {
 	Advice    string            `json:"advice"`
 	Repair    catalog.Repair    `json:"repair"`
 	Basis     evidence.Basis    `json:"basis"`
+	// Shared means that the same test fails on other nodes, so that the fault is not this node's.
+	Shared bool `json:"shared,omitempty"`
 	// Cause is the finding of which this one is a symptom.
 	Cause catalog.Reason `json:"cause,omitempty"`
 

@@ -81,7 +81,7 @@ func reportedFinding(r evidence.Reported) Finding {
 	}
 	f := Finding{
 		Reason: catalog.Reason(text.Quote(string(r.Reason))), Evidence: []string{"the agent's condition"}, Basis: r.Basis.Named(),
-		Since: r.Since, Standing: true, FromRule: r.FromRule, Reported: true,
+		Since: r.Since, Shared: r.Shared, Standing: true, FromRule: r.FromRule, Reported: true,
 	}
 	f = completeFinding(p, f, cmp.Or(r.Message, cmp.Or(p.Title, r.Detail, string(r.Reason))+"."+f.Basis.Caveat()))
 	f.Condition, f.summary = r.Condition, f.Message

@@ -11,6 +11,10 @@ type Canary struct {
 	On bool
 	// Last is the last run that has ended, or zero.
 	Last CanaryRun
+	// Requests are those of other nodes that name this one as a witness now.
+	Requests []Request `json:",omitzero"`
+	// Comparison is the latest that this node has asked for, or zero.
+	Comparison Comparison `json:",omitzero"`
 }
 
 // CanTell reports whether a canary's result can be waited for.

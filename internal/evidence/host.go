@@ -19,4 +19,7 @@ type Host struct {
 	// ImagesGrew is when one of the runtime's filesystems had last grown as it does under
 	// a pull, or when it was first measured. It is zero if it cannot be measured.
 	ImagesGrew time.Time
+	// RuntimeReceived is when the runtime last received data from the network or tried to connect, or else when
+	// the measurement began. It is taken only while a pod may be pulling, and is zero if it cannot be.
+	RuntimeReceived time.Time `json:",omitzero"`
 }

@@ -17,6 +17,8 @@ type Record struct {
 	Measured bool        `json:"measured,omitempty"`
 	AtStart  bool        `json:"atStart,omitempty"`
 	Basis    StoredBasis `json:"basis,omitempty"`
+	// Shared means that the same test failed on its witnesses.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // A StoredBasis is a Basis as a number, which is how a Record has it.

@@ -1,0 +1,60 @@
+package evidence
+
+import "time"
+
+// A Test is a kind of canary.
+type Test string
+
+// The tests.
+const (
+	// StartTest uses the image that is on the node.
+	StartTest Test = "start"
+	// PullTest pulls it again first.
+	PullTest Test = "pull"
+)
+
+// A Question is whether a test fails at the same stage on other nodes. The zero one asks nothing.
+type Question struct {
+	Test  Test
+	Stage Stage
+}
+
+// A Request is another node's wish that this one be its witness.
+type Request struct {
+	Test Test
+	// Time is when it asked, by the API server's clock.
+	Time time.Time
+}
+
+// An Answer is what a witness keeps on its own node, one for each test. Later releases must read its JSON form.
+type Answer struct {
+	Test   Test         `json:"test"`
+	Result CanaryResult `json:"result"`
+	// Stage is where a run that failed was stuck.
+	Stage string `json:"stage,omitempty"`
+	// Time is when the result was known, by the API server's clock.
+	Time time.Time `json:"time"`
+}
+
+// A Comparison is what the witnesses have made of a question.
+type Comparison struct {
+	Question
+	Outcome ComparisonOutcome
+	// Time is when the outcome was known, by this node's clock.
+	Time time.Time
+	// Passed and Failed name the witnesses that gave those answers.
+	Passed, Failed []string
+}
+
+// A ComparisonOutcome is empty until the witnesses have had their turn.
+type ComparisonOutcome string
+
+// The outcomes.
+const (
+	// OwnFault means that the test passes elsewhere.
+	OwnFault ComparisonOutcome = "own"
+	// SharedFault means that it fails elsewhere too.
+	SharedFault ComparisonOutcome = "shared"
+	// NoAnswer means that there is no witness, or that none could tell in time.
+	NoAnswer ComparisonOutcome = "unanswered"
+)
