@@ -69,7 +69,7 @@ func newRoot(program string) *cobra.Command {
 		return fmt.Errorf("%w: see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(runCommand(), checkCommand(), analyzeCommand(), statusCommand(),
-		explainCommand(), configCommand(), cleanupCommand(), versionCommand())
+		explainCommand(), configCommand(), cleanupCommand(), versionCommand(), canaryCommand())
 	// Installed as a plugin, such as kubectl-nodeagent, the help shows "kubectl nodeagent".
 	if client, ok := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-nodeagent"); ok {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: client + " nodeagent"}

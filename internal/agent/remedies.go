@@ -57,7 +57,9 @@ func (o output) Event(e remedy.Event) {
 	case e.Step == "":
 		log.Warn(e.Message)
 	case e.Run.Result != "":
-		o.agent.lastCanary.Store(&e.Run)
+		if !e.Interim {
+			o.agent.lastCanary.Store(&e.Run)
+		}
 		log.Info(e.Message, zap.String("canary", string(e.Run.Result)), zap.String("trigger", e.Run.Trigger))
 	default:
 		log.Info(e.Message, zap.String("step", string(e.Step)))

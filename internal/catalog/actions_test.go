@@ -13,8 +13,8 @@ func TestAnActionNeedsADeclarationAndATest(t *testing.T) {
 			t.Errorf("a problem that declares nothing allows an action by %s", basis)
 		}
 		for _, p := range Detectable() {
-			// Only the start of a pod has a test, and that leaves out its pull.
-			want := tested && StopsNewPods(p.Condition) && p.Reason != ImagePullsStuck
+			// Mounts are tested only where the canary's own are stuck, and then no pod starts.
+			want := tested && (StopsNewPods(p.Condition) || p.Reason == MountsStuck)
 			if p.AllowsAction(basis) != want {
 				t.Errorf("%s by %s: allowed is %t", p.Reason, basis, !want)
 			}

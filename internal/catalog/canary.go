@@ -11,10 +11,10 @@ const CanaryFailing Reason = "CanaryFailing"
 
 func canaryProblems() []Problem {
 	return []Problem{{
-		Reason: CanaryFailing, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: CanaryFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
 		Title: "The agent's own test pod does not run, for no known cause",
 		Fix:   "Describe the pod of this node's name in nodeagent-canary",
-		Meaning: "The canary asks for no volume, pull or device, and its program only prints a line. " +
+		Meaning: "The canary asks for no driver or device, and its program only waits. " +
 			"So what stops it is likely to stop any new pod.",
 		Advice: "Run 'kubectl describe pod --namespace nodeagent-canary NODE', and read that pod's log. A program that is killed at once " +
 			"points to a security agent, a seccomp or LSM profile, or a lack of memory. The annotation nodeagent/run-canary asks for a new run.",
@@ -31,7 +31,7 @@ const CanaryWord = "Why a canary ran"
 
 func canaryWords() []Word {
 	return []Word{
-		{"CanaryPassed", StepWord, "The agent's own pod ran. That clears the node for admission, cgroup, sandbox and container start, and no more."},
+		{"CanaryPassed", StepWord, "The agent's own pod ran, several times if there was doubt. That proves nothing of a driver, a device or another registry."},
 		{"CanaryFailed", StepWord, "The agent's own pod is stuck. The message gives the stage, and the problem that causes it."},
 		{"CanaryInconclusive", StepWord, "No canary could be tried, which says nothing of the node. The message gives the cause."},
 		{"start", CanaryWord, "The node had booted, or the agent had started."},
@@ -39,6 +39,7 @@ func canaryWords() []Word {
 		{"suspicion", CanaryWord, "A pod was stuck, and the fault could have been its own or the node's."},
 		{"recheck", CanaryWord, "A problem had not cleared, or the last run had not passed."},
 		{"request", CanaryWord, "A person had set the annotation nodeagent/run-canary on the node."},
+		{"witness", CanaryWord, "Another node's canary had failed, and that node had asked this one to run the same test."},
 		{"period", CanaryWord, "No pod had started for canary.period."},
 	}
 }

@@ -56,6 +56,8 @@ type Problem struct {
 	MeasuredAt evidence.Stage
 	// SparesCanary means that it can hit some pods and not the canary, so that a canary's pass excuses no pod.
 	SparesCanary bool
+	// MayBeShared means that its cause may lie outside the node, so that witnesses are asked before the canary blames it.
+	MayBeShared bool
 	// EachTime is for a problem with no condition. It gives an event each time that it is seen, and not only the first.
 	EachTime bool
 	// InTenants is for a problem that a workload can have.

@@ -238,8 +238,11 @@ func cgroupProblems() []Problem {
 		},
 		CatchAll: evidence.StageCgroup,
 		Needs:    []evidence.Source{evidence.CgroupsSource, evidence.PodsSource},
-		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageCgroup, Errors: AnyError, For: PodCgroupGrace}),
-		Clear:    insideKubelet,
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageCgroup, Errors: AnyError, For: PodCgroupGrace},
+			Sign{Kind: CanaryFails, Stage: evidence.StageCgroup, Errors: AnyError, For: TwiceCanaryGrace},
+		),
+		Clear: insideKubelet,
 		Causes: runtimeCauses(DelegationMismatch, StaleDBusConnection, CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing,
 			FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive, TooManyUnits, SliceCreationFailed,
 			PLEGUnhealthy),

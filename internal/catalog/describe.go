@@ -11,8 +11,8 @@ import (
 )
 
 // Overload says what overload changes, for the runbook.
-const Overload = "While the processors are overloaded, a wait with no error, with a timeout or with an error that is not known " +
-	"must last ten minutes."
+const Overload = "A wait with no error must also last three times what the node has lately needed, up to five minutes. " +
+	"While the processors are overloaded, it must last twice its grace and at least three minutes, or two for the canary, and so must a timeout or an error that is not known."
 
 // Detection says how the problem is recognised, and what clears it.
 func (p *Problem) Detection() string {
@@ -32,6 +32,9 @@ func (p *Problem) Detection() string {
 		}
 		ways = append(ways, way)
 	}
+	if p.MayBeShared {
+		ways = append(ways, "Witnesses are asked before the canary blames the node.")
+	}
 	if p.Unless != "" {
 		ways = append(ways, "None of that counts while "+string(p.Unless)+".")
 	}
@@ -42,10 +45,8 @@ func (p *Problem) Detection() string {
 func (s Sign) String() string {
 	said := s.sentence()
 	if s.Registries > 0 {
-		said += fmt.Sprintf(" They pull from %d registries or more, since one may be down for every node.", s.Registries)
-	}
-	if s.Registries > 0 && s.Errors == OwnError {
-		said += " Most of those must be ones that the node's running pods came from, since a cluster may be cut off from the rest by design."
+		said += fmt.Sprintf(" They pull from %d registries or more, since one may be down for every node. ", s.Registries) +
+			"Most of those must be ones that the node's running pods came from, since a cluster may be cut off from the rest by design."
 	}
 	if s.ConfirmedBy != "" {
 		said += " While " + string(s.ConfirmedBy) + ", that is a measurement."
@@ -67,7 +68,7 @@ func (s Sign) sentence() string {
 	case s.Kind == PodsStuck:
 		return s.podsStuck(lasts)
 	case s.Kind == CanaryFails && s.Errors == OwnError:
-		return "The canary fails on it twice, and" + lasts + "."
+		return "The canary fails on " + string(cmp.Or(s.LinesOf, "it")) + " twice, and" + lasts + ", or in three of five runs."
 	case s.Kind == CanaryFails && s.Stage != 0:
 		return fmt.Sprintf("The canary waits at the %s stage%s.", s.Stage, lasts)
 	case s.Kind == CanaryFails:
@@ -106,7 +107,7 @@ func (s Sign) podsStuck(lasts string) string {
 
 // String describes the rule for the runbook.
 func (c Clear) String() string {
-	const usual = "It clears when a pod passes the stage that failed, or the measurement is good again."
+	const usual = "It clears when the test that showed it passes again, or with no test when a pod passes the stage that failed."
 	switch {
 	case c.OnlyCanary:
 		return "It clears when a canary passes, or after " + text.Age(c.After) + " in which none could run."

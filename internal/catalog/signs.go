@@ -17,7 +17,7 @@ type Sign struct {
 	Errors Errors
 	// LinesOf names another problem whose patterns this sign reads.
 	LinesOf Reason
-	// Registries is the fewest that the stuck pods must pull from, since one registry may be down for every node.
+	// Registries is the fewest that failing pods must pull from, since one registry may be down for every node.
 	Registries int
 
 	Measure Measure
@@ -81,19 +81,21 @@ type Delay string
 
 // The delays. The empty one is no delay.
 const (
-	TwoTicks         Delay = "two ticks"
-	AdmissionGrace   Delay = "admissionGrace"
-	PodCgroupGrace   Delay = "podCgroupGrace"
-	VolumeGrace      Delay = "volumeGrace"
-	SandboxGrace     Delay = "sandboxGrace"
-	StartGrace       Delay = "startGrace"
-	CanaryGrace      Delay = "canaryGrace"
-	TwiceCanaryGrace Delay = "twice canaryGrace"
-	PullGrace        Delay = "pullGrace"
-	StopGrace        Delay = "stopGrace"
-	SystemdGrace     Delay = "systemdGrace"
-	LogGrace         Delay = "logGrace"
-	HostGrace        Delay = "hostGrace"
+	TwoTicks           Delay = "two ticks"
+	AdmissionGrace     Delay = "admissionGrace"
+	PodCgroupGrace     Delay = "podCgroupGrace"
+	VolumeGrace        Delay = "volumeGrace"
+	SandboxGrace       Delay = "sandboxGrace"
+	StartGrace         Delay = "startGrace"
+	CanaryGrace        Delay = "canaryGrace"
+	TwiceCanaryGrace   Delay = "twice canaryGrace"
+	FourCanaryGraces   Delay = "four times canaryGrace"
+	ThirdOfVolumeGrace Delay = "a third of volumeGrace"
+	PullGrace          Delay = "pullGrace"
+	StopGrace          Delay = "stopGrace"
+	SystemdGrace       Delay = "systemdGrace"
+	LogGrace           Delay = "logGrace"
+	HostGrace          Delay = "hostGrace"
 )
 
 // A Measure is something that a source can show to be wrong. Its value is its clause in the runbook.
@@ -113,6 +115,9 @@ const (
 	BusTimesOut       Measure = "systemd answers on its private socket, and calls over the bus time out"
 	SystemdTimesOut   Measure = "Calls over the bus and over the private socket time out"
 	ProbeSliceFails   Measure = "The agent's own slice fails"
+	DriverAbsent      Measure = "A pod waits for a driver that is not registered or whose pod is not ready, and that has been here, has a pod here, " +
+		"or is wanted by as many workloads as 'owners' says,"
+	DevicesAbsent     Measure = "The node has devices of a kind, and none is healthy,"
 	ProbeScopeRefused Measure = "systemd refuses the agent's question about a scope"
 )
 
@@ -159,7 +164,10 @@ const (
 	RuntimeSeemsDown    Fact = "the node is not Ready or the runtime uses no CPU"
 	RuntimeMayBeStopped Fact = "systemd has not since shown the runtime running"
 	RuntimeWasRestarted Fact = "systemd counts as many restarts of its own"
-	ImagesMayArrive     Fact = "the runtime's disk has grown in that time, or cannot be measured"
+	ImagesMayArrive     Fact = "an image has been seen to arrive in that time, or that cannot be measured"
+	MountsMayBeSlow     Fact = "a volume is being attached, or another pod has got a driver's volume in that time"
+	PluginIsStarting    Fact = "the node or its kubelet has just started, or a plugin's pod is being replaced"
+	DriverStaysAway     Fact = "the driver has not registered, for up to ten minutes after the last pod that wanted it"
 	MayBeExplained      Fact = "the node's agent reports, or has left a problem that stops new pods, or the pods' events were not listed"
 )
 

@@ -105,7 +105,7 @@ func startProblems() []Problem {
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
 		Title: "The runtime cannot make pod sandboxes",
 		Fix:   "Check the network plugin and the runtime",
 		Meaning: "A sandbox is a pod's namespaces, address and pause container. When it fails for unrelated workloads, the fault " +
@@ -211,7 +211,7 @@ func startProblems() []Problem {
 		Signs:  InLog(),
 		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull),
 	}, {
-		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
 		Title: "The runtime cannot start containers",
 		Fix:   "Read the runtime's log",
 		Meaning: "Sandboxes and images are ready, but the runtime fails to create or to start the containers of unrelated workloads. " +
@@ -258,19 +258,20 @@ func startProblems() []Problem {
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute},
 		Causes: startCauses(ContainerNameReserved),
 	}, {
-		// Nothing tests pulls, so this is not Actionable.
-		Reason: ImagePullsStuck, Condition: KubeletSyncProblem,
+		Reason: ImagePullsStuck, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
 		Title: "The node cannot pull images",
 		Fix:   "Check its way to the registries",
 		Meaning: "The kubelet pulls one image at a time unless told otherwise, so one pull that hangs holds up every other. " +
-			"Or pulls from several registries all fail on the way, which points to the node's DNS, routes or proxy.",
+			"Or pulls fail on the way to the canary's registry or to several others, which points to the node's DNS, routes or proxy.",
 		Advice: "Try 'crictl pull' on the node. For a pull that hangs, restart the runtime, and set serializeImagePulls to false. " +
 			"For pulls that fail, check the node's /etc/resolv.conf and the runtime's proxy settings.",
 		CatchAll: evidence.StageImage,
 		Needs:    []evidence.Source{evidence.PodsSource, evidence.CgroupsSource, evidence.HostSource},
 		Signs: InLog(
-			Sign{Kind: PodsStuck, Stage: evidence.StageImage, Errors: AnyError, For: PullGrace, Registries: 2, Unless: ImagesMayArrive},
+			Sign{Kind: PodsStuck, Stage: evidence.StageImage, Errors: AnyError, For: PullGrace, Unless: ImagesMayArrive},
 			Sign{Kind: PodsStuck, LinesOf: RegistryUnreachable, For: SandboxGrace, Registries: 3},
+			Sign{Kind: CanaryFails, Stage: evidence.StageImage, Errors: AnyError, For: FourCanaryGraces},
+			Sign{Kind: CanaryFails, LinesOf: RegistryUnreachable, For: CanaryGrace},
 		),
 		Clear:  Clear{Stage: evidence.StageImage, After: 10 * time.Minute},
 		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull, PLEGUnhealthy),

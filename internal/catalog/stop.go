@@ -13,7 +13,7 @@ const PodsNotStopping Reason = "PodsNotStopping"
 func stopProblems() []Problem {
 	return []Problem{{
 		Reason: PodsNotStopping, Condition: PodTerminationProblem,
-		Title: "Pods of unrelated workloads stay Terminating, past their grace periods",
+		Title: "Pods stay Terminating, past their grace periods",
 		Fix:   "Find what holds them",
 		Meaning: "The kubelet cannot kill their containers, take down their network or unmount their volumes. Drains and " +
 			"StatefulSets wait for them. A pod that only waits for a finalizer has stopped, and does not count.",
@@ -44,8 +44,12 @@ func stopProblems() []Problem {
 		},
 		CatchAll: evidence.StageStop,
 		Needs:    []evidence.Source{evidence.PodsSource},
-		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageStop, Errors: AnyError, For: StopGrace}),
-		Clear:    Clear{Stage: evidence.StageStop, After: 10 * time.Minute},
-		Causes:   runtimeCauses(PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive),
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageStop, Errors: AnyError, For: StopGrace},
+			Sign{Kind: CanaryFails, Stage: evidence.StageStop, Errors: AnyError, For: FourCanaryGraces},
+		),
+		Clear: Clear{Stage: evidence.StageStop, After: 10 * time.Minute},
+		Causes: runtimeCauses(PLEGUnhealthy, KubeletStalled, FilesystemReadOnly, FilesystemFull, DBusUnresponsive, SystemdUnresponsive,
+			SandboxFailing),
 	}}
 }

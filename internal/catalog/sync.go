@@ -287,7 +287,7 @@ func syncProblems() []Problem {
 		Signs: InLog(
 			Sign{Kind: PodsStuck, Stage: evidence.StageAdmission, Errors: AnyError, For: AdmissionGrace},
 			// Admission is instant on a working kubelet, so the canary gets no more time for its silence.
-			Sign{Kind: CanaryFails, Stage: evidence.StageAdmission, Errors: AnyError, For: CanaryGrace},
+			Sign{Kind: CanaryFails, Stage: evidence.StageAdmission, Errors: AnyError, For: TwiceCanaryGrace},
 			Sign{Kind: LineRecurs},
 		),
 		Clear:  Clear{Stage: evidence.StageAdmission, Restart: true, After: 10 * time.Minute},

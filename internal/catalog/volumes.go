@@ -7,14 +7,13 @@ import (
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
-// The reasons of PodVolumeProblem. Pods with no such volume still start.
+// The reasons of PodVolumeProblem.
 const (
 	VolumeDriverMissing Reason = "VolumeDriverMissing"
 	MountsStuck         Reason = "MountsStuck"
 )
 
 func volumeProblems() []Problem {
-	untilMounted := Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute}
 	return []Problem{{
 		Reason: VolumeDriverMissing, Condition: PodVolumeProblem,
 		Title:   "A storage driver that pods need is not registered with the kubelet",
@@ -35,13 +34,14 @@ func volumeProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/volume/csi/csi_attacher.go", "MountDevice").
 				Example("dial unix /var/lib/kubelet/plugins/disk.example.com/csi.sock: connect: connection refused"),
 		},
-		Signs: InLog(),
-		Clear: untilMounted,
+		Signs: InLog(Sign{Kind: Measured, Measure: DriverAbsent, For: HostGrace, Stage: evidence.StageVolumes, Unless: PluginIsStarting}),
+		Clear: Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute, Unless: DriverStaysAway},
 	}, {
-		Reason: MountsStuck, Condition: PodVolumeProblem,
-		Title:   "The volumes of unrelated pods do not mount",
-		Fix:     "Check the storage driver and its server",
-		Meaning: "Mounts hang or fail for several workloads, and none of them lacks a Secret, a claim or an attachment.",
+		Reason: MountsStuck, Condition: PodVolumeProblem, Actionable: true, MayBeShared: true,
+		Title: "The volumes of unrelated pods do not mount",
+		Fix:   "Check the storage driver and its server",
+		Meaning: "Mounts hang or fail for several workloads, and none of them lacks a Secret, a claim or an attachment. " +
+			"If the canary's do too, no driver is at fault, and nearly every new pod is hit.",
 		Advice: "Read the log of the driver's pod on this node, and look for mount processes in state D. " +
 			"If other nodes show the same, the fault is the storage's and not this node's.",
 		Patterns: []logmatch.Pattern{
@@ -61,8 +61,12 @@ func volumeProblems() []Problem {
 		},
 		CatchAll: evidence.StageVolumes,
 		Needs:    []evidence.Source{evidence.PodsSource, evidence.CgroupsSource},
-		Signs:    InLog(Sign{Kind: PodsStuck, Stage: evidence.StageVolumes, Errors: AnyError, For: VolumeGrace}),
-		Clear:    untilMounted,
-		Causes:   []Reason{VolumeDriverMissing, FilesystemReadOnly, FilesystemFull, APIConnectionStuck, TooManyUnits, SystemdUnresponsive, DBusUnresponsive},
+		Signs: InLog(
+			Sign{Kind: PodsStuck, Stage: evidence.StageVolumes, Errors: AnyError, For: VolumeGrace},
+			Sign{Kind: PodsStuck, Stage: evidence.StageVolumes, Errors: AnyError, For: ThirdOfVolumeGrace, Unless: MountsMayBeSlow},
+			Sign{Kind: CanaryFails, Stage: evidence.StageVolumes, Errors: AnyError, For: TwiceCanaryGrace},
+		),
+		Clear:  Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute},
+		Causes: []Reason{VolumeDriverMissing, FilesystemReadOnly, FilesystemFull, APIConnectionStuck, TooManyUnits, SystemdUnresponsive, DBusUnresponsive},
 	}}
 }

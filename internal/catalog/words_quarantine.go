@@ -13,6 +13,8 @@ func quarantineWords() []Word {
 		{"QuarantineLifted", StepWord, "The quarantine is over. The message says what verified the recovery, or why else it ended."},
 		{"LogOnly", QuarantineHoldWord, "Only pods or the log show the fault. A taint needs a failed canary or a measurement, and none can be had."},
 		{"AwaitingCanary", QuarantineHoldWord, "Pods are stuck, and the canary has yet to show that the fault is the node's."},
+		{"AwaitingWitness", QuarantineHoldWord, "The canary fails, and other nodes have yet to show whether theirs do too."},
+		{"SharedFault", QuarantineHoldWord, "The same test fails on other nodes. Closing this one would only send its pods to them."},
 		{"NotSeenNow", QuarantineHoldWord, "The problem has not cleared, but nothing shows it at this moment."},
 		{"FleetSizeUnknown", QuarantineHoldWord, "No DaemonSet of the agent's tells the fleet's size. Set quarantine.maxNodes to a number."},
 		{"OnlyNode", QuarantineHoldWord, "No other node can take ordinary pods, and the agent never taints the last that can."},

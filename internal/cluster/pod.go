@@ -37,7 +37,9 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Controller = owner.Kind + "/" + owner.Name
-		p.Agent = owner.Kind == "DaemonSet" && pod.Labels[AppLabel] == AgentApp
+		if owner.Kind == "DaemonSet" {
+			p.Agent, p.Plugin = pod.Labels[AppLabel] == AgentApp, pluginOf(pod)
+		}
 	}
 	if p.Terminating {
 		// The kubelet sets the grace period to zero once the pod has stopped. After that only a finalizer keeps the pod.
@@ -91,7 +93,8 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	p.OddLimits = p.OddLimits || pod.Spec.Resources != nil && oddLimits(pod.Spec.Resources.Limits)
 	p.Features, p.AwaitsHook = featuresOf(pod), awaitsHook(pod)
 	if len(pod.Spec.Containers) > 0 {
-		p.FirstRegistry = registryOf(pod.Spec.Containers[0].Image)
+		first := &pod.Spec.Containers[0]
+		p.FirstRegistry, p.AlwaysPulls, p.Pulled = registryOf(first.Image), first.ImagePullPolicy == corev1.PullAlways, pulled(pod, first)
 	}
 	if movable(pod) {
 		p.MovableAt = pod.ResourceVersion

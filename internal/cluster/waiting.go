@@ -13,10 +13,12 @@ import (
 
 // addWaiting notes what a pod's status and spec say of the stage that it is at.
 func addWaiting(p *evidence.Pod, pod *corev1.Pod) {
-	p.HasSandbox = !p.Started.IsZero() || pod.Status.PodIP != "" && !pod.Spec.HostNetwork
+	p.Rebooted = p.Phase == "Running" && !p.Running && slices.ContainsFunc(pod.Status.ContainerStatuses, endedWithNode)
+	hasRun := !p.Started.IsZero() && !p.Rebooted
+	p.HasSandbox = hasRun || pod.Status.PodIP != "" && !pod.Spec.HostNetwork && !p.Rebooted
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReadyToStartContainers {
-			p.HasSandbox = c.Status == corev1.ConditionTrue || !p.Started.IsZero()
+			p.HasSandbox = c.Status == corev1.ConditionTrue || hasRun
 		}
 	}
 	if p.Ready {
@@ -30,17 +32,34 @@ func addWaiting(p *evidence.Pod, pod *corev1.Pod) {
 			break
 		}
 	}
-	if p.Phase != "Pending" {
+	if !p.Starting() {
 		return
 	}
 	p.Volume = driverVolume(pod.Spec.Volumes)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		created := slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container.Name && s.ContainerID != "" })
-		if !created && container.ImagePullPolicy != corev1.PullNever {
+		if !created && container.ImagePullPolicy != corev1.PullNever || p.Rebooted && container.ImagePullPolicy == corev1.PullAlways {
 			p.Registry = registryOf(container.Image)
 			break
 		}
 	}
+}
+
+// endedWithNode reports whether a container of a pod that has run waits to be made again. containerd keeps one
+// that a reboot has ended, with no known reason, and CRI-O has forgotten it.
+func endedWithNode(status corev1.ContainerStatus) bool {
+	ended, waiting := status.State.Terminated, status.State.Waiting
+	return ended != nil && ended.Reason == "Unknown" || waiting != nil && waiting.Reason == "ContainerCreating"
+}
+
+// pulled reports whether the runtime knows the container's image by a digest of its registry. One that was loaded from a file has none.
+func pulled(pod *corev1.Pod, container *corev1.Container) bool {
+	registry := registryOf(container.Image)
+	return registry != "localhost" && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		id := strings.TrimPrefix(s.ImageID, "docker-pullable://")
+		// containerd gives an archive's image a digest under this name: see ctr's images import.
+		return s.Name == container.Name && strings.Contains(id, "@") && registryOf(id) == registry && !strings.Contains(id, "import-")
+	})
 }
 
 // failureOf finds a container that has not got as far as to run. The reasons are

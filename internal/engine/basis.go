@@ -44,10 +44,10 @@ func (n *node) basisOfVictim(pod *PodState, stage evidence.Stage) evidence.Basis
 	return evidence.OnLog
 }
 
-// previousBasis is the basis of the previous finding, as far as that still holds. A canary's pass undoes its failure.
+// previousBasis is the basis of the previous finding, as far as that still holds. Enough passes undo a canary's failure.
 func (s *search) previousBasis() evidence.Basis {
 	last := s.previous
-	if last.Brief || last.Basis == evidence.OnCanary && s.progress.canaryPassed.After(last.Seen) {
+	if last.Brief || last.Basis == evidence.OnCanary && s.retested() {
 		return evidence.OnStuckPods
 	}
 	return last.Basis

@@ -18,36 +18,50 @@ type CanaryState struct {
 	Error string
 	// Excused means that the error is about the canary's own image or spec, and not about the node.
 	Excused bool
+	// Ran means that its program has started. Reached means that its registry has answered, if only with a refusal.
+	Ran, Reached bool
+	// FailedAt is the stage at which it has had an error or has hung, even if a later try has passed.
+	FailedAt evidence.Stage
+	// Removable means that the kubelet is between two tries, and can take the pod down.
+	Removable bool
+	// Overtaken means that another pod has passed its stage while it waited there.
+	Overtaken bool
+	// Patience is how long it may wait at its stage with no error.
+	Patience time.Duration
+	Rate     evidence.Rate
 
-	// Doubtful holds the pods that may be stuck by their own doing. They are no Waiters, and a reason to test all the same.
-	Doubtful []Waiter
-	// Awaited is since when a finding has been held back for a run, or zero.
-	Awaited time.Time
+	// Owed holds the stages at which too few canaries have passed since one failed.
+	Owed     evidence.Stage
+	Suspects []Suspect
+	// Awaited means that a finding is being held back for a run.
+	Awaited bool
 	// Question is for the witnesses. It is set from the canary's first failure at a stage whose cause may lie outside the node.
 	Question evidence.Question
 }
 
-// canary returns the agent's own pod while it is trying to start, or nil.
-func (n *node) canary() *PodState {
-	for i := range n.states {
-		if pod := &n.states[i]; pod.Canary && pod.Active() {
-			return pod
-		}
+func (n *node) canaryState() CanaryState {
+	t := n.progress.tests
+	state := CanaryState{Suspects: n.suspects(), Question: n.progress.inquiry.Question}
+	for _, all := range t.byPart {
+		state.Owed |= all.owed()
 	}
-	return nil
-}
-
-func (n *node) canaryState() (state CanaryState) {
-	for i := range n.states {
-		if pod := &n.states[i]; pod.Excuse == MaybeItsSpec && pod.waits() && !pod.Canary {
-			state.Doubtful = append(state.Doubtful, pod.waiter())
-		}
+	if !n.usersPull() {
+		state.Owed &^= evidence.StageImage
 	}
-	if pod := n.canary(); pod != nil {
-		state.Stage, state.Error = pod.Stage, pod.lastError()
-		// A host service's canary may pull its image, which takes time and is no failure.
-		state.Excused = pod.excused() || pod.Stage == evidence.StageImage && state.Error != ""
+	at := slices.IndexFunc(n.listed(), func(pod PodState) bool { return pod.Canary })
+	if at < 0 {
+		return state
 	}
+	pod := &n.states[at]
+	state.Stage, state.Error, state.Ran = pod.Stage, pod.lastError(), pod.ran()
+	state.Excused = pod.excused() || n.registryAnswered(pod)
+	state.Reached = n.registryAnswered(pod) && pod.excused()
+	if !n.pluginMayBeStarting(pod) {
+		state.FailedAt = cmp.Or(t.present(pod.UID, evidence.StageContainer).failedAt, t.present(pod.UID, evidence.StageImage).failedAt)
+	}
+	state.Removable = pod.failsAtStage() && pod.Stage >= evidence.StageVolumes && !pod.oldSandboxStays
+	state.Overtaken = n.progress.passedByUsers[pod.Stage].After(pod.Since)
+	state.Patience, state.Rate = n.patience(wait{pod: pod}, n.silenceAllowed(pod.Stage)), t.of(pod.Stage).rate()
 	return state
 }
 
@@ -73,6 +87,8 @@ func (s *search) canaryFails(sign catalog.Sign) (r result) {
 	switch {
 	case r.Outcome != present || s.LogOnly():
 		return r
+	case sign.LinesOf == catalog.RegistryUnreachable:
+		r.Detail = "it cannot reach " + r.Detail
 	case sign.Errors == catalog.OwnError:
 		r.Detail = cmp.Or(r.Detail, logmatch.Gist(r.Series[0].Text))
 	default:
@@ -83,7 +99,7 @@ func (s *search) canaryFails(sign catalog.Sign) (r result) {
 		for _, err := range pod.Errors {
 			tries = max(tries, err.Tries)
 		}
-		if len(pod.Errors) > 0 || s.ago(pod.Since) >= statusLag {
+		if len(pod.Errors) > 0 || s.ago(pod.Since)-pod.StopGrace >= statusLag {
 			r.addVictim(pod, tries)
 		}
 	}
@@ -93,19 +109,27 @@ func (s *search) canaryFails(sign catalog.Sign) (r result) {
 // canaryStuck says whether the pod is a canary, and stuck in a way that blames the node alone.
 func (s *search) canaryStuck(w wait, grace time.Duration) outcome {
 	pod := w.pod
-	// A network plugin may still be starting.
-	newNode := pod.Stage == evidence.StageSandbox && s.ago(s.progress.readySince) < s.SandboxGrace
 	switch {
-	case !pod.Canary || !pod.Active() && !s.LogOnly() || w.err != nil && w.err.Stage != pod.Stage:
+	case !pod.Canary || !s.underTest(pod) && !s.LogOnly() || w.err != nil && w.err.Stage != pod.Stage || pod.excused():
 		return absent
-	case pod.excused() || pod.Stage == evidence.StageImage || s.overloaded():
-		return absent // On an overloaded node one slow pod proves nothing.
-	case s.stuck(w, grace) == present && !newNode && (w.err == nil || w.err.Tries >= 2):
+	case pod.Stage == evidence.StageImage && (!s.testsPulls(pod, w.err) || !s.usersPull() && s.previous == nil):
+		return absent
+	case s.pluginMayBeStarting(pod):
+	case w.err != nil && s.failsTest(pod, w.err) && s.heldBy(pod, w.err) && s.failsOften(pod.Stage):
 		return present
-	case w.err != nil:
+	case s.stuck(w, grace) == present && (w.err == nil || w.err.Tries >= 2):
+		return present
+	}
+	if w.err != nil {
 		return undecided
 	}
 	return absent
+}
+
+// failsOften reports whether so many canaries have failed that this one's first error is enough.
+func (s *search) failsOften(stage evidence.Stage) bool {
+	convicted := s.previous != nil && s.previous.Basis == evidence.OnCanary
+	return convicted || s.progress.tests.of(stage).rate().Failed >= passesNeeded
 }
 
 // canaryFailsUnexplained finds a canary that fails where no other problem accounts for it.
@@ -119,7 +143,7 @@ func (s *search) canaryFailsUnexplained(grace time.Duration) (r result) {
 		r.Outcome, r.Detail = present, fmt.Sprintf("its program ends with code %d", crash.ExitCode)
 		r.Evidence = []string{fmt.Sprintf("pods: the canary's container has ended %d times", crash.Restarts+1)}
 		r.addVictim(pod, 0)
-	case pod.Stage != evidence.StageRunning && s.canaryStuck(wait{pod: pod}, grace) == present:
+	case pod.Stage < evidence.StageRunning && pod.Stage != evidence.StageImage && s.canaryStuck(wait{pod: pod}, grace) == present:
 		s.addWait(&r, wait{pod: pod})
 		r.Detail = cmp.Or(pod.lastError(), fmt.Sprintf("it waits at the %s stage", pod.Stage))
 	}
@@ -129,10 +153,12 @@ func (s *search) canaryFailsUnexplained(grace time.Duration) (r result) {
 // canaryCanRun reports whether a canary's result can be waited for.
 func (n *node) canaryCanRun() bool { return n.Canary.CanTell() && n.Pods.Known }
 
-// shouldAwaitCanary reports whether a new finding that rests on pods must wait until a canary has had its turn.
+// shouldAwaitCanary reports whether a new finding that rests on pods must wait until the canary has had its turns.
 func (s *search) shouldAwaitCanary(r result) bool {
-	// This covers the fleet's spread, the pause between runs, and a canary that hangs in silence.
-	patience := 4 * s.CanaryGrace
+	// firstRun covers the fleet's spread, and nextRun the longest pause that a tenant's runs are given.
+	const firstRun, nextRun = 3 * time.Minute, 6 * time.Minute
 	testable := s.problem.StopsCanary() && slices.ContainsFunc(r.pods, func(pod *PodState) bool { return pod.Bound && pod.likeCanary() })
-	return testable && s.previous == nil && s.canaryCanRun() && !r.Basis.Tested() && s.ago(s.suspectedSince) < patience
+	streak := s.progress.tests.of(evidence.StageContainer).streak()
+	coming := s.ago(s.suspectedSince) < firstRun || s.canary() != nil || len(streak) > 0 && s.ago(streak[len(streak)-1].passed) < nextRun
+	return testable && s.previous == nil && s.canaryCanRun() && !r.Basis.Tested() && coming
 }

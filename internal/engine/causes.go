@@ -66,6 +66,7 @@ func confirmCause(findings []Finding, state State) bool {
 			}
 			declared, _ := catalog.Describe(cause.Reason)
 			cause.result.Basis, cause.result.Brief = symptom.Basis, false
+			cause.result.Shared, cause.result.Unanswered = symptom.Shared, symptom.result.Unanswered
 			findings[i] = newFinding(declared, cause.result)
 			state.keep(cause.Reason, cause.result)
 			return true

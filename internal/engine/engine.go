@@ -45,7 +45,7 @@ func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 
 // judge looks for every problem, and keeps each earlier finding that has not recovered.
 func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
-	n := newNode(e, s, before.progress)
+	n := newNode(e, s, before)
 	after := State{progress: n.progress, cleared: before.cleared, standing: map[key]result{}, suspected: map[catalog.Reason]time.Time{}}
 	d := Diagnosis{Waiters: n.waiters(), Canary: n.canaryState(), Passed: n.progress.passed}
 	for _, search := range n.searchAll(before) {
@@ -56,18 +56,20 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 		if r.Outcome == suspected || r.Brief {
 			d.Suspicions = append(d.Suspicions, problem)
 		}
-		if search.awaitsCanary && (d.Canary.Awaited.IsZero() || search.suspectedSince.Before(d.Canary.Awaited)) {
-			d.Canary.Awaited = search.suspectedSince
-		}
+		d.Canary.Awaited = d.Canary.Awaited || search.awaitsCanary
 		switch {
 		case r.Outcome == present:
 			d.Findings = append(d.Findings, newFinding(problem, r))
 		case search.standing:
 			r = *search.previous
 			r.Basis, r.Brief = search.previousBasis(), false
+			search.addTests(&r)
 			d.Findings = append(d.Findings, search.standingFinding(r))
 		default:
 			continue
+		}
+		if r.Basis == evidence.OnCanary && r.Stage > evidence.StageCgroup {
+			d.Canary.Owed |= r.Stage // An earlier agent's canary may have failed there.
 		}
 		after.keep(problem.Reason, r)
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -13,18 +14,23 @@ type Excuse int
 // The excuses, from the weakest.
 const (
 	NoExcuse Excuse = iota
-	// CanaryPassed means that a canary has run since the pod came to its stage. It holds for the problems that would stop a canary.
+	// CanaryPassed means that enough canaries have run since the pod came to its stage. It holds for the problems that would stop a canary.
 	CanaryPassed
 	// MaybeItsSpec means that only a test could tell the pod's fault from the node's.
 	MaybeItsSpec
 	// ItsSpec means that the pod's own spec holds it up.
 	ItsSpec
+	// Retrying means that what held it up is shown to be over, and that it waits for the kubelet's next try.
+	Retrying
 )
+
+// longestBackOff is how long the kubelet may leave a pod before it tries again.
+const longestBackOff = 5 * time.Minute
 
 // manyOwners times 'owners' is how many workloads must share a wording before it stops excusing those whose specs do not confirm it.
 const manyOwners = 3
 
-// excused reports whether the pod's own spec explains its wait, or may.
+// excused reports whether something other than the node explains the pod's wait, or may.
 func (p *PodState) excused() bool { return p.Excuse >= MaybeItsSpec }
 
 // unconfirmed reports whether an error blames the pod for something that its spec is not known to ask for.
@@ -65,10 +71,37 @@ func (n *node) excuseOf(pod *PodState, canaryFailsAt evidence.Stage) Excuse {
 		return MaybeItsSpec
 	case slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return s.BreaksItself() }):
 		return ItsSpec // A pod whose spec breaks its cgroup or its sandbox can make the runtime say anything.
-	case pod.Bound && !pod.Canary && pod.likeCanary() && n.progress.canaryPassed.After(pod.Since):
-		return CanaryPassed
 	}
 	return NoExcuse
+}
+
+// clearPods excuses the pods for which a test has spoken.
+func (n *node) clearPods() {
+	for i := range n.listed() {
+		pod := &n.states[i]
+		if pod.Canary || pod.Stage.In(evidence.NoStage|evidence.StageRunning) {
+			continue
+		}
+		followed := n.progress.pods[keyOfPod(pod)]
+		followed.cleared = followed.cleared || n.progress.tests.passedFrom(pod.Stage).After(pod.Since)
+		pod.cleared, n.progress.pods[keyOfPod(pod)] = followed.cleared, followed
+		switch {
+		case pod.Excuse != NoExcuse:
+		case n.retrying(pod):
+			pod.Excuse = Retrying
+		case pod.cleared && pod.likeCanary():
+			pod.Excuse = CanaryPassed
+		}
+	}
+}
+
+func (n *node) retrying(pod *PodState) bool {
+	mended := n.progress.tests.mended[pod.Stage]
+	failedSince := slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return s.Time.After(mended) })
+	if mended.After(pod.Since) && n.ago(mended) < longestBackOff && !failedSince {
+		return true
+	}
+	return slices.ContainsFunc(pod.Errors, func(s evidence.Series) bool { return n.driverIsBack(&s) })
 }
 
 // aboutOnePod reports whether an error of the node's is about what this pod asks for, and says nothing of other pods.

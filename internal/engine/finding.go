@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -54,9 +55,20 @@ type Finding struct {
 }
 
 // AllowsAction reports whether the finding may lead to a taint, a move or a restart.
-func (f Finding) AllowsAction() bool {
+func (f Finding) AllowsAction() bool { return f.UpholdsAction() && !f.AwaitsWitnesses() }
+
+// UpholdsAction reports whether an action that has been taken for the finding may stay.
+func (f Finding) UpholdsAction() bool {
 	problem, _ := catalog.Lookup(f.Reason)
-	return problem.AllowsAction(f.Basis) && !f.Brief()
+	return problem.AllowsAction(f.Basis) && !f.Brief() && !f.Shared
+}
+
+// AwaitsWitnesses reports whether other nodes have yet to say if they share the fault.
+func (f Finding) AwaitsWitnesses() bool { return f.result.Unanswered }
+
+// HoldsUpStarts reports whether new pods cannot start for it. Volumes that the canary cannot mount are in nearly every pod.
+func (f Finding) HoldsUpStarts() bool {
+	return catalog.StopsNewPods(f.Condition) || f.Condition == catalog.PodVolumeProblem && f.Basis == evidence.OnCanary
 }
 
 // Brief reports whether the finding's test began only a moment ago.
@@ -72,7 +84,7 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	r.pods = nil
 	f := Finding{
 		Reason: p.Reason, Condition: p.Condition, Advice: p.Advice, Repair: catalog.NoRepair, Evidence: []string{}, Pods: []string{},
-		Since: r.Since, Seen: r.Seen, Stage: r.Stage, Basis: r.Basis, Victims: distinct(r.Victims), result: r,
+		Since: r.Since, Seen: r.Seen, Stage: r.Stage, Basis: r.Basis, Shared: r.Shared, Victims: distinct(r.Victims), result: r,
 	}
 	for _, line := range r.Evidence {
 		if len(f.Evidence) < maxEvidence && !slices.Contains(f.Evidence, line) {
@@ -93,9 +105,7 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	if len(f.Pods) > 0 && p.Condition != catalog.SystemPodProblem && p.Condition != "" {
 		f.summary += ". Stuck: " + text.Clip(text.List(f.Pods, podsInAMessage), maxDetail)
 	}
-	if f.StopsCanary() && p.Reason != catalog.CanaryFailing {
-		f.summary += ". The canary cannot start"
-	}
+	f.summary += describeTests(r, f.StopsCanary() && p.Reason != catalog.CanaryFailing)
 	fix := p.Fix
 	switch {
 	case p.Repair == "":
@@ -106,6 +116,24 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	}
 	f.Message = f.summary + ". " + fix + "." + f.Basis.Caveat()
 	return f
+}
+
+// describeTests gives the sentences about the canary and the witnesses, each after a full stop.
+func describeTests(r result, stopsCanary bool) (said string) {
+	verb := cmp.Or(map[evidence.Stage]string{evidence.StageImage: "pull its image", evidence.StageStop: "stop"}[r.Stage], "start")
+	switch rate := r.Rate; {
+	case rate.Of > 1 && rate.Failed > 0:
+		said = fmt.Sprintf(". The canary failed to %s in %d of %d runs", verb, rate.Failed, rate.Of)
+	case stopsCanary:
+		said = ". The canary cannot " + verb
+	}
+	switch witnesses := text.Quote(text.List(r.Witnesses, 3)); {
+	case r.Shared:
+		said += ". The same test fails on " + cmp.Or(witnesses, "other nodes") + ", so the fault is shared"
+	case len(r.Witnesses) > 0:
+		said += ". The same test passes on " + witnesses
+	}
+	return said
 }
 
 // distinct sorts the victims, and keeps the most tries that were seen of each.

@@ -34,7 +34,7 @@ func AgentStateOf(e *evidence.Evidence) AgentState {
 
 // StopsNewPods reports whether the finding keeps new pods from starting. It is false for a symptom of another finding.
 func (f Finding) StopsNewPods() bool {
-	return f.Cause == "" && !f.FromRule && (catalog.StopsNewPods(f.Condition) || f.Reason == catalog.PodsNotStarting)
+	return f.Cause == "" && !f.FromRule && (f.HoldsUpStarts() || f.Reason == catalog.PodsNotStarting)
 }
 
 // judgeListedNode joins what a node's agent has reported to what was found in its pods and events.

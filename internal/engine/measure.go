@@ -12,6 +12,9 @@ import (
 func (s *search) measured(sign catalog.Sign) result {
 	source, streak := s.measure(sign.Measure)
 	grace, ticks := s.duration(sign.For), enoughTries
+	if s.canaryFailsAt(sign.Stage) {
+		grace = min(grace, twoTicks)
+	}
 	if grace <= twoTicks {
 		ticks = 2
 	}
@@ -63,6 +66,10 @@ func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
 		if s.Systemd.AnswersPrivately == (m == catalog.BusTimesOut) {
 			return evidence.SystemdSource, s.Systemd.Silent
 		}
+	case catalog.DriverAbsent:
+		return evidence.PodsSource, s.absentDriver()
+	case catalog.DevicesAbsent:
+		return evidence.PodsSource, s.absentDevices()
 	case catalog.UnitsOverLimit:
 		// The source does not know the config's limits, so the streak is as old as the suspicion.
 		if s.Systemd.Units > s.MaxUnits || s.Systemd.Jobs > s.MaxJobs {
@@ -117,7 +124,13 @@ func (s *search) fact(f catalog.Fact) (holds bool, seen string) {
 	case catalog.MayBeExplained:
 		holds = s.mayBeExplained()
 	case catalog.ImagesMayArrive:
-		holds = !s.Usable(evidence.HostSource) || s.Host.ImagesGrew.IsZero() || s.ago(s.Host.ImagesGrew) < s.PullGrace
+		holds = s.ago(s.imagesMoved()) < s.PullGrace
+	case catalog.MountsMayBeSlow:
+		holds = s.mountsMayBeSlow()
+	case catalog.PluginIsStarting:
+		holds = s.previous == nil && (s.kubeletUnsettled() || s.pluginIsStarting(func(pod *PodState) bool { return pod.Plugin != evidence.Plugin{} }))
+	case catalog.DriverStaysAway:
+		holds = s.driverStaysAway()
 	}
 	return holds, seen
 }

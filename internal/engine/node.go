@@ -33,9 +33,11 @@ type node struct {
 type wait struct {
 	pod *PodState
 	err *evidence.Series
+	// widespread means that so many workloads fail there that the others which pass do not speak against them.
+	widespread bool
 }
 
-func newNode(e *evidence.Evidence, s *Settings, before progress) *node {
+func newNode(e *evidence.Evidence, s *Settings, before State) *node {
 	n := &node{Evidence: e, Settings: s, failing: map[catalog.Reason][]wait{}, lines: map[catalog.Reason][]*evidence.Series{}}
 	n.buildStates(before)
 	for i := range n.Log.Series {
@@ -57,11 +59,12 @@ func newNode(e *evidence.Evidence, s *Settings, before progress) *node {
 		for j := range pod.Errors {
 			if err := &pod.Errors[j]; err.Scope == evidence.NodeScope && !n.aboutOnePod(err) {
 				reason := reasonOf(err)
-				n.failing[reason] = append(n.failing[reason], wait{pod, err})
+				n.failing[reason] = append(n.failing[reason], wait{pod: pod, err: err})
 			}
 		}
 	}
 	slices.SortStableFunc(n.waiting, func(a, b *PodState) int { return cmp.Or(a.Since.Compare(b.Since), a.Created.Compare(b.Created)) })
+	n.inquire(before)
 	return n
 }
 
@@ -76,10 +79,3 @@ func (n *node) kubeletDown() bool { return n.Kubelet.State != "" && n.Kubelet.St
 
 // kubeletUnsettled reports whether the kubelet is down, or too young to be trusted.
 func (n *node) kubeletUnsettled() bool { return n.kubeletDown() || n.ago(n.Kubelet.Started) < settled }
-
-// overloaded stays true for a while, to bridge the ticks at which few tasks happen to be runnable.
-func (n *node) overloaded() bool { return n.ago(n.progress.overloaded) < 30*time.Second }
-
-// mayBeLoad reports whether a lack of CPU could be all that is behind an error.
-// A call that times out half done leaves errors of every kind after it.
-func mayBeLoad(s *evidence.Series) bool { return s.Generic || s.Timeout }

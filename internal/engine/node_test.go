@@ -141,6 +141,8 @@ func (n *node) do(command string) {
 		})
 	case "log":
 		n.schedule(args, func() { n.say(kubeletlog.ParseFragment(text), false) })
+	case "canaries":
+		n.passCanaries(args[0], args[1:])
 	case "measure":
 		if n.streaks()[args[0]] == nil {
 			n.t.Fatalf("there is no measurement %q", args[0])
@@ -161,6 +163,19 @@ func (n *node) do(command string) {
 	default:
 		n.t.Fatalf("there is no command %q", verb)
 	}
+}
+
+// passCanaries replaces the canary at each tick with one that runs, so many times, and then removes the last.
+func (n *node) passCanaries(count string, changes []string) {
+	left, _ := strconv.Atoi(count)
+	n.repeats = append(n.repeats, repeat{n.Now, n.Now.Add(time.Duration(left) * tickEvery), tickEvery, func() {
+		if at := slices.IndexFunc(n.Pods.All, func(pod evidence.Pod) bool { return pod.Canary }); at >= 0 {
+			n.changePod(n.Pods.All[at].Name, []string{"gone"}, "")
+		}
+		if left--; left >= 0 {
+			n.changePod(fmt.Sprint("canary-at-", n.elapsed().Seconds()), append([]string{"running"}, changes...), "")
+		}
+	}})
 }
 
 // schedule says a thing now, or with "every D for D" again and again.
@@ -241,6 +256,14 @@ func (n *node) changePod(name string, changes []string, text string) {
 			pod.Volume = "the claim " + value
 		case "registry":
 			pod.Registry = value
+		case "always":
+			pod.AlwaysPulls = true
+		case "pulled":
+			pod.Pulled, pod.FirstRegistry = true, value
+		case "driver":
+			pod.Controller, pod.Plugin.Driver = "DaemonSet/csi", value
+		case "unready":
+			pod.Ready = false
 		case "device":
 			pod.Devices = value
 		case "system":
@@ -386,6 +409,14 @@ func (n *node) set(name, value string) {
 		n.Runtime.State = value
 	case "runtime-restarts":
 		n.Runtime.Restarts, _ = strconv.Atoi(value)
+	case "drivers":
+		n.Pods.Plugins = evidence.Plugins{Known: true, Drivers: strings.Fields(value)}
+	case "attaching":
+		n.Pods.Plugins.Attaching = true
+	case "no-devices":
+		n.Pods.Plugins.NoDevices = strings.Fields(value)
+	case "received":
+		n.Host.RuntimeReceived = n.Now
 	case "pulling":
 		n.pulling = true
 	case "clock":

@@ -44,6 +44,9 @@ func (s *search) workloadsStuck(waits []wait, sign catalog.Sign) (r result) {
 	var stuck, nearly tally
 	var registries []string
 	for _, w := range s.workloads(waits, grace) {
+		if w.knownError && s.ranHere(w) {
+			needed = 1
+		}
 		sure := w.knownError || sign.Errors == catalog.NoError || sign.Errors == catalog.AnyError && !sign.Stage.In(evidence.SpecStages)
 		if w.outcome < suspected || !w.keepsFailing(grace) {
 			continue
@@ -54,7 +57,9 @@ func (s *search) workloadsStuck(waits []wait, sign catalog.Sign) (r result) {
 		stuck.add(sure)
 		for _, victim := range w.victims {
 			s.addWait(&r, victim)
-			registries = append(registries, victim.registry())
+			if victim.err != nil {
+				registries = append(registries, victim.err.Cause)
+			}
 		}
 	}
 	switch {
@@ -68,7 +73,7 @@ func (s *search) workloadsStuck(waits []wait, sign catalog.Sign) (r result) {
 		r.Detail = logmatch.Gist(r.Series[0].Text)
 	}
 	if sign.Registries > 0 {
-		return s.acrossRegistries(r, sign, registries)
+		return s.acrossRegistries(r, sign.Registries, registries)
 	}
 	return r
 }
@@ -84,9 +89,26 @@ type workload struct {
 	knownError  bool
 }
 
+// ranHere reports whether several replicas fail on the way to a sandbox while another of the same template runs on this node.
+func (n *node) ranHere(l *workload) bool {
+	stuck := l.victims[0].pod
+	runs := func(pod PodState) bool {
+		return pod.Running && pod.Namespace == stuck.Namespace && pod.Controller == stuck.Controller && pod.Template == stuck.Template
+	}
+	replicas := slices.ContainsFunc(l.victims, func(w wait) bool { return w.pod != stuck })
+	return replicas && stuck.Stage == evidence.StageSandbox && stuck.Controller != "" && slices.ContainsFunc(n.states, runs)
+}
+
 func (s *search) workloads(waits []wait, grace time.Duration) (all []*workload) {
-	byOwner := map[string]*workload{}
+	byOwner, failing := map[string]*workload{}, map[string]bool{}
 	for _, w := range waits {
+		// At later stages the back-off outlasts a fault by minutes, so old errors would add up.
+		if w.err != nil && w.pod.Bound && w.pod.Stage == evidence.StageSandbox && s.failsNow(w) {
+			failing[w.pod.Owner] = true
+		}
+	}
+	for _, w := range waits {
+		w.widespread = len(failing) >= manyOwners*s.Owners
 		outcome := s.stuck(w, grace)
 		if outcome == absent || w.pod.Canary || w.err != nil && !s.failsNow(w) {
 			continue
@@ -132,24 +154,13 @@ func (n *node) failsNow(w wait) bool {
 	return pod.Owner != "" && (pod.Static || !n.Pods.Known) && (!n.Cgroups.Known || n.Cgroups.Present[pod.UID])
 }
 
-func (w wait) registry() string {
-	if w.err != nil {
-		return w.err.Cause
-	}
-	return w.pod.Registry
-}
-
-// acrossRegistries keeps a result about pulls only if the node is the one thing that they share.
-func (n *node) acrossRegistries(r result, sign catalog.Sign, registries []string) result {
-	slices.Sort(registries)
-	registries = slices.DeleteFunc(slices.Compact(registries), func(registry string) bool { return registry == "" })
-	failing := sign.Errors == catalog.OwnError
-	if len(registries) < sign.Registries || failing && n.neverUsedMost(registries) {
+// acrossRegistries keeps a result about failed pulls only if the node is the one thing that they share.
+func (n *node) acrossRegistries(r result, fewest int, registries []string) result {
+	registries = slices.DeleteFunc(sortedSet(registries), func(registry string) bool { return registry == "" })
+	if len(registries) < fewest || n.neverUsedMost(registries) {
 		return result{}
 	}
-	if failing {
-		r.Detail = "it cannot reach " + text.List(registries, 3)
-	}
+	r.Detail = "it cannot reach " + text.List(registries, 3)
 	return r
 }
 

@@ -23,12 +23,14 @@ type PodState struct {
 
 	// oldSandboxStays means that it waits for its last sandbox to be taken down.
 	oldSandboxStays bool
+	// cleared means that enough canaries have passed its stage since it came there.
+	cleared bool
 	// restartsFast means that the agent has seen it restart at the pace of a crash loop.
 	restartsFast bool
 }
 
 // buildStates works out each pod's errors, then its stage, the time at which it came there, and last its excuse.
-func (n *node) buildStates(before progress) {
+func (n *node) buildStates(before State) {
 	n.states = make([]PodState, 0, len(n.Pods.All))
 	for i := range n.Pods.All {
 		n.states = append(n.states, PodState{Pod: &n.Pods.All[i], Bound: true})
@@ -41,14 +43,17 @@ func (n *node) buildStates(before progress) {
 	n.progress = n.nextProgress(before)
 	for i := range n.states {
 		n.attachStatusError(&n.states[i])
+		n.doubtTypos(&n.states[i])
 	}
 	n.excusePods()
+	n.followCanary()
+	n.clearPods()
 }
 
-// waits reports whether the pod waits for the node to start or to stop it. A pull that has failed is not a wait.
+// waits reports whether the pod waits for the node to start or to stop it. A pull that has failed is a wait only on an error of the node's.
 func (p *PodState) waits() bool {
-	failedPull := p.Stage == evidence.StageImage && (p.Waiting != 0 || len(p.Errors) > 0)
-	return p.Bound && (p.Active() || p.Stage == evidence.StageStop) && !p.Stage.In(evidence.NoStage|evidence.StageRunning) && !failedPull
+	ownPull := p.pullFailed() && !slices.ContainsFunc(p.Errors, func(s evidence.Series) bool { return s.Scope == evidence.NodeScope })
+	return p.Bound && (p.Active() || p.Stage == evidence.StageStop) && !p.Stage.In(evidence.NoStage|evidence.StageRunning) && !ownPull
 }
 
 // failsAtStage reports whether the kubelet has an error for the stage that the pod is at.
@@ -61,6 +66,8 @@ func (p *PodState) likeCanary() bool {
 	switch p.Stage {
 	case evidence.StageAdmission, evidence.StageCgroup:
 		return true // A device plugin that hangs stops the canary's admission too.
+	case evidence.StageVolumes:
+		return p.Volume == ""
 	case evidence.StageSandbox:
 		return p.Devices == ""
 	case evidence.StageContainer:
@@ -104,8 +111,6 @@ type Waiter struct {
 	Since time.Time
 	// Failing means that the kubelet has said why.
 	Failing bool
-	// LikeCanary means that a canary's run would tell whether the node is what holds it up.
-	LikeCanary bool
 }
 
 // waiters returns the users' pods that wait to start or to stop, longest wait first.
@@ -119,5 +124,5 @@ func (n *node) waiters() (waiters []Waiter) {
 }
 
 func (p *PodState) waiter() Waiter {
-	return Waiter{VictimOf(p.Pod), p.Stage, p.Since, len(p.Errors) > 0, p.likeCanary()}
+	return Waiter{VictimOf(p.Pod), p.Stage, p.Since, len(p.Errors) > 0}
 }

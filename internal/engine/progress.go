@@ -15,9 +15,18 @@ type progress struct {
 	// passed is when a pod last got past a stage. It holds only the stages that
 	// all pods pass alike: one pod's volume or image proves nothing of another's.
 	passed map[evidence.Stage]time.Time
-	// passedByUsers leaves the canary out, and canaryPassed is when one last ran to its end.
+	// passedByUsers leaves the canary out.
 	passedByUsers map[evidence.Stage]time.Time
-	canaryPassed  time.Time
+	// mounted is when a pod last got a driver's volume.
+	mounted time.Time
+
+	tests   tests
+	inquiry inquiry
+	pace    pace
+	pulls   pullProgress
+	drivers map[string]registration
+	// apiAway is when the API server last could not be read.
+	apiAway time.Time
 	// readySince is when the node last became Ready, or zero if it is not.
 	readySince time.Time
 
@@ -35,17 +44,25 @@ type podKey struct {
 	created int64
 }
 
+func keyOfPod(pod *PodState) podKey { return podKey{pod.UID, pod.Created.Unix()} }
+
 type podProgress struct {
 	stage, passed  evidence.Stage
 	since, started time.Time
+	cleared        bool
+	// replaced is when it came or began to go, and ran when a canary's program started.
+	replaced, ran time.Time
+	// timed is when it came, for as long as its start tells how long the node needs.
+	timed time.Time
 	// crashing is when its present run of crashes was first seen, and restartsBefore its count of restarts then.
 	crashing       time.Time
 	restartsBefore int
 }
 
 // nextProgress also sets each pod's Since.
-func (n *node) nextProgress(before progress) progress {
-	after := before
+func (n *node) nextProgress(state State) progress {
+	before, after := state.progress, state.progress
+	after.pulls = before.pulls.next(&n.Host)
 	after.passed, after.passedByUsers = map[evidence.Stage]time.Time{}, map[evidence.Stage]time.Time{}
 	maps.Copy(after.passed, before.passed)
 	maps.Copy(after.passedByUsers, before.passedByUsers)
@@ -56,9 +73,11 @@ func (n *node) nextProgress(before progress) progress {
 		after.overloaded = n.Now
 	}
 	if !n.Pods.Known {
+		after.apiAway = n.Now
 		return after
 	}
 	first := before.pods == nil
+	after.drivers = n.nextDrivers(before.drivers, first)
 	when := func(stamp time.Time) time.Time {
 		if first && stamp.Before(n.Now) {
 			return n.Now.Add(-n.ago(stamp)) // This keeps Now's monotonic reading.
@@ -71,18 +90,29 @@ func (n *node) nextProgress(before progress) progress {
 		after.readySince, after.readyStamp = when(stamp), stamp
 	}
 	if last := n.Canary.Last; first && last.Result == evidence.CanaryPassed {
-		after.canaryPassed = when(last.Time)
+		after.tests.vouched = when(last.Time)
 	}
 	after.pods = make(map[podKey]podProgress, len(n.Pods.All))
 	for i := range n.Pods.All {
 		pod := &n.states[i]
-		key := podKey{pod.UID, pod.Created.Unix()}
-		last := before.pods[key]
-		now := podProgress{stage: pod.Stage, passed: last.passed | stagesPassed(pod), since: last.since, started: pod.Started}
+		key := keyOfPod(pod)
+		last, known := before.pods[key]
+		now := last
+		now.stage, now.passed, now.started = pod.Stage, last.passed|stagesPassed(pod), pod.Started
 		if now.stage != last.stage {
-			now.since = when(n.stageStamp(pod))
+			now.since, now.cleared = when(n.stageStamp(pod)), false
 		}
-		now.followCrashes(last, pod, n.Now)
+		if !known || now.stage == evidence.StageStop {
+			now.replaced = now.since
+		}
+		if !known && !first {
+			now.timed = n.Now
+		}
+		after.timeStart(&now, pod, state.testedFault(), n.Now)
+		if last.stage == evidence.StageVolumes && pod.Volume != "" && pod.Stage > last.stage && !pod.Terminating {
+			after.mounted = n.Now
+		}
+		now.followCrashes(pod, n.Now)
 		for _, stage := range []evidence.Stage{evidence.StageAdmission, evidence.StageCgroup, evidence.StageSandbox} {
 			// A status lags for as long as a pull takes, so the cgroups tell the time where they can.
 			switch {
@@ -95,26 +125,42 @@ func (n *node) nextProgress(before progress) progress {
 			}
 		}
 		switch {
-		case pod.Canary && pod.Phase == "Succeeded" && !last.passed.In(evidence.StageRunning):
-			now.passed |= evidence.StageRunning
-			after.canaryPassed = when(pod.Started)
-			after.pass(evidence.StageContainer, after.canaryPassed, true)
+		case pod.Canary && pod.ran() && now.ran.IsZero():
+			now.ran = when(pod.Started)
+			after.pass(evidence.StageContainer, now.ran, true)
 		case !pod.Canary && !pod.Static && !pod.Started.IsZero() && !pod.Started.Equal(last.started):
 			after.pass(evidence.StageContainer, when(pod.Started), false)
 		}
 		pod.Since = now.since
 		after.pods[key] = now
 	}
+	for key, last := range before.pods {
+		// A pod that is deleted by force leaves the API, and keeps its cgroup.
+		if _, stays := after.pods[key]; !stays && last.stage == evidence.StageStop && !n.Cgroups.Present[key.uid] {
+			after.pass(evidence.StageStop, n.Now, key.uid == before.tests.stopping)
+		}
+	}
 	return after
 }
 
+// timeStart adds an ordinary pod's start to the pace, unless an error or a fault has held it up.
+func (p *progress) timeStart(followed *podProgress, pod *PodState, fault bool, now time.Time) {
+	switch {
+	case followed.timed.IsZero():
+	case fault || len(pod.Errors) > 0 || !pod.Active() || pod.Static || pod.Volume != "" || pod.Features != 0:
+		followed.timed = time.Time{}
+	case pod.Stage > evidence.StageSandbox:
+		p.pace, followed.timed = p.pace.add(start{now.Sub(followed.timed), now}), time.Time{}
+	}
+}
+
 // followCrashes counts a pod's restarts as they come, since the count in its status also holds old ones.
-func (p *podProgress) followCrashes(last podProgress, pod *PodState, now time.Time) {
+func (p *podProgress) followCrashes(pod *PodState, now time.Time) {
 	crash := pod.Crash
 	if crash.Container == "" || !crash.Down && now.Sub(crash.UpSince) >= evidence.LongRun {
+		p.crashing, p.restartsBefore = time.Time{}, 0
 		return
 	}
-	p.crashing, p.restartsBefore = last.crashing, last.restartsBefore
 	// Slow restarts must not hide fast ones that follow.
 	if p.crashing.IsZero() || now.Sub(p.crashing) > evidence.LongRun && !evidence.RestartsFast(crash.Restarts-p.restartsBefore, now.Sub(p.crashing)) {
 		p.crashing, p.restartsBefore = now, crash.Restarts

@@ -20,21 +20,30 @@ func (s *search) recovered() bool {
 	case unreadable(s.Evidence, s.problem.Sources()) != nil:
 		return last.Measured // A measurement that can no longer be made leaves its condition Unknown.
 	case rule.OnlyCanary:
-		return s.progress.canaryPassed.After(last.Seen) || !awaitsCanary && s.ago(last.Seen) > rule.After
+		return s.retested() || !awaitsCanary && s.ago(last.Seen) > rule.After
 	case rule.Stage == 0 || last.Measured || last.AtStart:
 		return true
+	case last.Basis == evidence.OnCanary && s.retested():
+		return true
+	case last.Basis == evidence.OnCanary && s.canaryCanRun() && last.Stage > evidence.StageCgroup:
+		return false // The fault may spare some pods, so one that passes proves nothing.
 	}
 	stage, passed := cmp.Or(last.Stage, rule.Stage), s.progress.passed
 	if rule.OwnImage && last.Basis != evidence.OnCanary {
 		passed = s.progress.passedByUsers
 	}
 	switch {
-	case passed[stage].After(last.Seen) || s.victimPassed(stage) || s.victimRan(stage):
+	case stage != evidence.StageStop && passed[stage].After(last.Seen) || s.victimPassed(stage) || s.victimRan(stage):
 		return true
 	case awaitsCanary || len(s.stillWaiting(stage)) > 0:
 		return false
 	}
 	return rule.Restart && s.Kubelet.Started.After(last.Seen) || rule.After > 0 && s.ago(last.Seen) > rule.After
+}
+
+// retested reports whether enough canaries have passed the previous finding's stage since it was last seen.
+func (s *search) retested() bool {
+	return s.progress.tests.passedAt(s.previous.Stage).After(s.previous.Seen)
 }
 
 // PodRanSince reports whether a pod, the canary included, has got a sandbox and started a container since then.

@@ -42,6 +42,11 @@ type result struct {
 	Basis    evidence.Basis
 	// Brief means that the test has not yet lasted long enough to act on.
 	Brief bool
+	// Rate is the canary's, if it rests on that.
+	Rate evidence.Rate
+	// Shared means that the Witnesses fail the same test. Otherwise they pass it. Unanswered means that they have yet to say.
+	Shared, Unanswered bool
+	Witnesses          []string
 	// Weight is for a problem that only saved files give.
 	Weight Weight
 

@@ -25,6 +25,8 @@ type search struct {
 	standing bool
 	// awaitsCanary means that the finding is held back until a canary has run.
 	awaitsCanary bool
+	// stopsCanary means that the canary is its victim, even if the finding is held back for the witnesses.
+	stopsCanary bool
 }
 
 // searchAll runs the search for each problem that is not disabled. The fallbacks run last, on what the others have left.
@@ -64,7 +66,7 @@ func (n *node) noteExplained(searches []search) {
 		if s.result.Outcome == present || s.standing {
 			found = append(found, s.problem.Reason)
 		}
-		n.canaryExplained = n.canaryExplained || s.result.Outcome == present && hasCanary(s.result.Victims)
+		n.canaryExplained = n.canaryExplained || s.stopsCanary
 	}
 	for _, line := range n.nodeErrors {
 		if slices.Contains(found, line.Reason) || n.echoesAPod(line) || n.overloaded() && mayBeLoad(line) {
@@ -77,7 +79,9 @@ func (s *search) run() {
 	r := s.anySign()
 	if r.Outcome == present {
 		r.Basis, r.Brief = s.basisOf(r)
-		if s.awaitsCanary = s.shouldAwaitCanary(r); s.awaitsCanary {
+		s.addTests(&r)
+		s.stopsCanary, s.awaitsCanary = hasCanary(r.Victims), s.shouldAwaitCanary(r)
+		if s.awaitsCanary || s.shouldAwaitWitnesses(r) {
 			r = result{Outcome: suspected}
 		}
 	}
@@ -90,6 +94,17 @@ func (s *search) run() {
 	}
 	r.Since, r.Seen = cmp.Or(r.Since, s.suspectedSince), cmp.Or(r.Seen, s.Now)
 	s.result = r
+}
+
+// addTests adds the canary's rate and the witnesses' answers. A new agent keeps the last rate until it has its own.
+func (s *search) addTests(r *result) {
+	r.Rate = evidence.Rate{}
+	if r.Basis == evidence.OnCanary {
+		if r.Rate = s.progress.tests.of(r.Stage).rate(); r.Rate.Of == 0 && s.previous != nil {
+			r.Rate = s.previous.Rate
+		}
+	}
+	s.compare(r)
 }
 
 // anySign joins what the problem's signs show. The strongest gives the detail and the times, and the others add evidence and victims.

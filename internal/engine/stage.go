@@ -21,7 +21,7 @@ func (n *node) stageOf(pod *PodState) evidence.Stage {
 		return logged
 	case pod.Waiting != 0:
 		return pod.Waiting
-	case pod.Running || pod.Phase != "Pending" || pod.Static || pod.Crash.Container != "":
+	case pod.Running || !pod.Starting() || pod.Static || pod.Crash.Container != "" && !pod.Rebooted:
 		return evidence.StageRunning
 	case pod.Admitted.IsZero() && !n.Cgroups.Present[pod.UID]:
 		return evidence.StageAdmission
@@ -35,9 +35,9 @@ func (n *node) loggedStage(pod *PodState) evidence.Stage {
 		var passed bool
 		switch s.Stage {
 		case evidence.StageCgroup:
-			passed = n.Cgroups.Present[pod.UID] || pod.HasSandbox && pod.Phase == "Pending"
+			passed = n.Cgroups.Present[pod.UID] || pod.HasSandbox && pod.Starting()
 		case evidence.StageVolumes, evidence.StageSandbox:
-			passed = pod.Running || pod.HasSandbox && pod.Phase == "Pending"
+			passed = pod.Running || pod.HasSandbox && pod.Starting()
 		case evidence.StageImage, evidence.StageContainer:
 			passed = pod.Ready
 		default:
@@ -53,12 +53,16 @@ func (n *node) loggedStage(pod *PodState) evidence.Stage {
 // silentStage places an admitted pod of which no line and no status says more.
 func (n *node) silentStage(pod *PodState) evidence.Stage {
 	sandboxed := pod.HasSandbox || n.Cgroups.Sandboxed[pod.UID]
+	mounted, shown := n.Cgroups.Mounted[pod.UID]
+	noContainer, listed := n.Cgroups.NoContainer[pod.UID]
+	// The canary has one container, so the folder for its logs shows that its pull is over.
+	pulled := pod.Canary && mounted && listed && !noContainer
 	switch {
-	case sandboxed && pod.Registry != "":
+	case sandboxed && pod.Registry != "" && !pulled:
 		return evidence.StageImage
 	case sandboxed:
 		return evidence.StageContainer
-	case pod.Volume != "":
+	case shown && !mounted && !pod.Features.In(evidence.ResourceClaims), !shown && pod.Volume != "":
 		return evidence.StageVolumes
 	default:
 		return evidence.StageSandbox

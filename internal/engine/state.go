@@ -31,6 +31,16 @@ func (s State) keep(reason catalog.Reason, r result) {
 	s.standing[key{reason: reason}] = r
 }
 
+// testedFault reports whether a test has shown a fault that has not cleared.
+func (s State) testedFault() bool {
+	for k, r := range s.standing {
+		if problem, _ := catalog.Lookup(k.reason); r.Basis.Tested() && problem.Condition != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // A key names a problem. A user's rules may give one reason to several conditions.
 type key struct {
 	reason    catalog.Reason
@@ -46,6 +56,7 @@ func (s State) Records() (records []evidence.Record) {
 			Reason: k.reason, Condition: k.condition, FromRule: k.rule, Detail: text.Clip(r.Detail, maxDetail),
 			Since: r.Since.UTC().Truncate(time.Second), Seen: r.Seen.UTC().Truncate(time.Second),
 			Stage: r.Stage.String(), Measured: r.Measured, AtStart: r.AtStart, Basis: evidence.StoredBasis(r.Basis),
+			Shared: r.Shared, Rate: r.Rate,
 		}
 		if problem, _ := catalog.Lookup(k.reason); !k.rule {
 			record.Condition = problem.Condition
@@ -77,6 +88,7 @@ func (s State) Restore(records []evidence.Record, healthy map[catalog.Condition]
 		r := result{
 			Since: rebase(record.Since), Seen: rebase(record.Seen), Detail: record.Detail,
 			Stage: evidence.StageNamed(record.Stage), Measured: record.Measured, AtStart: record.AtStart, Basis: record.Basis.Named(),
+			Shared: record.Shared, Rate: record.Rate,
 		}
 		for _, uid := range record.Pods {
 			r.Victims = append(r.Victims, Victim{UID: uid})

@@ -12,18 +12,14 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-const (
-	// statusLag is how late a pod that has passed a stage may be seen to have.
-	statusLag = 15 * time.Second
-	// loadPatience is how long a lack of CPU may account for a pod's wait.
-	loadPatience = 10 * time.Minute
-)
+// statusLag is how late a pod that has passed a stage may be seen to have.
+const statusLag = 15 * time.Second
 
-// stuck is the one definition of a stuck pod: the node has held it up for the grace, and load is not the reason.
+// stuck is the one definition of a stuck pod: the node has held it up for the grace, and for longer than it has lately needed.
 func (s *search) stuck(w wait, grace time.Duration) outcome {
-	// Pods start side by side on an overloaded node, so no queue is seen to move. A finding that stands keeps its grace.
-	if s.overloaded() && s.previous == nil && (w.err == nil || mayBeLoad(w.err)) {
-		grace = max(grace, loadPatience)
+	// A finding that stands keeps its grace, but each canary has its own time.
+	if s.previous == nil || w.pod.Canary {
+		grace = s.patience(w, grace)
 	}
 	switch held, byNode := s.heldFor(w); {
 	case !byNode:
@@ -39,20 +35,28 @@ func (s *search) stuck(w wait, grace time.Duration) outcome {
 // heldFor is for how long the pod has failed on the error, or with none has waited in a queue that does not move.
 // A pod that others pass while it fails for no known cause is held up by its own spec, unless no spec could be the cause.
 func (s *search) heldFor(w wait) (_ time.Duration, byNode bool) {
-	const longestQueue = 4
 	pod := w.pod
 	specless := pod.Canary || pod.Stage == evidence.StageCgroup
 	switch {
 	case w.err != nil && pod.Canary && pod.Bound:
 		return s.waited(pod), true // Each canary has the name of the last, so its lines can be older than it is.
 	case w.err != nil:
-		return s.ago(w.err.First), specless || !w.err.Generic || s.lastPassed(pod, w.err.Stage).Sub(w.err.First) < statusLag
+		return s.ago(w.err.First), specless || !w.err.Generic || w.widespread || s.lastPassed(pod, w.err.Stage).Sub(w.err.First) < statusLag
+	case specless:
+		return s.queued(pod), true
 	}
-	waited, passed := s.waited(pod), s.lastPassed(pod, pod.Stage)
-	if specless {
-		return max(min(waited, s.ago(passed)), waited/longestQueue), true
+	passed := s.lastPassed(pod, pod.Stage)
+	return min(s.waited(pod), s.ago(passed), s.ago(pod.Since)-pod.StopGrace), len(pod.Errors) == 0 || passed.Sub(pod.Since) <= statusLag
+}
+
+// queued is for how long a pod has waited while no other passed its stage. A wait that others keep passing counts for a quarter.
+func (n *node) queued(pod *PodState) time.Duration {
+	const longestQueue = 4
+	waited := min(n.waited(pod), n.ago(pod.Since)-pod.StopGrace)
+	if pod.Stage == evidence.StageImage {
+		return min(waited, n.pullsStalled())
 	}
-	return min(waited, s.ago(passed), s.ago(pod.Since)-pod.StopGrace), len(pod.Errors) == 0 || passed.Sub(pod.Since) <= statusLag
+	return max(min(waited, n.ago(n.progress.passed[pod.Stage])), waited/longestQueue)
 }
 
 // waited is for how long a working kubelet has left the pod at its stage.
@@ -65,12 +69,19 @@ func (n *node) waited(pod *PodState) time.Duration {
 		return waited // The kubelet starts these before the network is ready.
 	case n.progress.readySince.IsZero():
 		return 0
+	case pod.Stage == evidence.StageAdmission:
+		// A kubelet that has lost its watch may take that long to make another: see client-go's Reflector.
+		const rewatch = 30 * time.Second
+		waited = min(waited, max(0, n.ago(n.progress.apiAway)-rewatch))
 	}
 	return min(waited, n.ago(n.progress.readySince))
 }
 
 // lastPassed is when a pod that asks as much of the node as this one last passed the stage.
 func (s *search) lastPassed(pod *PodState, stage evidence.Stage) time.Time {
+	if stage == evidence.StageStop && !s.overloaded() {
+		return time.Time{} // One pod's volumes and processes prove nothing of another's, unless all wait for the processors.
+	}
 	passed := s.progress.passedByUsers[stage]
 	if pod.likeCanary() {
 		passed = s.progress.passed[stage]
@@ -116,7 +127,7 @@ func (s *search) waitsFor(sign catalog.Sign) (waits []wait) {
 		return nil
 	}
 	for _, pod := range s.waitingAt(sign.Stage) {
-		if sign.Errors == catalog.AnyError || len(pod.Errors) == 0 {
+		if sign.Errors == catalog.AnyError && !pod.pullFailed() || len(pod.Errors) == 0 {
 			waits = append(waits, wait{pod: pod})
 		}
 	}
@@ -152,6 +163,8 @@ func (s *search) describeQueue(stage evidence.Stage) (since time.Time, detail st
 		switch {
 		case pod.Stage == evidence.StageAdmission && pod.Devices != "":
 			detail = fmt.Sprintf("%s waits for the device plugin of %s", pod.FullName(), pod.Devices)
+		case pod.pullFailed():
+			continue
 		case pod.Stage == evidence.StageImage:
 			detail = fmt.Sprintf("the first in line is %s, which pulls from %s", pod.FullName(), pod.Registry)
 		case len(pod.Errors) > 0:

@@ -39,7 +39,7 @@ func DefaultThresholds() Thresholds {
 		VolumeGrace:    150 * time.Second, // The kubelet says which volumes it waits for after 123 s.
 		SandboxGrace:   90 * time.Second,
 		StartGrace:     3 * time.Minute,
-		CanaryGrace:    45 * time.Second,
+		CanaryGrace:    12 * time.Second,
 		PullGrace:      210 * time.Second, // A slow pull may show on the disk only every two minutes.
 		StopGrace:      2 * time.Minute,
 		SystemdGrace:   30 * time.Second,
@@ -66,6 +66,10 @@ func (t *Thresholds) duration(d catalog.Delay) time.Duration {
 		return twoTicks
 	case catalog.TwiceCanaryGrace:
 		return 2 * t.CanaryGrace
+	case catalog.FourCanaryGraces:
+		return 4 * t.CanaryGrace
+	case catalog.ThirdOfVolumeGrace:
+		return t.VolumeGrace / 3
 	case catalog.AdmissionGrace:
 		return t.AdmissionGrace
 	case catalog.PodCgroupGrace:

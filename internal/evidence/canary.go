@@ -49,3 +49,9 @@ type CanaryRun struct {
 	// Seconds is how long a run that passed took to start.
 	Seconds float64 `json:"seconds,omitempty"`
 }
+
+// A Rate says how many of the last canaries failed.
+type Rate struct {
+	Failed int `json:"failed"`
+	Of     int `json:"of"`
+}

@@ -32,6 +32,8 @@ type Cgroups struct {
 	// NoContainer has a key for each Pending pod. It is true where the node itself shows that
 	// none of the pod's containers was ever made. The pod's status can lag by minutes.
 	NoContainer map[string]bool
+	// Mounted has a key for each Pending pod of which the node shows whether its volumes are mounted.
+	Mounted map[string]bool `json:",omitzero"`
 	// Missing holds the bound pods that should have a cgroup, by UID.
 	Missing map[string]Streak
 	// Expected counts the bound pods that should have one.

@@ -16,7 +16,8 @@ type Pods struct {
 	// Cordoned is when the node was last seen closed to new pods.
 	Cordoned time.Time
 	// Skew is how far the API server's clock, which stamps Created and Left, is ahead of the node's.
-	Skew time.Duration
+	Skew    time.Duration
+	Plugins Plugins `json:",omitzero"`
 }
 
 // A Pod is one that is bound to this node.
@@ -58,6 +59,11 @@ type Pod struct {
 	Registry string
 	// FirstRegistry is that of its first container's image, pulled or not.
 	FirstRegistry string
+	// AlwaysPulls is that container's pull policy. Pulled means that the node has had the image from that registry.
+	AlwaysPulls, Pulled bool `json:",omitzero"`
+	// Rebooted means that its containers ended with the node, and that none has started since.
+	Rebooted bool   `json:",omitzero"`
+	Plugin   Plugin `json:",omitzero"`
 	// StopGrace is the longest grace period that it may be given, until the kubelet reports it stopped.
 	StopGrace time.Duration
 	// Devices names a device-plugin resource that it holds.
@@ -102,6 +108,9 @@ func (p Pod) FullName() string { return p.Namespace + "/" + p.Name }
 
 // Active reports whether the kubelet should be running the pod.
 func (p Pod) Active() bool { return !p.Terminating && (p.Phase == "Pending" || p.Phase == "Running") }
+
+// Starting reports whether the pod has yet to get its containers, for the first time or after a reboot.
+func (p Pod) Starting() bool { return p.Phase == "Pending" || p.Rebooted }
 
 // Movable reports whether MovableAt is set.
 func (p Pod) Movable() bool { return p.MovableAt != "" }

@@ -19,6 +19,7 @@ type Record struct {
 	Basis    StoredBasis `json:"basis,omitempty"`
 	// Shared means that the same test failed on its witnesses.
 	Shared bool `json:"shared,omitempty"`
+	Rate   Rate `json:"rate,omitzero"`
 }
 
 // A StoredBasis is a Basis as a number, which is how a Record has it.

@@ -49,6 +49,8 @@ type Event struct {
 	// Run is the canary's result. RunEnded is false while a failed run goes on trying, and where no run was made.
 	Run      evidence.CanaryRun `json:"-"`
 	RunEnded bool               `json:"-"`
+	// Interim means that the run is no verdict, so that the last one stays.
+	Interim bool `json:"-"`
 }
 
 // Problem is an event for the agent's log alone, about a request that will be tried again.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -100,7 +101,7 @@ func (s *site) toJSON(text string) []byte {
 func (c caller) createCanary() (corev1.Pod, error) {
 	node, err := lab.Get[corev1.Node](c.t.Context(), c.Cluster, nodePath)
 	c.check(err)
-	if _, err := canarypod.Create(c.t.Context(), c.clientFor(lab.NodeName, c.token), &node); err != nil {
+	if _, err := canarypod.Create(c.t.Context(), c.clientFor(lab.NodeName, c.token), &node, evidence.StartTest); err != nil {
 		return corev1.Pod{}, err
 	}
 	return lab.Get[corev1.Pod](c.t.Context(), c.Cluster, ownCanaryPath)
@@ -167,7 +168,7 @@ func TestPoliciesConfineTheActions(t *testing.T) {
 
 func onlyItsCanary(agent caller) {
 	t, canary := agent.t, agent.runCanary()
-	if *canary.Spec.Priority >= -10 || *canary.Spec.PreemptionPolicy != corev1.PreemptNever || len(canary.Spec.Volumes) > 0 ||
+	if *canary.Spec.Priority >= -10 || *canary.Spec.PreemptionPolicy != corev1.PreemptNever || len(canary.Spec.Volumes) != 3 ||
 		canary.Spec.Containers[0].ImagePullPolicy != corev1.PullNever {
 		t.Errorf("the canary has %+v", canary.Spec)
 	}
@@ -190,48 +191,53 @@ func onlyItsCanary(agent caller) {
 	const otherOwners = `ownerReferences: [{name: other}]`
 	for change, want := range map[string]string{
 		`{metadata: {name: other, ` + otherOwners + `}, spec: {nodeName: other}}`: "only the canary of the node",
-		`metadata: {name: second}`:                                                                "nodeagent-canary",
-		`spec: {nodeName: other}`:                                                                 "nodeagent-canary",
-		`spec: {nodeName: null}`:                                                                  "nodeagent-canary",
-		`metadata: {` + otherOwners + `}`:                                                         "owners",
-		`metadata: {ownerReferences: null}`:                                                       "owners",
-		`metadata: {finalizers: [a.example/b]}`:                                                   "may not have finalizers",
-		`metadata: {labels: {app: web}}`:                                                          "annotation app",
-		`metadata: {labels: null}`:                                                                "app.kubernetes.io/name",
-		`metadata: {annotations: {k8s.v1.cni.cncf.io/networks: a}}`:                               "k8s.v1.cni.cncf.io/networks",
-		`metadata: {annotations: {linkerd.io/inject: enabled}}`:                                   "linkerd.io/inject",
-		`spec: {volumes: [{name: a, hostPath: {path: /}}]}`:                                       "may not have volumes",
-		`spec: {volumes: [{name: a, secret: {secretName: a}}]}`:                                   "may not have volumes",
-		`spec: {automountServiceAccountToken: true}`:                                              "volumes",
-		`spec: {serviceAccountName: strong, serviceAccount: strong}`:                              "serviceAccountName",
-		`spec: {hostNetwork: true}`:                                                               "may not have hostNetwork",
-		`spec: {hostPID: true}`:                                                                   "may not have hostPID",
-		`spec: {hostIPC: true}`:                                                                   "may not have hostIPC",
-		`spec: {restartPolicy: Always}`:                                                           "restartPolicy",
-		`spec: {activeDeadlineSeconds: null}`:                                                     "activeDeadlineSeconds",
-		`spec: {terminationGracePeriodSeconds: 9999}`:                                             "terminationGracePeriodSeconds",
-		`spec: {containers: [{}, {name: more, image: a}]}`:                                        "one container",
-		`spec: {initContainers: [{name: more, image: a}]}`:                                        "may not have initContainers",
-		`spec: {securityContext: {runAsUser: 0}}`:                                                 "the pod's securityContext",
-		`spec: {securityContext: {runAsNonRoot: null}}`:                                           "the pod's securityContext",
-		`spec: {securityContext: {fsGroup: 0}}`:                                                   "the pod's securityContext",
-		`spec: {securityContext: {seccompProfile: {type: Unconfined}}}`:                           "the pod's securityContext",
-		`spec: {securityContext: {seLinuxOptions: {type: spc_t}}}`:                                "the pod's securityContext",
-		container(`image: evil`):                                                                  "only the image " + lab.AgentImage,
-		`metadata: {annotations: {kubernetes.azure.com/no-http-proxy-vars: "false"}}`:             "no-http-proxy-vars",
-		container(`command: [sh]`):                                                                "may not have command",
-		container(`args: [run]`):                                                                  "template in args",
-		container(`env: [{name: A, value: b}]`):                                                   "may not have env",
-		container(`ports: [{containerPort: 80, hostPort: 80}]`):                                   "may not have ports",
-		container(`lifecycle: {postStart: {exec: {command: [sh]}}}`):                              "may not have lifecycle",
-		container(`livenessProbe: {httpGet: {port: 80}}`):                                         "may not have livenessProbe",
-		container(`terminationMessagePath: /nodeagent`):                                           "terminationMessagePath",
-		container(`resources: {limits: {a.example/gpu: 1}}`):                                      "only for the CPU, memory and disk",
-		container(`securityContext: null`):                                                        "the container's securityContext",
-		container(`securityContext: {runAsUser: 1000}`):                                           "the container's securityContext",
-		container(`securityContext: {capabilities: {add: [SYS_PTRACE]}}`):                         "the container's securityContext",
-		container(`securityContext: {privileged: true, allowPrivilegeEscalation: true}`):          "the container's securityContext",
-		`spec: {priorityClassName: system-node-critical, priority: null, preemptionPolicy: null}`: "priorityClassName",
+		`metadata: {name: second}`:                                                        "nodeagent-canary",
+		`spec: {nodeName: other}`:                                                         "nodeagent-canary",
+		`spec: {nodeName: null}`:                                                          "nodeagent-canary",
+		`metadata: {` + otherOwners + `}`:                                                 "owners",
+		`metadata: {ownerReferences: null}`:                                               "owners",
+		`metadata: {finalizers: [a.example/b]}`:                                           "may not have finalizers",
+		`metadata: {labels: {app: web}}`:                                                  "annotation app",
+		`metadata: {labels: null}`:                                                        "app.kubernetes.io/name",
+		`metadata: {annotations: {k8s.v1.cni.cncf.io/networks: a}}`:                       "k8s.v1.cni.cncf.io/networks",
+		`metadata: {annotations: {linkerd.io/inject: enabled}}`:                           "linkerd.io/inject",
+		`spec: {volumes: [{emptyDir: null, hostPath: {path: /}}]}`:                        "template in volumes",
+		`spec: {volumes: [{emptyDir: null, csi: {driver: a.example}}]}`:                   "template in volumes",
+		`spec: {volumes: [{}, {}, {projected: {sources: [{}, {secret: {name: pull}}]}}]}`: "template in volumes",
+		`spec: {volumes: [{}, {}, {projected: {sources: [{}, {}, {}, {serviceAccountToken: {path: t}}]}}]}`: "template in volumes",
+		container(`volumeMounts: [{readOnly: false}]`):                                                      "template in volumeMounts",
+		container(`volumeMounts: [{mountPath: /etc}]`):                                                      "template in volumeMounts",
+		`spec: {volumes: [{}, {}, {}, {name: a, secret: {secretName: a}}]}`:                                 "template in volumes",
+		`spec: {automountServiceAccountToken: true}`:                                                        "volumes",
+		`spec: {serviceAccountName: strong, serviceAccount: strong}`:                                        "serviceAccountName",
+		`spec: {hostNetwork: true}`:                                                                         "may not have hostNetwork",
+		`spec: {hostPID: true}`:                                                                             "may not have hostPID",
+		`spec: {hostIPC: true}`:                                                                             "may not have hostIPC",
+		`spec: {restartPolicy: Always}`:                                                                     "restartPolicy",
+		`spec: {activeDeadlineSeconds: null}`:                                                               "activeDeadlineSeconds",
+		`spec: {terminationGracePeriodSeconds: 9999}`:                                                       "terminationGracePeriodSeconds",
+		`spec: {containers: [{}, {name: more, image: a}]}`:                                                  "one container",
+		`spec: {initContainers: [{name: more, image: a}]}`:                                                  "may not have initContainers",
+		`spec: {securityContext: {runAsUser: 0}}`:                                                           "the pod's securityContext",
+		`spec: {securityContext: {runAsNonRoot: null}}`:                                                     "the pod's securityContext",
+		`spec: {securityContext: {fsGroup: 0}}`:                                                             "the pod's securityContext",
+		`spec: {securityContext: {seccompProfile: {type: Unconfined}}}`:                                     "the pod's securityContext",
+		`spec: {securityContext: {seLinuxOptions: {type: spc_t}}}`:                                          "the pod's securityContext",
+		container(`image: evil`):                                                                            "only the image " + lab.AgentImage,
+		`metadata: {annotations: {kubernetes.azure.com/no-http-proxy-vars: "false"}}`:                       "no-http-proxy-vars",
+		container(`command: [sh]`):                                                                          "may not have command",
+		container(`args: [run]`):                                                                            "template in args",
+		container(`env: [{name: A, value: b}]`):                                                             "may not have env",
+		container(`ports: [{containerPort: 80, hostPort: 80}]`):                                             "may not have ports",
+		container(`lifecycle: {postStart: {exec: {command: [sh]}}}`):                                        "may not have lifecycle",
+		container(`livenessProbe: {httpGet: {port: 80}}`):                                                   "may not have livenessProbe",
+		container(`terminationMessagePath: /nodeagent`):                                                     "terminationMessagePath",
+		container(`resources: {limits: {a.example/gpu: 1}}`):                                                "only for the CPU, memory and disk",
+		container(`securityContext: null`):                                                                  "the container's securityContext",
+		container(`securityContext: {runAsUser: 1000}`):                                                     "the container's securityContext",
+		container(`securityContext: {capabilities: {add: [SYS_PTRACE]}}`):                                   "the container's securityContext",
+		container(`securityContext: {privileged: true, allowPrivilegeEscalation: true}`):                    "the container's securityContext",
+		`spec: {priorityClassName: system-node-critical, priority: null, preemptionPolicy: null}`:           "priorityClassName",
 	} {
 		agent.expect("POST", create, agent.vary(canary, change), "denied request")
 		agent.expect("POST", create, agent.vary(canary, change), want)

@@ -83,7 +83,7 @@ func (p *player) hooks() remedytest.Hooks {
 				p.add(event, string(e.Step), e.Message)
 			}
 		},
-		CreateCanary: func() string {
+		CreateCanary: func(evidence.Test) string {
 			p.add(runCanary, "created", "")
 			return p.nextCanary()
 		},

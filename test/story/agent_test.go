@@ -32,24 +32,23 @@ type world struct {
 
 	taints, restarts int
 	moved            []string
+	canaries         []evidence.Test
 	// raised holds the first finding of each reason, notices included, and said all that the agent has told.
 	raised map[catalog.Reason]engine.Finding
 	said   []string
 }
 
 // newWorld returns a healthy node that runs one pod, and whose agent has settled.
-func newWorld(stateDir string, canaryOn bool) *world {
+func newWorld(stateDir string, canaryOn bool, changes ...func(*kubelet)) *world {
 	w := &world{kubelet: newKubelet(), raised: map[catalog.Reason]engine.Finding{}}
+	for _, change := range changes {
+		change(w.kubelet)
+	}
 	w.node = remedytest.NewNode(stateDir, remedytest.Hooks{
-		Event: func(e remedy.Event) { w.say(e.Message) },
-		CreateCanary: func() string {
-			p := w.bind(evidence.CanaryNamespace, nodeName, nil, nil)
-			p.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
-			return string(p.UID)
-		},
-		DeleteCanary: w.remove,
-		Taint:        func(catalog.Reason) { w.taints++ },
-		Release:      func(catalog.Reason) {},
+		Event:        func(e remedy.Event) { w.say(e.Message) },
+		CreateCanary: w.createCanary, DeleteCanary: w.deleteCanary,
+		Taint:   func(catalog.Reason) { w.taints++ },
+		Release: func(catalog.Reason) {},
 		Move: func(pod evidence.Pod) {
 			w.moved = append(w.moved, pod.FullName())
 			w.remove(pod.UID)
@@ -67,7 +66,29 @@ func newWorld(stateDir string, canaryOn bool) *world {
 	w.restartAgent()
 	w.deploy("platform", "logs", nil)
 	w.run(3 * time.Minute)
+	w.canaries = nil
 	return w
+}
+
+func (w *world) createCanary(test evidence.Test) (uid string) {
+	w.canaries = append(w.canaries, test)
+	p := w.bind(evidence.CanaryNamespace, nodeName, nil, nil)
+	p.Spec.Containers[0].Image, p.Spec.Containers[0].ImagePullPolicy = agentImage, corev1.PullNever
+	if test == evidence.PullTest {
+		p.Spec.Containers[0].ImagePullPolicy = corev1.PullAlways
+	}
+	return string(p.UID)
+}
+
+// deleteCanary takes a second request for one by force, which leaves the pod's cgroup.
+func (w *world) deleteCanary(uid string) {
+	p := w.pods[slices.IndexFunc(w.pods, func(p *pod) bool { return string(p.UID) == uid })]
+	if p.DeletionTimestamp != nil {
+		w.remove(uid)
+		w.orphans = append(w.orphans, uid)
+		return
+	}
+	w.delete(p)
 }
 
 func (w *world) restartAgent() {

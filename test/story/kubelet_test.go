@@ -15,7 +15,10 @@ import (
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 )
 
-const nodeName = "worker-1"
+const (
+	nodeName   = "worker-1"
+	agentImage = "agent.example/nodeagent:1"
+)
 
 var booted = time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)
 
@@ -28,7 +31,15 @@ type kubelet struct {
 	made int
 	// fault is the outcome of each pod that has none of its own, the canary included. Restarted is what a restart leaves of it.
 	fault, restarted outcome
-	diskFull         bool
+	// stop is the outcome of each try to stop a pod. With none the pod goes.
+	stop outcome
+	// orphans are the UIDs of the cgroups that have outlived their pods.
+	orphans                         []string
+	diskFull, diskBusy, downloading bool
+	// loaded means that every image came from a file, and none from its registry.
+	loaded     bool
+	plugins    evidence.Plugins
+	readySince time.Time
 
 	cgroups evidence.Cgroups
 	host    evidence.Host
@@ -47,7 +58,8 @@ type pod struct {
 }
 
 func newKubelet() *kubelet {
-	k := &kubelet{now: booted.Add(time.Hour), started: booted, host: evidence.Host{Known: true, ImagesGrew: booted}}
+	k := &kubelet{now: booted.Add(time.Hour), started: booted, readySince: booted, host: evidence.Host{Known: true, ImagesGrew: booted, RuntimeReceived: booted}}
+	k.plugins.Known = true
 	k.stream = logmatch.Stream{Matcher: catalog.Matcher(), Matched: func(m evidence.Match) { k.history.Add(m) }}
 	k.history.Enter("first", booted)
 	return k
@@ -97,12 +109,48 @@ func (k *kubelet) remove(uid string) {
 	k.pods = slices.DeleteFunc(k.pods, func(p *pod) bool { return string(p.UID) == uid })
 }
 
-func (k *kubelet) sync() {
+func (k *kubelet) delete(p *pod) {
+	p.DeletionTimestamp, p.DeletionGracePeriodSeconds = &metav1.Time{Time: k.now.Add(k.skew + time.Second)}, new(int64(1))
+	if p.Status.Phase == corev1.PodRunning || p.next.Sub(k.now) <= retry {
+		p.next = k.now // Otherwise its sync hangs, and holds up its stop.
+	}
+}
+
+// mend ends the fault, and with it each call that hangs.
+func (k *kubelet) mend() {
+	k.fault = nil
 	for _, p := range k.pods {
+		if p.Status.Phase == corev1.PodPending && p.next.Sub(k.now) > retry {
+			p.next = k.now
+		}
+	}
+}
+
+// reboot leaves each pod Running, with a container that has ended for no known reason.
+func (k *kubelet) reboot() {
+	k.now = k.now.Add(2 * time.Minute)
+	for _, p := range k.pods {
+		status := &p.Status.ContainerStatuses[0]
+		ended := corev1.ContainerStateTerminated{ExitCode: 255, Reason: "Unknown", StartedAt: status.State.Running.StartedAt, FinishedAt: metav1.Time{Time: k.now}}
+		status.State = corev1.ContainerState{Terminated: &ended}
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: ended.FinishedAt}}
+		p.cgroup, p.sandbox, p.next = false, false, k.now
+	}
+	k.readySince, k.restarted = k.now, k.fault
+	k.restart()
+}
+
+func (k *kubelet) sync() {
+	for _, p := range slices.Clone(k.pods) {
 		if k.now.Before(p.next) {
 			continue
 		}
 		o := p.outcome
+		if p.DeletionTimestamp != nil {
+			if o = k.stop; o == nil {
+				o = goes
+			}
+		}
 		if o == nil {
 			o = k.fault
 		}
@@ -130,7 +178,10 @@ func (k *kubelet) evidence() evidence.Evidence {
 		Known: true, Systemd: true, HadTree: true, BornAfter: before.BornAfter, BornBefore: before.BornBefore,
 		Present: map[string]bool{}, Sandboxed: map[string]bool{}, NoContainer: map[string]bool{}, Missing: map[string]evidence.Streak{},
 	}
-	pods := evidence.Pods{Known: true, ReadySince: booted, WatchedSince: booted, Skew: k.skew}
+	pods := evidence.Pods{Known: true, ReadySince: k.readySince, WatchedSince: booted, Skew: k.skew, Plugins: k.plugins}
+	for _, uid := range k.orphans {
+		c.Present[uid] = true
+	}
 	for _, p := range k.pods {
 		summary := cluster.Summarise(&p.Pod)
 		pods.All = append(pods.All, summary)
@@ -147,6 +198,13 @@ func (k *kubelet) evidence() evidence.Evidence {
 		}
 	}
 	k.cgroups = c
+	if k.diskBusy || k.downloading {
+		k.host.ImagesGrew = k.now
+	}
+	// The source starts to measure when a pod may be pulling.
+	if k.downloading || !slices.ContainsFunc(pods.All, func(p evidence.Pod) bool { return p.Registry != "" }) {
+		k.host.RuntimeReceived = k.now
+	}
 	if k.diskFull {
 		k.host.Full.Extend(k.now, "/run has no space left")
 	} else {

@@ -46,11 +46,16 @@ func runs(k *kubelet, p *pod) time.Duration {
 	k.makeSandbox(p)
 	status, now := &p.Status.ContainerStatuses[0], metav1.Time{Time: k.now}
 	p.container, status.ContainerID = true, "containerd://12ab"
-	if p.Namespace == evidence.CanaryNamespace {
-		p.Status.Phase, status.State = corev1.PodSucceeded, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: now}}
-	} else {
-		p.Status.Phase, status.State = corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
+	p.Status.Phase, status.State = corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
+	if p.Status.Conditions = nil; !k.loaded {
+		status.ImageID = p.Spec.Containers[0].Image + "@sha256:12ab"
 	}
+	return never
+}
+
+// goes ends a pod that has been deleted.
+func goes(k *kubelet, p *pod) time.Duration {
+	k.remove(string(p.UID))
 	return never
 }
 
@@ -106,7 +111,17 @@ func hangsAt(stage evidence.Stage) outcome {
 	}
 }
 
-// sparingCanary is for a fault at a stage that the canary does not come to.
+// onPulls is for a fault that only the pods which may pull meet.
+func onPulls(o outcome) outcome {
+	return func(k *kubelet, p *pod) time.Duration {
+		if p.Spec.Containers[0].ImagePullPolicy == corev1.PullNever {
+			return runs(k, p)
+		}
+		return o(k, p)
+	}
+}
+
+// sparingCanary is for a fault that the canary does not meet.
 func sparingCanary(o outcome) outcome {
 	return func(k *kubelet, p *pod) time.Duration {
 		if p.Namespace == evidence.CanaryNamespace {

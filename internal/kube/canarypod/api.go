@@ -3,6 +3,7 @@ package canarypod
 import (
 	"context"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
@@ -30,12 +31,12 @@ func (a API) FleetSize(ctx context.Context) (int, error) {
 }
 
 // Create makes the canary of the view's node.
-func (a API) Create(ctx context.Context) (uid string, err error) {
+func (a API) Create(ctx context.Context, test evidence.Test) (uid string, err error) {
 	node, err := a.View.Node()
 	if err != nil {
 		return "", err
 	}
-	return Create(ctx, a.Client, node)
+	return Create(ctx, a.Client, node, test)
 }
 
 // Delete removes it.

@@ -21,7 +21,7 @@ import (
 const (
 	// canaryName is in the names of the DaemonSet that is the canary's template, and of the admission policies.
 	canaryName = "nodeagent-canary"
-	// canaryDeadline is how many seconds the kubelet keeps trying a canary whose agent has died.
+	// canaryDeadline is how many seconds the kubelet keeps a canary whose agent has died.
 	canaryDeadline = 600
 
 	installCanary = "install with CANARY=on, or Helm's canary=on"
@@ -35,8 +35,8 @@ type canaryTemplate struct {
 	} `json:"spec"`
 }
 
-// pod makes the only pod that deploy/components/canary/template/policy.yaml admits for the node.
-func (t canaryTemplate) pod(node *corev1.Node) *corev1.Pod {
+// pod makes the pod that deploy/components/canary/template/policy.yaml admits for the node.
+func (t canaryTemplate) pod(node *corev1.Node, test evidence.Test) *corev1.Pod {
 	template := t.Spec.Template
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: template.Labels, Annotations: template.Annotations},
@@ -56,6 +56,9 @@ func (t canaryTemplate) pod(node *corev1.Node) *corev1.Pod {
 	// A DaemonSet's template may have neither of these.
 	pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 	pod.Spec.ActiveDeadlineSeconds = ptr.To[int64](canaryDeadline)
+	if test == evidence.PullTest && len(pod.Spec.Containers) > 0 {
+		pod.Spec.Containers[0].ImagePullPolicy = corev1.PullAlways
+	}
 	return pod
 }
 
@@ -77,7 +80,7 @@ func readTemplate(ctx context.Context, c *kube.Client) (canaryTemplate, error) {
 
 // Create makes the node's canary, and returns its UID. An error wraps the API server's,
 // which is AlreadyExists while the last canary is still there.
-func Create(ctx context.Context, c *kube.Client, node *corev1.Node) (uid string, err error) {
+func Create(ctx context.Context, c *kube.Client, node *corev1.Node, test evidence.Test) (uid string, err error) {
 	const name = evidence.CanaryNamespace + "/" + canaryName
 	template, err := readTemplate(ctx, c)
 	switch {
@@ -91,7 +94,7 @@ func Create(ctx context.Context, c *kube.Client, node *corev1.Node) (uid string,
 	created := &corev1.Pod{}
 	// The API server would warn, at each run, of a pod's name that has a node's dots in it.
 	err = c.CoreV1.Post().Namespace(evidence.CanaryNamespace).Resource("pods").WarningHandlerWithContext(rest.NoWarnings{}).
-		Timeout(kube.RequestTimeout).Body(template.pod(node)).Do(ctx).Into(created)
+		Timeout(kube.RequestTimeout).Body(template.pod(node, test)).Do(ctx).Into(created)
 	return string(created.UID), explainCanary(err, "create")
 }
 

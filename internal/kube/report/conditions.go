@@ -90,7 +90,7 @@ func (r *Reporter) plan(node *corev1.Node, now time.Time) (patch kube.StatusPatc
 }
 
 // planRecords adds the findings to a patch. Their times move at every tick, so
-// only one that has come, gone, or become tested or untested makes it due.
+// only one that has come or gone, or whose test has another result, makes it due.
 func (r *Reporter) planRecords(patch *kube.StatusPatch, node *corev1.Node) (due bool) {
 	var encoded []byte
 	if len(r.records) > 0 {
@@ -103,7 +103,8 @@ func (r *Reporter) planRecords(patch *kube.StatusPatch, node *corev1.Node) (due 
 	var before []evidence.Record
 	_ = json.Unmarshal([]byte(shown), &before) // What cannot be read is written again.
 	return !slices.EqualFunc(before, r.records, func(a, b evidence.Record) bool {
-		return a.Reason == b.Reason && a.Condition == b.Condition && a.Basis.Named().Tested() == b.Basis.Named().Tested()
+		sameTest := a.Basis.Named().Tested() == b.Basis.Named().Tested() && a.Shared == b.Shared && a.Rate == b.Rate
+		return a.Reason == b.Reason && a.Condition == b.Condition && sameTest
 	})
 }
 

@@ -85,5 +85,6 @@ func (v *View) Fill(e *evidence.Evidence) {
 		v.cordoned = time.Now()
 	}
 	pods.Cordoned, pods.ReadySince, pods.Skew = v.cordoned, cluster.ReadySince(node), time.Until(v.Client.ServerTime())
+	pods.Plugins = cluster.Plugins(node)
 	e.Pods = pods
 }

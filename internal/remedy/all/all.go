@@ -28,6 +28,7 @@ func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 		runner.Add(canary.New(o.CanaryAPI, func() canary.Policy { return o.Config().Canary }))
 	} else {
 		out.Annotate(cluster.CanaryAnnotation, "")
+		out.Annotate(cluster.WitnessAnnotation, "")
 	}
 	policy := func() quarantine.Policy { return o.Config().Quarantine }
 	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)

@@ -52,7 +52,7 @@ type API interface {
 	// CanaryNode reads from the watch.
 	CanaryNode() Node
 	FleetSize(context.Context) (int, error)
-	Create(context.Context) (uid string, err error)
+	Create(context.Context, evidence.Test) (uid string, err error)
 	// Delete with force does not wait for the kubelet.
 	Delete(ctx context.Context, uid string, force bool) error
 }
@@ -82,18 +82,31 @@ type Remedy struct {
 	// ends holds when recent runs ended.
 	ends                  []time.Time
 	faultSince, faultSeen time.Time
-	// blamed holds, for each workload, when a pass last showed that its pods were stuck by their own fault.
+	// lastResult is the last run's, which need not be a verdict.
+	lastResult evidence.CanaryResult
+	// rated is how many runs the rate then covered. retried counts the runs in a row that have passed only on a later try.
+	rated, retried int
+	// inconclusive holds when the last run of each test that could not tell began, and witnessed when the last for another node did.
+	inconclusive, witnessed map[evidence.Test]time.Time
+	answers                 []evidence.Answer
+	budget                  budget
+	// forced counts the canaries that have been deleted by force since one last stopped.
+	forced int
+	// blamed holds, for each workload, when an event last said that its pods were stuck by their own fault.
 	blamed map[string]time.Time
 	// answered is when the request that the node still shows had its run.
 	answered time.Time
-	// last is the last result, and sameSince is when the results last changed.
+	// last is the last verdict, and sameSince is when the verdicts last changed.
 	last      evidence.CanaryRun
 	sameSince time.Time
 }
 
 // New returns the remedy. It calls policy at each tick.
 func New(api API, policy func() Policy) *Remedy {
-	return &Remedy{api: api, getPolicy: policy, blamed: map[string]time.Time{}}
+	return &Remedy{
+		api: api, getPolicy: policy, blamed: map[string]time.Time{},
+		inconclusive: map[evidence.Test]time.Time{}, witnessed: map[evidence.Test]time.Time{},
+	}
 }
 
 // Observe implements remedy.Remedy.
@@ -107,6 +120,7 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	r.Tick, r.now, r.plan = t, t.Evidence.Now, remedy.Plan{}
 	r.remember()
 	r.noteResult()
+	r.answerFromFindings()
 	switch pod := r.pod(); {
 	case !r.Evidence.Pods.Known, len(r.plan.Events) > 0:
 	case pod != nil || r.run.uid != "":
@@ -140,6 +154,10 @@ func (r *Remedy) remember() {
 	}
 	r.ends = slices.DeleteFunc(r.ends, func(end time.Time) bool { return r.ago(end) > recent })
 	maps.DeleteFunc(r.blamed, func(_ string, at time.Time) bool { return r.ago(at) > recent })
+	r.budget.forgetOld(r.now)
+	if r.Canary.Owed&evidence.StageStop == 0 {
+		r.forced = 0
+	}
 	if faults := r.faults(); len(faults) > 0 {
 		r.faultSince, r.faultSeen = faults[0].Since, r.now
 	}
@@ -161,34 +179,55 @@ func (r *Remedy) noteResult() {
 			r.run = run{}
 		}
 	case *deletePod:
+		if c.force {
+			r.forced++
+		}
 		if r.Last.Err != nil {
 			r.plan.Events = append(r.plan.Events, remedy.Problem(fmt.Errorf("cannot remove the canary, and will try again: %w", r.Last.Err)))
 		}
 	}
 }
 
-// report gives a result, unless it only repeats why no run can be made.
-func (r *Remedy) report(trigger Trigger, run evidence.CanaryRun, ended bool) {
+func stepOf(result evidence.CanaryResult) remedy.Step {
+	return cmp.Or(map[evidence.CanaryResult]remedy.Step{evidence.CanaryPassed: StepPassed, evidence.CanaryFailed: StepFailed}[result], StepInconclusive)
+}
+
+// count gives the log and the metrics a run that is no verdict.
+func (r *Remedy) count(run evidence.CanaryRun) {
+	run.Trigger, run.Time = string(r.run.trigger), r.now
+	r.plan.Events = append(r.plan.Events, remedy.Event{
+		Step: stepOf(run.Result), Message: run.Message, Time: r.now, Run: run, RunEnded: true, Interim: true, LogOnly: true,
+	})
+}
+
+func (r *Remedy) annotate(key, value string) {
+	if r.plan.Annotations == nil {
+		r.plan.Annotations = map[string]string{}
+	}
+	r.plan.Annotations[key] = value
+}
+
+// report gives a verdict, unless it only repeats why no run can be made. One that blames pods always gets an event.
+func (r *Remedy) report(trigger Trigger, run evidence.CanaryRun, ended, blames bool) {
 	run.Trigger, run.Time = string(trigger), r.now
 	passed := run.Result == evidence.CanaryPassed
 	changed := run.Result != r.last.Result || run.Stage != r.last.Stage || run.Result == evidence.CanaryUnknown && run.Message != r.last.Message
 	if !ended && !changed {
 		return
 	}
-	awaited := ended && (trigger == Request || trigger == Suspicion && passed)
+	awaited := ended && trigger == Request || blames
 	// The first pass on a healthy node gets no event, since a fleet that restarts would send thousands.
 	routine := passed && r.last.Result == ""
 	if run.Result != r.last.Result {
 		r.sameSince = r.now
 	}
 	r.last = run
-	step := map[evidence.CanaryResult]remedy.Step{evidence.CanaryPassed: StepPassed, evidence.CanaryFailed: StepFailed}[run.Result]
 	r.plan.Events = append(r.plan.Events, remedy.Event{
-		Step: cmp.Or(step, StepInconclusive), Message: run.Message, Time: r.now, Run: run, RunEnded: ended,
+		Step: stepOf(run.Result), Message: run.Message, Time: r.now, Run: run, RunEnded: ended,
 		Warning: !passed, LogOnly: !awaited && (!changed || routine),
 	})
 	run.Time = remedy.Stamp(run.Time)
-	r.plan.Annotations = map[string]string{cluster.CanaryAnnotation: remedy.Encode(run)}
+	r.annotate(cluster.CanaryAnnotation, remedy.Encode(run))
 	if ended && trigger == Request {
 		r.answered, r.plan.Answered = r.now, cluster.RunCanaryAnnotation
 	}

@@ -63,7 +63,8 @@ func TestTriggers(t *testing.T) {
 			w.Evidence.Now = w.Evidence.Now.Add(time.Second)
 			w.podRuns()
 			w.pass(time.Hour)
-			if needed := c.want == "request"; needed != (len(w.made) > 0) {
+			// A fault may spare some pods, so one that starts ends no suspicion.
+			if needed := c.want == "request" || c.want == "suspicion"; needed != (len(w.made) > 0) {
 				t.Errorf("got %q", w.results())
 			}
 		})
@@ -72,8 +73,6 @@ func TestTriggers(t *testing.T) {
 
 func TestWhatACanaryCannotAnswerStartsNone(t *testing.T) {
 	w := settled()
-	w.podSticks("shop/web")
-	w.Waiters[0].Stage, w.Waiters[0].LikeCanary = evidence.StageVolumes, false
 	w.Findings = []engine.Finding{
 		{Reason: catalog.MountsStuck, Condition: catalog.PodVolumeProblem},
 		{Reason: "Mine", Condition: "MyProblem", FromRule: true},
@@ -99,20 +98,19 @@ func TestPeriodicRuns(t *testing.T) {
 	}
 }
 
-func TestAPassBlamesAWorkloadOnce(t *testing.T) {
+func TestAWorkloadIsBlamedOnce(t *testing.T) {
 	w := settled()
 	for range 25 {
-		w.Waiters = nil
+		w.Canary.Suspects = nil
 		w.podSticks("shop/web")
 		w.pass(time.Minute)
 	}
-	w.wantResults(t, "suspicion passed")
-	if run := w.events[0]; run.LogOnly || !strings.HasSuffix(run.Message, "what these ask for: shop/web-1 (at sandbox)") {
-		t.Errorf("got %+v", run)
-	}
-	w.podSticks("shop/db")
+	w.podSticks("bank/db")
 	w.pass(time.Minute)
-	w.wantResults(t, "suspicion passed", "suspicion passed")
+	told := slices.DeleteFunc(w.events, func(e remedy.Event) bool { return e.LogOnly })
+	if len(told) != 2 || !strings.HasSuffix(told[0].Message, "ask for: shop/web-1 (at sandbox)") || !strings.HasSuffix(told[1].Message, "ask for: bank/db-1 (at sandbox)") {
+		t.Errorf("got %+v", told)
+	}
 }
 
 func TestAFixIsSeenSoonHoweverOldTheFault(t *testing.T) {
@@ -127,7 +125,7 @@ func TestAFixIsSeenSoonHoweverOldTheFault(t *testing.T) {
 		w.broken = false
 		w.pass(70 * time.Second)
 		notable := len(slices.DeleteFunc(slices.Clone(w.events), func(e remedy.Event) bool { return e.LogOnly }))
-		if last := w.Evidence.Canary.Last; last.Result != evidence.CanaryPassed || notable != 2 || runs > int(age/(170*time.Second))+2 {
+		if last := w.Evidence.Canary.Last; last.Result != evidence.CanaryPassed || notable != 2 || runs > int(age/(170*time.Second))+4 {
 			t.Errorf("after %s and %d runs, with %d events: %+v", age, runs, notable, last)
 		}
 	}
@@ -228,7 +226,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			},
 			"kill": func(*rapid.T) { w.killAgent() }, "evict": func(*rapid.T) { w.dropCanary() },
 			"ask": func(*rapid.T) { w.Node.Asked = true }, "restart": func(*rapid.T) { w.Evidence.Kubelet.Started = w.Evidence.Now },
-			"stick": func(*rapid.T) { w.podSticks(fmt.Sprint("shop/app", len(w.Waiters))) },
+			"stick": func(*rapid.T) { w.podSticks(fmt.Sprint("shop/app", len(w.Canary.Suspects))) },
 			"break": flip(&w.broken), "hang": flip(&w.stopsHang), "api": flip(&w.Evidence.Pods.Known),
 			"refuse": toggle(&w.refusal), "cordon": toggle(&w.Node.Closed), "pressure": toggle(&w.Node.Pressure),
 		})

@@ -3,6 +3,7 @@ package canary
 import (
 	"context"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
@@ -17,12 +18,13 @@ func (c *readSize) Do(ctx context.Context, _ func(remedy.Plan)) (err error) {
 }
 
 type createPod struct {
-	api API
-	uid string
+	api  API
+	test evidence.Test
+	uid  string
 }
 
 func (c *createPod) Do(ctx context.Context, _ func(remedy.Plan)) (err error) {
-	c.uid, err = c.api.Create(ctx)
+	c.uid, err = c.api.Create(ctx, c.test)
 	return err
 }
 

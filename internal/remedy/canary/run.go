@@ -27,12 +27,15 @@ const (
 type run struct {
 	uid     string
 	trigger Trigger
+	test    evidence.Test
+	// suspected holds the namespaces of the pods for which it was made.
+	suspected []string
 	// own is false for a pod that an earlier agent made. seen means that the watch has shown it.
 	own, seen bool
-	// started is when it was seen to start, and ended when its result was given.
-	began, started, ended time.Time
-	failure               evidence.CanaryRun
-	deleteRetry           remedy.Retry
+	// ended is when its result was given.
+	began, ended time.Time
+	failure      evidence.CanaryRun
+	deleteRetry  remedy.Retry
 }
 
 func unknown(why string) evidence.CanaryRun {
@@ -42,7 +45,10 @@ func unknown(why string) evidence.CanaryRun {
 // follow judges the run, and then removes its pod, which is nil if the watch does not show it.
 func (r *Remedy) follow(pod *evidence.Pod) {
 	if pod != nil && pod.UID != r.run.uid {
-		r.run = run{uid: pod.UID, trigger: Start, began: r.now}
+		r.run = run{uid: pod.UID, trigger: Start, test: evidence.StartTest, began: r.now}
+		if pod.AlwaysPulls {
+			r.run.test = evidence.PullTest
+		}
 		if pod.Terminating {
 			r.run.ended = r.now
 		}
@@ -56,7 +62,7 @@ func (r *Remedy) follow(pod *evidence.Pod) {
 		r.plan.Again = remedy.Soon
 	case pod == nil:
 		r.run = run{}
-		r.plan.Again = remedy.Soon // The next may be due already.
+		r.plan.Again = time.Millisecond // The next may be due already.
 	default:
 		r.remove(pod)
 	}
@@ -64,37 +70,46 @@ func (r *Remedy) follow(pod *evidence.Pod) {
 
 func (r *Remedy) judge(pod *evidence.Pod) {
 	e := &r.Evidence
-	if pod != nil && r.run.started.IsZero() && !pod.Started.IsZero() {
-		r.run.started = r.now
-	}
-	// A new kubelet or runtime gets its own time with the pod.
-	late := r.ago(remedy.Latest(r.run.began, e.Kubelet.Started, e.Runtime.Started)) >= r.policy.Timeout
+	// A new kubelet or runtime gets its own time with the pod, and a slow node what it needs.
+	timeout := max(r.policy.Timeout, r.Canary.Patience*3/2)
+	late := r.ago(remedy.Latest(r.run.began, e.Kubelet.Started, e.Runtime.Started)) >= timeout
 	failure, failing := r.failure(late)
+	if r.Canary.FailedAt != 0 {
+		r.answerWith(evidence.CanaryRun{Result: evidence.CanaryFailed})
+	}
 	switch {
 	case pod == nil && !r.run.seen && r.ago(r.run.began) < watchLag:
-	case pod != nil && pod.Phase == "Succeeded":
-		r.conclude(r.pass())
 	case pod == nil || pod.Terminating:
 		r.conclude(cmp.Or(r.run.failure, unknown("it was deleted before it had run")))
+	case r.Canary.Ran:
+		r.pass()
 	case pod.Phase == "Failed":
 		r.conclude(cmp.Or(r.run.failure, unknown("the kubelet refused or ended it: "+cmp.Or(pod.RejectionMessage, "see the node's pressure"))))
+	case r.Canary.Excused && r.run.test == evidence.PullTest:
+		r.skipPull("its registry refuses it, or has never served this node: " + r.Canary.Error)
 	case r.Canary.Excused:
 		r.conclude(unknown(excuse(r.Canary.Error)))
 	case r.node.Closed != "" && r.run.trigger != Request:
 		r.conclude(unknown(r.node.Closed))
-	case late && failing:
+	case failing && (late || r.worthReplacing()):
 		r.conclude(failure)
-	case late && r.Canary.Stage == evidence.StageImage:
-		pulling := fmt.Sprintf("it had not started after %s, and may still have been pulling its image", text.Age(r.policy.Timeout))
-		r.conclude(cmp.Or(r.run.failure, unknown(pulling)))
-	case late:
-		slow := fmt.Sprintf("it was still at the %s stage after %s, on a node that is busy", r.Canary.Stage, text.Age(r.policy.Timeout))
-		r.conclude(cmp.Or(r.run.failure, unknown(slow)))
 	case failing && r.run.failure.Result == "":
 		// The pod stays, since the kubelet's own retries are the cheapest way to see a fix.
 		r.run.failure = failure
-		r.report(r.run.trigger, failure, false)
+		r.report(r.run.trigger, failure, false, false)
+	case r.run.failure.Result != "" && late:
+		r.conclude(r.run.failure)
+	case r.Canary.Stage == evidence.StageImage && r.run.test == evidence.PullTest && (late || r.Canary.FailedAt != 0 && !r.usersPull()):
+		r.skipPull("its pull did not end well, and no pod is seen to be held up by that")
+	case late && r.Canary.Stage == evidence.StageImage:
+		r.conclude(unknown(fmt.Sprintf("it had not started after %s, and may still have been pulling its image", text.Age(timeout))))
+	case late:
+		r.conclude(unknown(fmt.Sprintf("it was still at the %s stage after %s, on a node that is busy", r.Canary.Stage, text.Age(timeout))))
 	}
+}
+
+func (r *Remedy) usersPull() bool {
+	return slices.ContainsFunc(r.Waiters, func(w engine.Waiter) bool { return w.Stage == evidence.StageImage })
 }
 
 // excuse explains an error that is about the canary's own image or spec.
@@ -113,7 +128,9 @@ func excuse(kubeletError string) string {
 // run is late, any fault that the node shows now counts as the explanation.
 func (r *Remedy) failure(late bool) (_ evidence.CanaryRun, failing bool) {
 	faults := r.faults()
-	at := slices.IndexFunc(faults, func(f engine.Finding) bool { return !f.Standing && (f.StopsCanary() || late) })
+	at := slices.IndexFunc(faults, func(f engine.Finding) bool {
+		return !f.Standing && (f.StopsCanary() || late && r.Canary.Stage != evidence.StageImage)
+	})
 	if at < 0 {
 		return evidence.CanaryRun{}, false
 	}
@@ -125,41 +142,97 @@ func (r *Remedy) failure(late bool) (_ evidence.CanaryRun, failing bool) {
 	return evidence.CanaryRun{Result: evidence.CanaryFailed, Stage: r.Canary.Stage.String(), Message: message}, true
 }
 
-// pass returns the result of a canary that ran. It names the pods that were stuck before
-// the run began, since their own specs, and not the node, are then at fault.
-func (r *Remedy) pass() evidence.CanaryRun {
+// worthReplacing reports whether a new pod would tell more than the kubelet's retries of this one. It would
+// while the rate is still open, where the fault spares some pods, and at the stages whose retries back off.
+func (r *Remedy) worthReplacing() bool {
+	c := &r.Canary
+	convicted := slices.ContainsFunc(r.faults(), func(f engine.Finding) bool { return f.Basis == evidence.OnCanary && f.Cause == "" })
+	tellsMore := c.Rate.Failed < engine.RatedRuns || c.Overtaken || c.Stage != evidence.StageSandbox
+	return convicted && c.Removable && tellsMore && r.eager()
+}
+
+// pass ends a run whose pod has started. That is a verdict only when no failure and no stuck pod calls for more runs.
+// It names the pods that the passes have cleared the node of, since their own specs are then at fault.
+func (r *Remedy) pass() {
 	passed := evidence.CanaryRun{Result: evidence.CanaryPassed, Message: "The canary ran"}
-	if took := r.run.started.Sub(r.run.began); r.run.own {
+	if took := r.ago(r.run.began); r.run.own {
 		passed.Seconds = took.Round(100 * time.Millisecond).Seconds()
 		passed.Message = "The canary started in " + text.Age(took)
 	}
 	var names []string
-	for _, w := range r.suspects() {
+	open := false
+	for _, s := range r.Canary.Suspects {
+		open = open || !s.Cleared && !s.Due.After(r.run.began)
 		// A pod that waited during a fault of the node's is not blamed: its next try may pass.
-		if w.Since.Before(r.run.began) && r.faultSeen.Before(w.Since) {
-			r.blamed[w.Owner] = r.now
-			names = append(names, fmt.Sprintf("%s (at %s)", w.Name, w.Stage))
+		if _, told := r.blamed[s.Owner]; s.Blamed && !told && r.faultSeen.Before(s.Since) {
+			r.blamed[s.Owner] = r.now
+			names = append(names, fmt.Sprintf("%s (at %s)", s.Name, s.Stage))
 		}
 	}
-	if len(names) > 0 {
-		passed.Message += ", so the node can start pods. Look for the fault in what these ask for: " + text.List(names, 3)
+	if names != nil {
+		passed.Message += ", and has passed often enough to show that the node can start pods. " +
+			"Look for the fault in what these ask for: " + text.List(names, 3)
 	}
-	return passed
+	r.end(passed)
+	news := names != nil || r.run.trigger == Request || r.last.Result == evidence.CanaryUnknown || r.last.Result == evidence.CanaryFailed
+	if r.Canary.Owed&^evidence.StageStop != 0 || open && !news {
+		r.count(passed)
+		return
+	}
+	r.report(r.run.trigger, passed, true, names != nil)
+}
+
+// skipPull ends a pull that shows nothing. The node's last verdict stays, since a canary that does not pull can still tell.
+func (r *Remedy) skipPull(why string) {
+	r.end(unknown(why))
+	r.count(unknown(why))
 }
 
 func (r *Remedy) conclude(result evidence.CanaryRun) {
-	r.run.ended, r.ends = r.now, append(r.ends, r.now)
-	r.report(r.run.trigger, result, true)
+	r.end(result)
+	r.report(r.run.trigger, result, true, false)
+}
+
+func (r *Remedy) end(run evidence.CanaryRun) {
+	r.run.ended, r.ends, r.lastResult = r.now, append(r.ends, r.now), run.Result
+	if r.rated = r.Canary.Rate.Of; r.Canary.FailedAt == 0 || run.Result != evidence.CanaryPassed {
+		r.retried = 0
+	} else {
+		r.retried++
+	}
+	r.answerWith(run)
+	if run.Result == evidence.CanaryUnknown {
+		r.inconclusive[r.run.test] = r.run.began
+	}
+	if r.run.trigger == Suspicion && run.Result != evidence.CanaryFailed {
+		r.budget.spend(r.now, r.run.suspected)
+	}
 }
 
 func (r *Remedy) remove(pod *evidence.Pod) {
 	patience := stopPatience
-	if r.node.Closed != "" {
+	switch {
+	case r.node.Closed != "":
 		patience = deleteEvery // A drain waits until every pod has gone.
+	case r.stopIsKnown() && (r.Canary.Overtaken || r.startIsSuspect()):
+		// The kubelet's retries back off for minutes, and until the pod has gone no other can run. Each that is forced may leak.
+		patience = remedy.Doubled(30*time.Second, r.forced, stopPatience)
 	}
 	force := pod.Terminating && pod.StopGrace > 0 && r.ago(r.run.ended) >= patience
+	if pod.Terminating {
+		r.plan.Again = remedy.Soon
+	}
 	if r.run.deleteRetry.Due(r.now) && (force || !pod.Terminating) {
 		r.run.deleteRetry.BackOff(r.now, deleteEvery, stopPatience, 0)
 		r.plan.Command = &deletePod{r.api, pod.UID, force}
 	}
+}
+
+// stopIsKnown reports whether a finding tells that canaries cannot stop.
+func (r *Remedy) stopIsKnown() bool {
+	return slices.ContainsFunc(r.Findings, func(f engine.Finding) bool { return f.Stage == evidence.StageStop && f.StopsCanary() })
+}
+
+func (r *Remedy) startIsSuspect() bool {
+	return slices.ContainsFunc(r.suspects(), func(s engine.Suspect) bool { return s.Stage != evidence.StageStop && !s.Due.After(r.now) })
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
@@ -19,6 +18,7 @@ type Trigger string
 const (
 	Request   Trigger = "request"
 	Suspicion Trigger = "suspicion"
+	Witness   Trigger = "witness"
 	Restart   Trigger = "restart"
 	Start     Trigger = "start"
 	Recheck   Trigger = "recheck"
@@ -26,15 +26,19 @@ const (
 )
 
 // Triggers returns them all.
-func Triggers() []Trigger { return []Trigger{Request, Suspicion, Restart, Start, Recheck, Period} }
+func Triggers() []Trigger {
+	return []Trigger{Request, Suspicion, Witness, Restart, Start, Recheck, Period}
+}
 
 const (
-	// recent is how long a run counts toward the pause before the next, and how long a workload stays blamed.
+	// recent is how long a run counts toward the pause before the next, and how long a workload is not blamed again.
 	recent = 30 * time.Minute
 	// justPassed spares a new agent its first run, if a pod has started within this time.
 	justPassed = 2 * time.Minute
 	// urgentPause limits the pause between runs while something new calls for one.
-	urgentPause  = 20 * time.Second
+	urgentPause = 20 * time.Second
+	// eagerPause follows a failed run while a fault is young.
+	eagerPause   = 10 * time.Second
 	longestPause = 1280 * time.Second
 	// spareSlots keeps the canary from displacing a pod that has just been scheduled.
 	spareSlots = 3
@@ -43,6 +47,7 @@ const (
 // A want is one reason to run, and when to.
 type want struct {
 	trigger Trigger
+	test    evidence.Test
 	due     time.Time
 }
 
@@ -58,17 +63,35 @@ func (r *Remedy) startIfDue() {
 	if at < 0 {
 		return
 	}
-	trigger := wants[at].trigger
-	switch obstacle, routine := r.obstacle(trigger); {
+	w := wants[at]
+	obstacle, routine := r.obstacle(w.trigger)
+	switch {
 	case obstacle == "":
-		r.run = run{trigger: trigger, began: r.now, own: true}
-		r.lastBegan, r.plan.Command = r.now, &createPod{api: r.api}
-	case trigger == Request:
-		r.report(trigger, unknown(obstacle), true)
-	case !routine || len(r.faults()) > 0 || !r.Canary.Awaited.IsZero():
+		r.start(w)
+		return
+	case w.trigger == Request:
+		r.report(w.trigger, unknown(obstacle), true, false)
+	case w.trigger == Witness:
+	case !routine || len(r.faults()) > 0 || r.Canary.Awaited:
 		// Whatever waits for the canary's result must learn that none is coming.
-		r.report(trigger, unknown(obstacle), false)
+		r.report(w.trigger, unknown(obstacle), false, false)
 	}
+	for _, test := range r.unanswered() {
+		r.answer(test, evidence.CanaryUnknown, 0)
+	}
+}
+
+func (r *Remedy) start(w want) {
+	r.run = run{trigger: w.trigger, test: w.test, began: r.now, own: true}
+	for _, s := range r.suspects() {
+		if s.Test == w.test && !s.Due.After(r.now) && !slices.Contains(r.run.suspected, s.Namespace) {
+			r.run.suspected = append(r.run.suspected, s.Namespace)
+		}
+	}
+	if w.trigger == Witness {
+		r.witnessed[w.test] = r.now
+	}
+	r.lastBegan, r.plan.Command = r.now, &createPod{api: r.api, test: w.test}
 }
 
 // obstacle says why no run can be made now. A routine obstacle is part of a node's ordinary life.
@@ -89,30 +112,33 @@ func (r *Remedy) obstacle(trigger Trigger) (why string, routine bool) {
 		return "the kubelet would refuse it, since the node has " + r.node.Pressure, false
 	case r.node.MostPods-active < spareSlots:
 		return fmt.Sprintf("the node is nearly full, with under %d of its %d pod slots free", spareSlots, r.node.MostPods), false
-	case e.Host.Overloaded && trigger != Request:
-		return "the node is overloaded, so a slow start would prove nothing", true
 	}
 	return "", false
 }
 
 func (r *Remedy) wants() (wants []want) {
-	e := &r.Evidence
+	e, owed := &r.Evidence, evidence.StartTest
+	if r.Canary.Owed.In(evidence.StageImage) && r.inconclusive[evidence.PullTest].Before(r.lastBegan) {
+		owed = evidence.PullTest
+	}
 	if r.node.Asked && r.answered.IsZero() {
-		wants = append(wants, want{Request, r.now})
+		wants = append(wants, want{Request, owed, r.afterFailure()})
 	}
 	if e.Kubelet.State != "active" && e.Kubelet.State != "" {
 		return wants
 	}
 	spread, pause := r.spread(), r.pause()
+	turn := func(within time.Duration) time.Duration { return time.Duration(r.turn * float64(within)) }
 	add := func(trigger Trigger, at time.Time, within, pause time.Duration) {
-		due := at.Add(time.Duration(r.turn * float64(within)))
-		if len(r.ends) > 0 {
-			due = remedy.Latest(due, r.ends[len(r.ends)-1].Add(pause))
-		}
-		wants = append(wants, want{trigger, due})
+		wants = append(wants, want{trigger, owed, remedy.Latest(at.Add(turn(within)), r.lastEnd().Add(pause))})
 	}
-	if since, found := r.suspectedAt(); found {
-		add(Suspicion, since, min(spread, time.Minute), min(pause, urgentPause))
+	if r.Canary.Owed&^evidence.StageStop == 0 || r.last.Result == evidence.CanaryUnknown {
+		for _, s := range r.suspects() {
+			wants = append(wants, want{Suspicion, s.Test, remedy.Latest(s.Due.Add(turn(min(spread, time.Minute))), r.budget.next(s.Namespace), r.afterFailure())})
+		}
+	}
+	for _, test := range r.unanswered() {
+		wants = append(wants, want{Witness, test, r.witnessed[test].Add(witnessPause)})
 	}
 	restarted := remedy.Latest(e.Kubelet.Started, e.Runtime.Started, e.Systemd.BusRestarted)
 	if restarted.After(r.started) && r.untested(restarted) {
@@ -122,18 +148,13 @@ func (r *Remedy) wants() (wants []want) {
 	if since := remedy.Latest(r.started.Add(-justPassed), restarted); !restarted.After(r.started) && r.untested(since) {
 		add(Start, r.started, spread, 0)
 	}
-	// A fault that a whole fleet shares, and that nobody fixes, is tried less often after a while.
-	faultPause := min(pause, time.Minute)
-	if r.ago(r.faultSince) > recent/2 {
-		faultPause = max(faultPause, spread)
-	}
 	switch last := r.last.Result; {
-	case last == evidence.CanaryFailed:
-		add(Recheck, r.started, min(spread, time.Minute), faultPause)
-	case !r.faultSeen.IsZero() && r.untested(r.faultSeen):
-		add(Recheck, r.faultSince, min(spread, time.Minute), r.standingPause(faultPause))
-	case last == evidence.CanaryUnknown:
+	case last == evidence.CanaryUnknown && r.lastResult != evidence.CanaryPassed:
 		add(Recheck, r.started, spread, max(4*pause, 4*spread, min(r.ago(r.sameSince)/2, recent)))
+	case r.Canary.Owed != 0 || last == evidence.CanaryFailed || last == evidence.CanaryUnknown:
+		wants = append(wants, want{Recheck, owed, remedy.Latest(r.started.Add(turn(min(spread, time.Minute))), r.afterFailure())})
+	case !r.faultSeen.IsZero() && r.untested(r.faultSeen):
+		add(Recheck, r.faultSince, min(spread, time.Minute), r.standingPause())
 	}
 	if period := r.policy.Period; period > 0 {
 		add(Period, remedy.Latest(r.podsPassed(), r.lastBegan, r.started).Add(period), period/5, 0)
@@ -141,12 +162,43 @@ func (r *Remedy) wants() (wants []want) {
 	return wants
 }
 
-// standingPause is longer for a fault that the last run did not meet, such as one of pulls.
-func (r *Remedy) standingPause(faultPause time.Duration) time.Duration {
+func (r *Remedy) lastEnd() time.Time {
+	if len(r.ends) == 0 {
+		return time.Time{}
+	}
+	return r.ends[len(r.ends)-1]
+}
+
+// eager reports whether a fault is young, and either this node's own or in a fleet that could bear all its nodes running canaries at once.
+func (r *Remedy) eager() bool {
+	own := r.Evidence.Canary.Comparison.Outcome == evidence.OwnFault
+	return r.ago(r.faultSince) < recent/2 && (own || r.spread() <= eagerPause)
+}
+
+// afterFailure is when the next run may follow one that did not pass. One that passed is followed at once, since few in a row are needed,
+// unless canaries keep passing only on a later try.
+func (r *Remedy) afterFailure() time.Time {
+	pause := min(r.pause(), time.Minute)
+	switch {
+	case r.lastResult == evidence.CanaryPassed && r.retried < 2, r.lastResult == "":
+		return time.Time{}
+	case r.eager() && r.rated < engine.RatedRuns && r.lastResult == evidence.CanaryFailed:
+		pause = 0
+	case r.eager():
+		pause = eagerPause
+	case r.ago(r.faultSince) > recent/2 || slices.ContainsFunc(r.faults(), func(f engine.Finding) bool { return f.Shared }):
+		// A fault that a whole fleet shares, or that nobody fixes, is tried less often.
+		pause = max(pause, r.spread())
+	}
+	return r.lastEnd().Add(pause)
+}
+
+// standingPause is longer for a fault that the last run did not meet, such as a lost layer.
+func (r *Remedy) standingPause() time.Duration {
 	if r.lastBegan.After(r.faultSince) {
 		return max(r.pause(), r.spread())
 	}
-	return min(faultPause, urgentPause)
+	return min(r.pause(), urgentPause)
 }
 
 // spread is the time over which a whole fleet's runs must be spread.
@@ -177,31 +229,10 @@ func (r *Remedy) untested(then time.Time) bool {
 
 // faults returns the findings that keep new pods from starting.
 func (r *Remedy) faults() []engine.Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f engine.Finding) bool { return !catalog.StopsNewPods(f.Condition) })
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f engine.Finding) bool { return !f.HoldsUpStarts() })
 }
 
-// suspects returns the waiting pods for which a run could show whether the node is at fault.
-func (r *Remedy) suspects() []engine.Waiter {
-	return slices.DeleteFunc(slices.Concat(r.Waiters, r.Canary.Doubtful), func(w engine.Waiter) bool { return !w.LikeCanary })
-}
-
-// suspectedAt returns when a pod has waited long enough to be worth a run. A workload that
-// a pass has blamed gets no other run, unless a second workload is stuck too or a finding waits for one.
-func (r *Remedy) suspectedAt() (at time.Time, found bool) {
-	at, found = r.Canary.Awaited, !r.Canary.Awaited.IsZero()
-	open := slices.DeleteFunc(r.suspects(), func(w engine.Waiter) bool { return !r.untested(w.Since) })
-	several := slices.ContainsFunc(open, func(w engine.Waiter) bool { return w.Owner != open[0].Owner })
-	for _, w := range open {
-		if _, blamed := r.blamed[w.Owner]; blamed && !several {
-			continue
-		}
-		patience := 30 * time.Second
-		if w.Failing || w.Stage == evidence.StageAdmission {
-			patience = 10 * time.Second
-		}
-		if due := w.Since.Add(patience); !found || due.Before(at) {
-			at, found = due, true
-		}
-	}
-	return at, found
+// suspects returns the pods that still call for a run. One that has had a run which could not tell gets no other.
+func (r *Remedy) suspects() []engine.Suspect {
+	return slices.DeleteFunc(slices.Clone(r.Canary.Suspects), func(s engine.Suspect) bool { return s.Cleared || r.inconclusive[s.Test].After(s.Since) })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -20,6 +21,7 @@ const (
 )
 
 // A world plays the API server, the kubelet and the engine around one node's canary.
+// Its engine needs only one pass. test/story has the real one.
 type world struct {
 	remedy.Tick
 	runner *remedy.Runner
@@ -75,8 +77,10 @@ func (w *world) podRuns() {
 }
 
 func (w *world) podSticks(owner string) {
-	w.Waiters = append(w.Waiters, engine.Waiter{
-		Victim: engine.Victim{Name: owner + "-1", Owner: owner}, Stage: evidence.StageSandbox, Since: w.Evidence.Now, Failing: true, LikeCanary: true,
+	namespace, _, _ := strings.Cut(owner, "/")
+	w.Canary.Suspects = append(w.Canary.Suspects, engine.Suspect{
+		Waiter:    engine.Waiter{Victim: engine.Victim{Name: owner + "-1", Owner: owner}, Stage: evidence.StageSandbox, Since: w.Evidence.Now, Failing: true},
+		Namespace: namespace, Test: evidence.StartTest, Due: w.Evidence.Now.Add(5 * time.Second),
 	})
 }
 
@@ -96,7 +100,7 @@ func (w *world) pass(d time.Duration) {
 
 func (w *world) runKubelet() {
 	pod, now := w.canary(), w.Evidence.Now
-	w.Canary.Stage = 0
+	w.Canary.Stage, w.Canary.Ran = 0, false
 	for i := range w.Findings {
 		w.Findings[i].Standing, w.Findings[i].Victims = w.Findings[i].Reason == catalog.SandboxFailing, nil
 	}
@@ -106,7 +110,10 @@ func (w *world) runKubelet() {
 		w.dropCanary()
 	case !pod.Active():
 	case !w.broken && now.Sub(pod.Created) >= startTime:
-		pod.Phase, pod.Started = "Succeeded", now
+		pod.Phase, pod.Started, w.Canary.Ran = "Running", now, true
+		for i := range w.Canary.Suspects {
+			w.Canary.Suspects[i].Cleared, w.Canary.Suspects[i].Blamed = true, true
+		}
 		w.podRuns()
 	case w.broken && now.Sub(pod.Created) >= grace:
 		since := now
@@ -130,17 +137,21 @@ func (w *world) RemoveOnce(string)                      { w.Node.Asked = false }
 func (w *world) CanaryNode() Node                       { return w.Node }
 func (w *world) FleetSize(context.Context) (int, error) { return w.size, nil }
 
-func (w *world) Event(e remedy.Event) { w.events, w.Evidence.Canary.Last = append(w.events, e), e.Run }
+func (w *world) Event(e remedy.Event) {
+	if w.events = append(w.events, e); !e.Interim {
+		w.Evidence.Canary.Last = e.Run
+	}
+}
 
 func (w *world) Delete(_ context.Context, _ string, force bool) error {
 	pod := w.canary()
-	if pod.Terminating, pod.StopGrace = true, time.Second; force || pod.Phase != "Pending" {
+	if pod.Terminating, pod.StopGrace = true, time.Second; force {
 		w.dropCanary()
 	}
 	return nil
 }
 
-func (w *world) Create(context.Context) (string, error) {
+func (w *world) Create(context.Context, evidence.Test) (string, error) {
 	if w.canary() != nil {
 		panic("a second canary")
 	}

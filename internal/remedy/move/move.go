@@ -142,7 +142,9 @@ func (r *Remedy) nextPod(t *remedy.Tick) (next evidence.Pod, found bool) {
 // stuckBy returns the workloads' pods that a fault holds up. A pod that is stuck for its own spec is not among the waiters.
 func stuckBy(t *remedy.Tick, f engine.Finding) (pods []evidence.Pod) {
 	stages := cmp.Or(quarantine.StageOf(f), quarantine.CanaryStages)
-	for _, w := range t.Waiters {
+	// The kubelet pulls one image at a time, so the first in line may be what hangs, and would do the same to the next node.
+	firstPull := slices.IndexFunc(t.Waiters, func(w engine.Waiter) bool { return w.Stage == evidence.StageImage && !w.Failing })
+	for i, w := range t.Waiters {
 		victim := slices.ContainsFunc(f.Victims, func(v engine.Victim) bool { return v.UID == w.UID })
 		waited := t.Evidence.Now.Sub(w.Since)
 		overdue := waited >= silentWait || w.Failing && waited >= failingWait
@@ -150,7 +152,7 @@ func stuckBy(t *remedy.Tick, f engine.Finding) (pods []evidence.Pod) {
 		anotherPassed := t.Passed[w.Stage].After(w.Since)
 		stuck := victim || overdue && !anotherPassed && w.Stage.In(stages)
 		at := slices.IndexFunc(t.Evidence.Pods.All, func(pod evidence.Pod) bool { return pod.UID == w.UID })
-		if stuck && at >= 0 && !w.Canary && w.Stage != evidence.StageStop {
+		if stuck && at >= 0 && !w.Canary && w.Stage != evidence.StageStop && i != firstPull {
 			pods = append(pods, t.Evidence.Pods.All[at])
 		}
 	}

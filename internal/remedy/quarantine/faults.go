@@ -10,7 +10,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
-// CanaryStages are the stages that the canary tests.
+// CanaryStages are the stages that every canary tests.
 const CanaryStages = evidence.StageAdmission | evidence.StageCgroup | evidence.StageSandbox | evidence.StageContainer
 
 // faultsOf returns the findings that stop new pods, causes before symptoms.
@@ -18,7 +18,7 @@ func faultsOf(findings []engine.Finding) []engine.Finding {
 	var causes, symptoms []engine.Finding
 	for _, f := range findings {
 		switch {
-		case !catalog.StopsNewPods(f.Condition) || f.Brief():
+		case !f.HoldsUpStarts() || f.Brief():
 		case f.Cause == "":
 			causes = append(causes, f)
 		default:
@@ -62,6 +62,10 @@ func (r *Remedy) candidate() (fault engine.Finding, doubt *remedy.Hold, found bo
 // doubt says why a finding is not enough for a taint, if it is not.
 func (r *Remedy) doubt(f engine.Finding) *remedy.Hold {
 	switch {
+	case f.Shared:
+		return &remedy.Hold{Code: SharedFault, Message: "the same test fails on other nodes, so the fault is not this node's"}
+	case f.AwaitsWitnesses():
+		return &remedy.Hold{Code: AwaitingWitness, Message: "other nodes have yet to show whether they share the fault"}
 	case !f.AllowsAction() && r.canaryDecides(f):
 		return &remedy.Hold{Code: AwaitingCanary, Message: "the canary has yet to show that the fault is the node's"}
 	case !f.AllowsAction():
@@ -79,7 +83,7 @@ func (r *Remedy) upholding() (faults []engine.Finding) {
 	strongest := 0
 	for _, f := range r.faults {
 		// A finding that was taken over with no record of its basis still has the taint's reason.
-		if f.AllowsAction() || f.Standing && f.Reason == r.state.Reason {
+		if f.UpholdsAction() || f.Standing && f.Reason == r.state.Reason && !f.Shared {
 			faults = append(faults, f)
 			strongest = max(strongest, slices.Index(byStrength, verificationOf(f)))
 			r.state.Verification, r.seen = byStrength[strongest], remedy.Latest(r.seen, f.Seen)

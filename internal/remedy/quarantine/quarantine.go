@@ -201,7 +201,7 @@ func (r *Remedy) whileUntainted() {
 		r.pursue(fault)
 	case found:
 		event := doubt.Event(StepHeld, "Not tainting the node", fault.Reason)
-		event.Warning = doubt.Code != AwaitingCanary
+		event.Warning = doubt.Code != AwaitingCanary && doubt.Code != AwaitingWitness
 		r.Events.Once(r.now, event)
 	default:
 		r.forgetHolds()
@@ -221,7 +221,7 @@ func (r *Remedy) whileUntainted() {
 
 // pursue takes the next step toward a taint, unless something holds it.
 func (r *Remedy) pursue(fault engine.Finding) {
-	if slices.Contains([]remedy.HoldCode{LogOnly, AwaitingCanary, NotSeenNow}, r.Events.Hold) {
+	if slices.Contains([]remedy.HoldCode{LogOnly, AwaitingCanary, AwaitingWitness, SharedFault, NotSeenNow}, r.Events.Hold) {
 		r.Events.Hold = ""
 	}
 	survey, fresh := r.survey()

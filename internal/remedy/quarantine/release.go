@@ -52,6 +52,8 @@ func (r *Remedy) whileTainted() {
 	switch {
 	case r.lifting.Hold != "":
 		r.release()
+	case len(faults) == 0 && slices.ContainsFunc(r.faults, func(f engine.Finding) bool { return f.Shared }):
+		r.lift(StepLifted, fmt.Sprintf("Removed the taint, since other nodes have %s too", state.Reason))
 	case recovery != "":
 		r.recovered = cmp.Or(r.recovered, r.now)
 		needed := remedy.Doubled(firstRecovery, 2*(state.Strikes-1), r.policy.MaxProbation)

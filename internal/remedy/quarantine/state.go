@@ -88,6 +88,8 @@ func Steps() []remedy.Step {
 const (
 	LogOnly          remedy.HoldCode = "LogOnly"
 	AwaitingCanary   remedy.HoldCode = "AwaitingCanary"
+	AwaitingWitness  remedy.HoldCode = "AwaitingWitness"
+	SharedFault      remedy.HoldCode = "SharedFault"
 	NotSeenNow       remedy.HoldCode = "NotSeenNow"
 	FleetSizeUnknown remedy.HoldCode = "FleetSizeUnknown"
 	OnlyNode         remedy.HoldCode = "OnlyNode"

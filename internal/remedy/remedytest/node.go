@@ -23,7 +23,7 @@ import (
 type Hooks struct {
 	Event func(remedy.Event)
 	// CreateCanary returns the new pod's UID.
-	CreateCanary   func() (uid string)
+	CreateCanary   func(evidence.Test) (uid string)
 	DeleteCanary   func(uid string)
 	Taint, Release func(catalog.Reason)
 	Move           func(evidence.Pod)
@@ -92,14 +92,15 @@ func (o output) Annotate(key, value string) {
 }
 
 func (o output) Event(e remedy.Event) {
-	o.n.LastRun = cmp.Or(e.Run, o.n.LastRun)
+	if !e.Interim {
+		o.n.LastRun = cmp.Or(e.Run, o.n.LastRun)
+	}
 	o.n.Event(e)
 }
 
 type api struct{ n *Node }
 
 func (a api) FleetSize(context.Context) (int, error)                    { return a.n.Size, nil }
-func (a api) Create(context.Context) (string, error)                    { return a.n.CreateCanary(), nil }
 func (a api) Node() (quarantine.Node, bool)                             { return a.n.Shown, true }
 func (a api) Survey(context.Context) quarantine.Survey                  { return quarantine.Survey{Size: a.n.Size} }
 func (a api) Sweep(context.Context) error                               { return nil }
@@ -110,6 +111,10 @@ func (a api) Take(context.Context, int, bool) error                     { return
 func (a api) Drop(context.Context) error                                { return nil }
 func (a api) Free(context.Context, int) error                           { return nil }
 func (a api) Mark(context.Context, time.Duration, catalog.Reason) error { return nil }
+
+func (a api) Create(_ context.Context, test evidence.Test) (string, error) {
+	return a.n.CreateCanary(test), nil
+}
 
 func (a api) CanaryNode() canary.Node {
 	_, asked := a.n.Annotations[cluster.RunCanaryAnnotation]

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
@@ -14,19 +16,30 @@ import (
 // podLogsDir is the kubelet's default podLogsDir.
 const podLogsDir = "/var/log/pods"
 
-// findUnstarted notes the pods for which the node shows that no container was ever made.
+// findUnstarted notes the pods for which the node shows that no container was ever made, and those whose volumes are mounted.
 //
 // A container's cgroup goes when it ends, and a sandbox has one cgroup or several, so the cgroups cannot tell. But the
-// kubelet makes a folder for a pod's logs before its sandbox, and one in that for each container before it asks for
+// kubelet makes a folder for a pod's logs between its volumes and its sandbox, and one in that for each container before it asks for
 // the container. Both stay until the pod has gone. See createPodSandbox and generateContainerConfig in
 // Kubernetes' pkg/kubelet/kuberuntime.
 func (s *Source) findUnstarted(c *evidence.Cgroups, pods evidence.Pods) {
-	c.NoContainer = map[string]bool{}
+	c.NoContainer, c.Mounted = map[string]bool{}, map[string]bool{}
+	logsAreHere := sync.OnceValue(func() bool {
+		at := slices.IndexFunc(pods.All, func(pod evidence.Pod) bool { return pod.Running && !pod.Static })
+		if at < 0 {
+			return false
+		}
+		_, err := os.Stat(s.logsOf(pods.All[at]))
+		return err == nil
+	})
 	for _, pod := range pods.All {
 		if pod.Phase != "Pending" || pod.Static {
 			continue
 		}
-		folders, err := os.ReadDir(filepath.Join(s.options.HostRoot, podLogsDir, pod.Namespace+"_"+pod.Name+"_"+pod.UID))
+		folders, err := os.ReadDir(s.logsOf(pod))
+		if err == nil || errors.Is(err, fs.ErrNotExist) && logsAreHere() {
+			c.Mounted[pod.UID] = err == nil
+		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			c.NoContainer[pod.UID] = err == nil && len(folders) == 0
 			continue
@@ -35,4 +48,8 @@ func (s *Source) findUnstarted(c *evidence.Cgroups, pods evidence.Pods) {
 		before, seen := s.last.NoContainer[pod.UID]
 		c.NoContainer[pod.UID] = !pod.HasSandbox && !c.Sandboxed[pod.UID] && (before || !seen)
 	}
+}
+
+func (s *Source) logsOf(pod evidence.Pod) string {
+	return filepath.Join(s.options.HostRoot, podLogsDir, pod.Namespace+"_"+pod.Name+"_"+pod.UID)
 }

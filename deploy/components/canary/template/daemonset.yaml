@@ -41,12 +41,26 @@ spec:
         runAsUser: 65534
         seccompProfile:
           type: RuntimeDefault
+      # These are the kinds of volume that need no driver. The Secret need not exist.
+      volumes:
+        - {name: disk, emptyDir: {}}
+        - {name: memory, emptyDir: {medium: Memory}}
+        - name: objects
+          projected:
+            sources:
+              - configMap: {name: kube-root-ca.crt, optional: true}
+              - secret: {name: nodeagent-canary-none, optional: true}
+              - downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}
       containers:
         - name: canary
           image: nodeagent
-          # The agent's own pod keeps the image on the node. If a canary could pull, a slow start would prove nothing.
+          # The agent's own pod keeps the image on the node. The agent sets Always for a test of pulls.
           imagePullPolicy: Never
-          args: [version]
+          args: [canary]
+          volumeMounts:
+            - {name: disk, mountPath: /canary/disk, readOnly: true}
+            - {name: memory, mountPath: /canary/memory, readOnly: true}
+            - {name: objects, mountPath: /canary/objects, readOnly: true}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -39,20 +39,31 @@ spec:
       expression: >-
         ['kubernetes.io/limit-ranger'] + (variables.openShift ?
         ['openshift.io/scc', 'security.openshift.io/validated-scc-subject-type', 'seccomp.security.alpha.kubernetes.io/pod'] : [])
+    - name: projections
+      expression: >-
+        [dyn({'configMap': {'name': dyn('kube-root-ca.crt'), 'optional': dyn(true)}}),
+        dyn({'secret': {'name': dyn('nodeagent-canary-none'), 'optional': dyn(true)}}),
+        dyn({'downwardAPI': {'items': [{'path': dyn('name'), 'fieldRef': dyn({'apiVersion': 'v1', 'fieldPath': 'metadata.name'})}]}})]
+    - name: volumes
+      expression: >-
+        [{'name': dyn('disk'), 'emptyDir': dyn({})}, {'name': dyn('memory'), 'emptyDir': dyn({'medium': 'Memory'})},
+        {'name': dyn('objects'), 'projected': dyn({'defaultMode': dyn(420), 'sources': dyn(variables.projections)})}]
     - name: podFields
       expression: >-
         {'serviceAccountName': dyn(variables.template), 'automountServiceAccountToken': dyn(false),
         'priorityClassName': dyn(variables.template), 'preemptionPolicy': dyn('Never'), 'schedulerName': dyn('default-scheduler'),
         'dnsPolicy': dyn('Default'), 'enableServiceLinks': dyn(false), 'restartPolicy': dyn('OnFailure'),
-        'activeDeadlineSeconds': dyn(600), 'terminationGracePeriodSeconds': dyn(1), 'tolerations': dyn([{'operator': 'Exists'}])}
+        'activeDeadlineSeconds': dyn(600), 'terminationGracePeriodSeconds': dyn(1), 'tolerations': dyn([{'operator': 'Exists'}]),
+        'volumes': dyn(variables.volumes)}
     # Admission derives the first two. A pull secret can only be one that an admin has put in this namespace.
     - name: otherPodFields
       expression: "['serviceAccount', 'priority', 'imagePullSecrets', 'nodeName', 'containers', 'securityContext']"
     - name: containerFields
       expression: >-
-        {'name': dyn('canary'), 'args': dyn(['version']),
+        {'name': dyn('canary'), 'args': dyn(['canary']),
+        'volumeMounts': dyn(['disk', 'memory', 'objects'].map(n, {'name': dyn(n), 'mountPath': dyn('/canary/' + n), 'readOnly': dyn(true)})),
         'terminationMessagePath': dyn('/dev/termination-log'), 'terminationMessagePolicy': dyn('File')}
-    # AlwaysPullImages rewrites the pull policy in every namespace, and no policy changes which image runs.
+    # A test of pulls changes the pull policy, and so does AlwaysPullImages. No policy changes which image runs.
     - {name: otherContainerFields, expression: "['image', 'imagePullPolicy', 'resources', 'securityContext']"}
     - name: podSecurity
       expression: "{'runAsNonRoot': dyn(true), 'seccompProfile': dyn({'type': 'RuntimeDefault'})}"

@@ -1,0 +1,63 @@
+package canary
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/engine"
+	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy"
+)
+
+// witnessPause is the least time between two runs of one test for other nodes, however many ask.
+const witnessPause = 20 * time.Second
+
+// unanswered returns the tests that other nodes wait for.
+func (r *Remedy) unanswered() (tests []evidence.Test) {
+	for _, request := range r.Evidence.Canary.Requests {
+		answers := func(a evidence.Answer) bool { return a.Test == request.Test && !a.Time.Before(request.Time) }
+		if !slices.ContainsFunc(r.answers, answers) && !slices.Contains(tests, request.Test) {
+			tests = append(tests, request.Test)
+		}
+	}
+	return tests
+}
+
+// answerWith gives the present run's result to those who wait for its test. A run that needed a second try has failed.
+func (r *Remedy) answerWith(run evidence.CanaryRun) {
+	switch c := &r.Canary; {
+	case c.FailedAt != 0:
+		r.answer(r.run.test, evidence.CanaryFailed, c.FailedAt)
+	case c.Reached:
+		r.answer(r.run.test, evidence.CanaryPassed, 0)
+	default:
+		r.answer(r.run.test, run.Result, evidence.StageNamed(run.Stage))
+	}
+}
+
+// answerFromFindings spares a node whose own canaries keep failing a run.
+func (r *Remedy) answerFromFindings() {
+	failing := func(f engine.Finding) bool { return f.Basis == evidence.OnCanary }
+	if stage := evidence.StageNamed(r.last.Stage); r.last.Result == evidence.CanaryFailed && r.ago(r.last.Time) < witnessPause &&
+		r.lastResult == evidence.CanaryFailed && slices.ContainsFunc(r.faults(), failing) {
+		r.answer(evidence.PullTest, evidence.CanaryFailed, stage)
+		if stage != evidence.StageImage {
+			r.answer(evidence.StartTest, evidence.CanaryFailed, stage)
+		}
+	}
+}
+
+func (r *Remedy) answer(test evidence.Test, result evidence.CanaryResult, stage evidence.Stage) {
+	if !slices.Contains(r.unanswered(), test) {
+		return
+	}
+	// The two nodes each know the API server's time to a second, so the answer is dated no earlier than its request.
+	at := remedy.Stamp(r.now.Add(r.Evidence.Pods.Skew))
+	for _, request := range r.Evidence.Canary.Requests {
+		at = remedy.Latest(at, request.Time)
+	}
+	r.answers = slices.DeleteFunc(r.answers, func(a evidence.Answer) bool { return a.Test == test })
+	r.answers = append(r.answers, evidence.Answer{Test: test, Result: result, Stage: stage.String(), Time: at})
+	r.annotate(cluster.WitnessAnnotation, remedy.Encode(r.answers))
+}
