@@ -171,7 +171,7 @@ func (f *statusFlags) keepShowing(cmd *cobra.Command, client *kube.Client) error
 func fingerprint(report status.Report) string {
 	var parts []string
 	for _, f := range slices.Concat(report.Findings, report.Notices) {
-		parts = append(parts, fmt.Sprint(f.Reason, f.Node, f.Object, f.Pods))
+		parts = append(parts, fmt.Sprint(f.Reason, f.Node, f.Object, f.Pods, f.Shared))
 	}
 	for _, n := range report.Nodes {
 		parts = append(parts, fmt.Sprint(n.Name, n.Health, n.Agent, n.Repair, n.Paused, n.Details, n.Quarantine, n.Canary))

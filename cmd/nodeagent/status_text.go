@@ -37,7 +37,9 @@ func printStatus(out *terminal.Printer, report status.Report, wide bool) {
 	}
 	p.quarantines()
 	p.repairs()
-	p.findings(report.Findings, terminal.Bad)
+	own := p.ownFindings()
+	p.incidents()
+	p.findings(own, terminal.Bad)
 	p.findings(report.Notices, terminal.Unsure)
 	p.Blank()
 	for _, unread := range report.Unread {
@@ -45,7 +47,7 @@ func printStatus(out *terminal.Printer, report status.Report, wide bool) {
 	}
 	switch {
 	case len(report.Findings) > 0:
-		p.Line(terminal.Bad, 0, text.Count(len(report.Findings), "problem")+". 'nodeagent explain REASON' says what to do.")
+		p.Line(terminal.Bad, 0, text.Count(len(report.Incidents)+len(own), "problem")+". 'nodeagent explain REASON' says what to do.")
 	case report.Doubtful():
 		p.Line(terminal.Unsure, 0, "No problem found, but not everything could be judged.")
 	default:
@@ -81,7 +83,7 @@ func (p statusPrinter) nodes() {
 			repair, cause, most := describeRepair(n, p.report.Time), fmt.Sprint(health, n.Ready), mostRows
 			switch {
 			case health == status.Problem:
-				cause, most = string(n.Findings[0].Reason), mostAlike
+				cause, most = fmt.Sprint(n.Findings[0].Reason, n.Findings[0].Shared), mostAlike
 			case health != status.Unknown && repair == "-":
 				most = 0
 			}
@@ -128,7 +130,11 @@ func (p statusPrinter) why(n *status.Node) string {
 	}
 	var reasons []string
 	for _, f := range n.Findings {
-		reasons = append(reasons, fmt.Sprintf("%s (%s)", f.Reason, p.age(f.Since)))
+		note := p.age(f.Since)
+		if f.Shared {
+			note += ", shared"
+		}
+		reasons = append(reasons, fmt.Sprintf("%s (%s)", f.Reason, note))
 	}
 	if q := n.Quarantine; q != nil && q.Tainted {
 		reasons = append(reasons, "tainted")

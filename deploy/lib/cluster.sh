@@ -85,6 +85,7 @@ remove_other_components() {
   if among canary "$unused" && among nodeagent-canary "$installed"; then
     # A canary on a dead node would keep its namespace for ever, and it has nothing to lose.
     delete --namespace nodeagent-canary pods --all --force --grace-period 0 2>/dev/null
+    delete --namespace nodeagent leases --selector nodeagent/witness-slot >/dev/null
     delete --wait=false --kustomize "$deploy/components/canary/template"
   fi
   ! has_policies || delete_files policy.yaml "$unused"

@@ -21,6 +21,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/report"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
+	"github.com/nodeagent/nodeagent/internal/kube/witness"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/source"
@@ -69,6 +70,7 @@ type Agent struct {
 	lastTick   atomic.Int64
 	standby    atomic.Bool
 	lastCanary atomic.Pointer[evidence.CanaryRun]
+	comparison atomic.Pointer[evidence.Comparison]
 	// inForce is a copy of Config, for the remedies.
 	inForce atomic.Pointer[config.Config]
 
@@ -79,6 +81,9 @@ type Agent struct {
 	notices   notices
 	// refusal is why the config was last refused.
 	refusal string
+	// inbox is nil unless the agent runs with the canary on. deaf means that its failure has been logged.
+	inbox *witness.Inbox
+	deaf  bool
 }
 
 // A reporter shows the agent's conclusions on the node. It never holds up its caller.

@@ -15,6 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/taint"
+	"github.com/nodeagent/nodeagent/internal/kube/witness"
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/all"
@@ -32,9 +33,14 @@ func (a *Agent) startRemedies(ctx context.Context, running *sync.WaitGroup) *rem
 	if a.Mode != remedy.Off {
 		running.Go(func() { repairs.Run(ctx) })
 	}
+	if a.Canary == remedy.On {
+		a.inbox = witness.NewInbox(a.RepairClient, a.LeaseNamespace, a.nudge)
+		running.Go(func() { a.inbox.Run(ctx) })
+	}
 	runner := all.NewRunner(out, all.Options{
 		Canary: a.Canary, Quarantine: a.Quarantine, MovePods: a.MovePods, Restart: a.restartOptions(repairs), Config: a.inForce.Load,
 		CanaryAPI:     canarypod.API{View: a.view, Client: a.RepairClient, Namespace: a.LeaseNamespace},
+		WitnessAPI:    witness.NewAsker(a.RepairClient, a.LeaseNamespace, a.view.Node),
 		QuarantineAPI: taint.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace),
 	})
 	running.Go(func() { runner.Run(ctx, a.nudge) })
@@ -53,6 +59,11 @@ type output struct {
 }
 
 func (o output) Event(e remedy.Event) {
+	if e.Comparison != nil {
+		if o.agent.comparison.Store(e.Comparison); e.Message == "" {
+			return
+		}
+	}
 	switch log := o.agent.Log; {
 	case e.Step == "":
 		log.Warn(e.Message)
@@ -69,9 +80,12 @@ func (o output) Event(e remedy.Event) {
 	}
 }
 
-// canaryEvidence gives this agent's last run, or else the one that the node shows.
+// canaryEvidence gives this agent's last run, or else the one that the node shows, and what passes between it and other nodes.
 func (a *Agent) canaryEvidence() evidence.Canary {
-	facts := evidence.Canary{On: a.Canary == remedy.On}
+	facts := evidence.Canary{On: a.Canary == remedy.On, Requests: a.requests()}
+	if comparison := a.comparison.Load(); comparison != nil {
+		facts.Comparison = *comparison
+	}
 	if last := a.lastCanary.Load(); last != nil {
 		facts.Last = *last
 	} else if a.view != nil {
@@ -79,6 +93,19 @@ func (a *Agent) canaryEvidence() evidence.Canary {
 		facts.Last, _ = cluster.LastCanary(node)
 	}
 	return facts
+}
+
+// requests are those that name this node as a witness. A watch that fails is logged once, and changes no condition.
+func (a *Agent) requests() []evidence.Request {
+	if a.inbox == nil {
+		return nil
+	}
+	requests, err := a.inbox.Requests()
+	if err != nil && !a.deaf {
+		a.Log.Warn("this node cannot be a witness: " + err.Error())
+	}
+	a.deaf = err != nil
+	return requests
 }
 
 // previewRepair says what an agent with repair on would do now.

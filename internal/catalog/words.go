@@ -58,6 +58,9 @@ func Words() (words []Word) {
 		meaning{"RepairCured", "Pods start again, what was restarted has stayed up, and nothing got worse."},
 		meaning{"RepairUnproven", "No pod has shown a cure yet, as when the stuck ones were deleted. The next new pod decides."},
 		meaning{"RepairFailed", "The restart did not happen, did not cure, or did harm. The node may keep its slot until a person frees it."},
+		meaning{"WitnessesPassed", "The test that fails on this node passes on the others that it asked, so the fault is its own."},
+		meaning{"WitnessesFailed", "The test that fails on this node fails on others too. The fault is shared, and nothing is done to the node."},
+		meaning{"WitnessesSilent", "None of the nodes that were asked to run the same test could tell in time. The capped steps go on."},
 		meaning{"ConfigRefused", "A changed config has a mistake, so the last good one stays. Try it with 'nodeagent config validate'."},
 	)
 	add(HoldWord,

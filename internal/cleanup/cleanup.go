@@ -19,6 +19,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/kube/taint"
+	"github.com/nodeagent/nodeagent/internal/kube/witness"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 )
 
@@ -116,6 +117,8 @@ func (l *cleaner) cleanLease(ctx context.Context, lease *coordinationv1.Lease) {
 	switch holder, _ := slots.RepairHolder(lease, l.client.ServerTime()); {
 	case slots.IsQuarantine(lease.Name):
 		l.try("the lease "+lease.Name, func() error { return l.freeSlot(ctx, lease) })
+	case witness.IsSlot(lease.Name) && !l.OnlyQuarantine:
+		l.try("the lease "+lease.Name, func() error { return slots.Delete(ctx, l.client, lease) })
 	case !slots.IsRepair(lease.Name) || l.OnlyQuarantine:
 	case holder != "":
 		l.Kept("the slot that "+holder+" holds", "delete lease --namespace "+l.Namespace+" "+lease.Name)

@@ -27,7 +27,7 @@ type Metrics struct {
 
 	conditions, problems, detectorGauge        *prometheus.GaugeVec
 	delegate, podCgroups, sources, systemdLoad *prometheus.GaugeVec
-	waiting                                    *prometheus.GaugeVec
+	waiting, shared                            *prometheus.GaugeVec
 	detectorCounter, probes, matches           *prometheus.CounterVec
 	probeLatency                               *prometheus.HistogramVec
 	active, lastTick, lag, configOK            prometheus.Gauge
@@ -35,6 +35,7 @@ type Metrics struct {
 
 	droppedBefore    int
 	catalogue, shown map[problem]bool
+	shownShared      map[problem]bool
 	// matched spares each line of a flood the search by labels.
 	matched map[matchKind]prometheus.Counter
 }
@@ -62,6 +63,7 @@ func New(version string, mode remedy.Mode) *Metrics {
 	m.configOK = m.gauge("nodeagent_config_ok", "0 while the config file is refused and the last good one is in use.")
 	m.conditions = m.gauges("nodeagent_condition", "1 for the status that a condition has.", "type", "status")
 	m.problems = m.gauges("nodeagent_problem", "1 while a problem is found. The type is empty for one that gives only an event.", "type", "reason")
+	m.shared = m.gauges("nodeagent_problem_shared", "1 while a problem is found whose test fails on other nodes too.", "type", "reason")
 	m.sources = m.gauges("nodeagent_source_up", "1 while a source of evidence can be read.", "source")
 	m.probes = m.counters("nodeagent_probes_total", "Questions put to systemd, by their answer.", "question", "result")
 	m.probeLatency = m.with.NewHistogramVec(prometheus.HistogramOpts{
@@ -154,9 +156,14 @@ func (m *Metrics) problemsNow(d engine.Diagnosis, s engine.Settings) {
 	for _, rule := range s.Rules {
 		now[problem{rule.Condition, rule.Reason}] = false
 	}
+	shared := map[problem]bool{}
 	for _, finding := range d.Findings {
-		now[problem{finding.Condition, finding.Reason}] = true
+		p := problem{finding.Condition, finding.Reason}
+		if now[p] = true; finding.Shared {
+			shared[p] = true
+		}
 	}
+	m.sharedNow(shared)
 	for p, found := range now {
 		if before, known := m.shown[p]; known && before == found {
 			continue
@@ -178,6 +185,19 @@ func (m *Metrics) problemsNow(d engine.Diagnosis, s engine.Settings) {
 		}
 	}
 	m.shown = now
+}
+
+// sharedNow keeps a series only for each problem that is shared.
+func (m *Metrics) sharedNow(shared map[problem]bool) {
+	for p := range m.shownShared {
+		if !shared[p] {
+			m.shared.DeleteLabelValues(string(p.condition), string(p.reason))
+		}
+	}
+	for p := range shared {
+		m.shared.WithLabelValues(string(p.condition), string(p.reason)).Set(1)
+	}
+	m.shownShared = shared
 }
 
 // Probe records systemd's answers.

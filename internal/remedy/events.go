@@ -51,6 +51,8 @@ type Event struct {
 	RunEnded bool               `json:"-"`
 	// Interim means that the run is no verdict, so that the last one stays.
 	Interim bool `json:"-"`
+	// Comparison, if set, replaces the witnesses' last outcome. An event that has no message only carries it.
+	Comparison *evidence.Comparison `json:"-"`
 }
 
 // Problem is an event for the agent's log alone, about a request that will be tried again.

@@ -48,6 +48,7 @@ func (r Report) About(snapshot *cluster.Snapshot) (Report, bool) {
 	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), elsewhere)
 	r.Notices = slices.DeleteFunc(slices.Clone(r.Notices), elsewhere)
 	r.Groups = slices.DeleteFunc(slices.Clone(r.Groups), func(g Group) bool { return !slices.Contains(g.Nodes, name) })
+	r.Incidents = slices.DeleteFunc(slices.Clone(r.Incidents), func(i Incident) bool { return !slices.Contains(i.Nodes, name) })
 	return r, true
 }
 

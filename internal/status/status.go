@@ -11,6 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
+	"github.com/nodeagent/nodeagent/internal/kube/witness"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -45,6 +46,8 @@ type Report struct {
 	Matches  []struct{} `json:"matches"`
 	// Notices are worth knowing, and no problem.
 	Notices []Finding `json:"notices"`
+	// Incidents tell once of the findings that are shared, which are also among Findings.
+	Incidents []Incident `json:"incidents,omitempty"`
 	// Groups has each reason that several nodes have.
 	Groups []Group `json:"groups,omitempty"`
 	Nodes  []*Node `json:"nodes"`
@@ -84,6 +87,7 @@ func Judge(snapshot *cluster.Snapshot, settings engine.Settings) Report {
 	}
 	j.judgeNodes()
 	j.report.Groups = groupNodes(j.report.Nodes)
+	j.report.Incidents = incidentsOf(j.report.Findings)
 	j.judgeWorkloads()
 	j.addRepairs()
 	return j.report
@@ -93,7 +97,7 @@ func (j *judge) addRepairs() {
 	for _, lease := range j.snapshot.Leases {
 		if slots.IsQuarantine(lease.Name) {
 			j.addTaintSlot(lease)
-		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" {
+		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" && !witness.IsSlot(lease.Name) {
 			slot := Slot{lease.Name, holder, lease.Annotations[slots.RestartedForAnnotation], until.UTC().Truncate(time.Second)}
 			j.report.Slots = append(j.report.Slots, slot)
 		}

@@ -83,7 +83,8 @@ func TestMonitoring(t *testing.T) {
 	// These two keep node-problem-detector's names, which break the rules.
 	lint.Stdin = strings.NewReader(regexp.MustCompile(`(?m)^(# \w+ )?problem_.*\n`).ReplaceAllString(served, ""))
 	s.runCommand(0, lint)
-	served += whileHeld
+	// TestSharedFindingsHaveASeries covers the series that only a shared fault has.
+	served += whileHeld + "\nnodeagent_problem_shared"
 	ours, manual := regexp.MustCompile(`\b(nodeagent|problem)_[a-z_]+`), string(read(t, "../../docs/metrics.md"))
 	for _, name := range ours.FindAllString(fmt.Sprintf("%s %v %s", alerts.Spec, dashboard, manual), -1) {
 		if !strings.Contains(served, "\n"+name) {

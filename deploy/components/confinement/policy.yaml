@@ -30,7 +30,7 @@ spec:
     - name: ourAnnotations
       expression: >-
         ['nodeagent/rule-conditions', 'nodeagent/last-repair', 'nodeagent/findings',
-        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine']
+        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness']
     - name: was
       expression: oldObject.status.?conditions.orValue([])
     - name: now

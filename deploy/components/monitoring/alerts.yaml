@@ -8,7 +8,9 @@ spec:
     - name: nodeagent
       rules:
         - alert: NodeCannotStartPods
-          expr: max by (node, type, reason) (nodeagent_problem{type=~"PodCgroupProblem|SystemdProblem|KubeletSyncProblem"}) == 1
+          expr: |
+            max by (node, type, reason) (nodeagent_problem{type=~"PodCgroupProblem|SystemdProblem|KubeletSyncProblem"}) == 1
+              unless on (node, reason) nodeagent_problem_shared == 1
           # The wait lets a repair finish first.
           for: 5m
           labels: {severity: critical}
@@ -16,12 +18,22 @@ spec:
             summary: "{{ $labels.node }} has {{ $labels.reason }}"
             runbook: "docs/reasons.md#{{ $labels.reason | toLower }}"
         - alert: NodeCannotMountVolumes
-          expr: max by (node, reason) (nodeagent_problem{type="PodVolumeProblem"}) == 1
+          expr: |
+            max by (node, reason) (nodeagent_problem{type="PodVolumeProblem"}) == 1
+              unless on (node, reason) nodeagent_problem_shared == 1
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.node }} has {{ $labels.reason }}"
             runbook: "docs/reasons.md#{{ $labels.reason | toLower }}"
+        - alert: ClusterCannotStartPods
+          # One alert for each reason, however many nodes have it. No repair is coming, so the wait is short.
+          expr: count by (reason) (max by (node, reason) (nodeagent_problem_shared) == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "The cluster has {{ $labels.reason }}, on {{ $value }} of its nodes and on their witnesses"
+            runbook: docs/witness.md#a-shared-fault
         - alert: NodeCannotStopPods
           expr: max by (node, reason) (nodeagent_problem{type="PodTerminationProblem"}) == 1
           for: 15m

@@ -23,8 +23,8 @@ spec:
     - {name: isSlot, expression: "variables.lease.metadata.name.matches('^quarantine-[0-9]{1,2}$')"}
     - {name: node, expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"}
   validations:
-    - message: nodeagent may make only repair slots and quarantine slots
-      expression: request.operation != 'CREATE' || variables.isSlot || variables.lease.metadata.name.startsWith('repair-')
+    - message: nodeagent may make only repair slots and quarantine slots, and the four for asking witnesses
+      expression: request.operation != 'CREATE' || variables.isSlot || variables.lease.metadata.name.matches('^(repair-|witness-[0-3]$)')
     - message: nodeagent may delete no Lease but a quarantine slot
       expression: request.operation != 'DELETE' || variables.isSlot
     - message: nodeagent may take and free a quarantine slot only for the node that its pod is on, and may change none

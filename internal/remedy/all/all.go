@@ -9,12 +9,14 @@ import (
 	"github.com/nodeagent/nodeagent/internal/remedy/move"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	"github.com/nodeagent/nodeagent/internal/remedy/witness"
 )
 
 // Options hold the remedies' modes, and their ways to the API server and the host.
 type Options struct {
 	Canary, Quarantine, MovePods remedy.Mode
 	CanaryAPI                    canary.API
+	WitnessAPI                   witness.API
 	QuarantineAPI                move.API
 	Restart                      restart.Options
 	// Config returns the config that is in force. It is called concurrently.
@@ -26,6 +28,9 @@ func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 	runner := remedy.NewRunner(out)
 	if o.Canary == remedy.On {
 		runner.Add(canary.New(o.CanaryAPI, func() canary.Policy { return o.Config().Canary }))
+		runner.Add(witness.New(o.WitnessAPI))
+		// Other nodes know by this annotation that the agent would answer. The canary puts its answers there.
+		out.Annotate(cluster.WitnessAnnotation, "[]")
 	} else {
 		out.Annotate(cluster.CanaryAnnotation, "")
 		out.Annotate(cluster.WitnessAnnotation, "")

@@ -41,14 +41,24 @@ type Node struct {
 	Chance float64
 	// Booted is when the host did.
 	Booted time.Time
+	// Witnesses gives each other node's result, where an empty one is silence. They come AnswerDelay
+	// after the asking. If it is nil, no other node has an agent.
+	Witnesses   func(evidence.Question) []evidence.CanaryResult
+	AnswerDelay time.Duration
+	// Requests are those of other nodes.
+	Requests []evidence.Request
 
 	// These are on the node's object, and outlive the agent.
 	Shown       quarantine.Node
 	LastRun     evidence.CanaryRun
 	Annotations map[string]string
 
-	now    time.Time
-	runner *remedy.Runner
+	// Comparison is lost with the agent.
+	Comparison evidence.Comparison
+
+	now      time.Time
+	question evidence.Question
+	runner   *remedy.Runner
 }
 
 // NewNode returns a node whose config allows every action. Call StartAgent before Step.
@@ -57,26 +67,28 @@ func NewNode(stateDir string, hooks Hooks) *Node {
 	n.Config.Repair.Actions = restart.Actions()
 	n.Options = all.Options{
 		Canary: remedy.On, Quarantine: remedy.On, MovePods: remedy.On, CanaryAPI: api{n}, QuarantineAPI: api{n},
-		Restart: restart.Options{Mode: remedy.On, StateDir: stateDir, Host: host{n}, Fleet: api{n}},
-		Config:  func() *config.Config { return &n.Config },
+		WitnessAPI: &witnessAPI{api: api{n}},
+		Restart:    restart.Options{Mode: remedy.On, StateDir: stateDir, Host: host{n}, Fleet: api{n}},
+		Config:     func() *config.Config { return &n.Config },
 	}
 	return n
 }
 
 // StartAgent replaces the runner, and with it all that the remedies have not stored.
 func (n *Node) StartAgent() {
+	n.Comparison = evidence.Comparison{}
 	n.runner = all.NewRunner(output{n}, n.Options)
 	n.runner.Now, n.runner.Chance = func() time.Time { return n.now }, func() float64 { return n.Chance }
 }
 
 // Canary is what the agent adds to the evidence before the engine reads it.
 func (n *Node) Canary() evidence.Canary {
-	return evidence.Canary{On: n.Options.Canary == remedy.On, Last: n.LastRun}
+	return evidence.Canary{On: n.Options.Canary == remedy.On, Last: n.LastRun, Requests: n.Requests, Comparison: n.Comparison}
 }
 
 // Step sets the clock to the evidence's time, and runs one tick. After it reports true, the real agent takes another at once.
 func (n *Node) Step(ctx context.Context, e evidence.Evidence, d engine.Diagnosis) (acted bool) {
-	n.now = e.Now
+	n.now, n.question = e.Now, d.Canary.Question
 	return n.runner.Step(ctx, remedy.Tick{Evidence: e, Diagnosis: d})
 }
 
@@ -94,6 +106,11 @@ func (o output) Annotate(key, value string) {
 func (o output) Event(e remedy.Event) {
 	if !e.Interim {
 		o.n.LastRun = cmp.Or(e.Run, o.n.LastRun)
+	}
+	if e.Comparison != nil {
+		if o.n.Comparison = *e.Comparison; e.Message == "" {
+			return
+		}
 	}
 	o.n.Event(e)
 }

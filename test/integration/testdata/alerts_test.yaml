@@ -29,6 +29,30 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Agents refuse their config, and will not start again until it is fixed", runbook: docs/configuration.md}
+  - name: a shared fault is one alert of the cluster's, and none of a node's
+    interval: 1m
+    input_series:
+      - {series: 'nodeagent_problem{node="a",type="KubeletSyncProblem",reason="SandboxFailing"}', values: 1x20}
+      - {series: 'nodeagent_problem_shared{node="a",type="KubeletSyncProblem",reason="SandboxFailing"}', values: 1x20}
+      - {series: 'nodeagent_problem{node="b",type="KubeletSyncProblem",reason="SandboxFailing"}', values: 1x20}
+      - {series: 'nodeagent_problem_shared{node="b",type="KubeletSyncProblem",reason="SandboxFailing"}', values: 1x20}
+      - {series: 'nodeagent_problem{node="alone",type="KubeletSyncProblem",reason="SandboxFailing"}', values: 1x20}
+      - {series: 'nodeagent_problem{node="a",type="PodVolumeProblem",reason="VolumeMountsStuck"}', values: _x9 1x20}
+      - {series: 'nodeagent_problem_shared{node="a",type="PodVolumeProblem",reason="VolumeMountsStuck"}', values: _x9 1x20}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NodeCannotStartPods
+        exp_alerts:
+          - exp_labels: {node: alone, type: KubeletSyncProblem, reason: SandboxFailing, severity: critical}
+            exp_annotations: {summary: alone has SandboxFailing, runbook: "docs/reasons.md#sandboxfailing"}
+      - {eval_time: 28m, alertname: NodeCannotMountVolumes, exp_alerts: []}
+      - eval_time: 3m
+        alertname: ClusterCannotStartPods
+        exp_alerts:
+          - exp_labels: {reason: SandboxFailing, severity: critical}
+            exp_annotations:
+              summary: The cluster has SandboxFailing, on 2 of its nodes and on their witnesses
+              runbook: "docs/witness.md#a-shared-fault"
   - name: an agent that is down, stuck or absent is silent, and one that stands by is not
     interval: 1m
     input_series:

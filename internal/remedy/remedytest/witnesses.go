@@ -1,0 +1,45 @@
+package remedytest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/remedy/witness"
+)
+
+// witnessAPI plays the other nodes, which are named witness-1, witness-2 and so on.
+type witnessAPI struct {
+	api
+	asked time.Time
+}
+
+func witnessName(index int) string { return fmt.Sprint("witness-", index+1) }
+
+func (w *witnessAPI) results() []evidence.CanaryResult {
+	if w.n.Witnesses == nil {
+		return nil
+	}
+	return w.n.Witnesses(w.n.question)
+}
+
+func (w *witnessAPI) Ask(context.Context, evidence.Test) (witness.Round, error) {
+	w.asked = w.n.now
+	round := witness.Round{Own: true, Since: w.asked}
+	for i := range w.results() {
+		round.Witnesses = append(round.Witnesses, witness.Witness{Name: witnessName(i)})
+	}
+	return round, nil
+}
+
+func (w *witnessAPI) Answers(_ context.Context, node string) ([]evidence.Answer, error) {
+	for i, result := range w.results() {
+		if witnessName(i) == node && result != "" && w.n.now.Sub(w.asked) >= w.n.AnswerDelay {
+			return []evidence.Answer{{Test: w.n.question.Test, Result: result, Stage: w.n.question.Stage.String(), Time: w.n.now}}, nil
+		}
+	}
+	return nil, nil
+}
+
+func (w *witnessAPI) FreeSlot(context.Context, []string) error { return nil }
