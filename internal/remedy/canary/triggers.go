@@ -153,7 +153,7 @@ func (r *Remedy) wants() (wants []want) {
 		add(Recheck, r.started, spread, max(4*pause, 4*spread, min(r.ago(r.sameSince)/2, recent)))
 	case r.Canary.Owed != 0 || last == evidence.CanaryFailed || last == evidence.CanaryUnknown:
 		wants = append(wants, want{Recheck, owed, remedy.Latest(r.started.Add(turn(min(spread, time.Minute))), r.afterFailure())})
-	case !r.faultSeen.IsZero() && r.untested(r.faultSeen):
+	case r.last.Time.Before(r.faultSeen) && r.untested(r.faultSeen):
 		add(Recheck, r.faultSince, min(spread, time.Minute), r.standingPause())
 	}
 	if period := r.policy.Period; period > 0 {
