@@ -10,10 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodeagent/nodeagent/internal/agent"
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/podtoken"
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
@@ -21,7 +23,7 @@ import (
 type nodeFlags struct {
 	agent.Options
 	kubeconfig, repairKubeconfig, apiServer string
-	cgroupsPerQOS                           bool
+	cgroupsPerQOS, podToken                 bool
 }
 
 func (f *nodeFlags) addTo(cmd *cobra.Command) {
@@ -34,6 +36,7 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.StateDir, "state-dir", "", "`folder` for the lock, past repairs and evidence (default: /var/lib/nodeagent under --host-root)")
 	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots and the fleet-wide pause")
 	flags.StringVar(&f.repairKubeconfig, "repair-kubeconfig", "", "kubeconfig `file` for --lease-namespace, if --kubeconfig is the kubelet's own")
+	flags.BoolVar(&f.podToken, "pod-token", false, "act with a token of the agent's pod on this node, if --kubeconfig is the kubelet's own")
 	flags.BoolVar(&f.Offline, "repair-offline", false, "with no API server, repair a stuck static pod without a slot")
 	flags.StringVar(&f.Host.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd `unit` (default: detected)")
 	flags.StringVar(&f.Host.KubeletLog, "kubelet-log", "", "host path of the kubelet's log `file`, if it does not log to the journal")
@@ -46,6 +49,12 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 // resolve validates the flags, and loads the files that they name. If needAPI is false, having no API server
 // configured is not an error.
 func (f *nodeFlags) resolve(needAPI bool) (err error) {
+	if f.podToken && f.repairKubeconfig != "" {
+		return errors.New("--pod-token and --repair-kubeconfig each give the credential for actions: keep --pod-token if the DaemonSet is installed, or else the other")
+	}
+	if f.podToken && f.kubeconfig == "" {
+		return errors.New("--pod-token asks for its token as the kubelet: give the kubelet's kubeconfig as --kubeconfig")
+	}
 	if info, err := os.Stat(f.Host.HostRoot); err != nil || !info.IsDir() {
 		return fmt.Errorf("--host-root=%s is not a folder: name the one under which the host's /run, /sys and /var are mounted", f.Host.HostRoot)
 	}
@@ -75,11 +84,21 @@ func (f *nodeFlags) resolve(needAPI bool) (err error) {
 	if f.Client, err = kube.NewClient(server, f.NodeName); err != nil {
 		return err
 	}
-	if f.RepairClient = f.Client; f.repairKubeconfig == "" {
-		return nil
-	}
-	if server, err = kube.Config(f.repairKubeconfig, f.apiServer); err == nil {
-		f.RepairClient, err = kube.NewClient(server, f.NodeName)
-	}
+	f.RepairClient, err = f.repairClient(server)
 	return err
+}
+
+// repairClient returns the client that takes slots and acts. server is the config of f.Client.
+func (f *nodeFlags) repairClient(server *rest.Config) (*kube.Client, error) {
+	switch {
+	case f.podToken:
+		return podtoken.NewClient(server, f.Client, f.LeaseNamespace)
+	case f.repairKubeconfig == "":
+		return f.Client, nil
+	}
+	server, err := kube.Config(f.repairKubeconfig, f.apiServer)
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(server, f.NodeName)
 }

@@ -2,7 +2,7 @@
 # Prints an OpenShift MachineConfig that runs the agent as a host service.
 # Applying it drains and reboots every node of the pool, one by one.
 set -eu
-usage="usage: machineconfig.sh POOL IMAGE@sha256:DIGEST [REPAIR_KUBECONFIG [FLAG...]]"
+usage="usage: machineconfig.sh POOL IMAGE@sha256:DIGEST [--pod-token [FLAG...] | REPAIR_KUBECONFIG [FLAG...]]"
 pool=${1:?$usage} image=${2:?$usage}
 case $image in
   *@sha256:*) ;;
@@ -11,7 +11,14 @@ esac
 here=$(dirname "$0")
 encode() { base64 | tr -d '\n'; }
 flags='' credential=''
-if [ $# -ge 3 ]; then
+case " $* " in
+  *" --pod-token "*) [ "$3" = --pod-token ] || { echo "--pod-token takes the place of REPAIR_KUBECONFIG. $usage" >&2 && exit 2; } ;;
+esac
+if [ "${3:-}" = --pod-token ]; then
+  # No action is implied, since the token has only the rights of the DaemonSet's install.
+  shift 2
+  flags=$*
+elif [ $# -ge 3 ]; then
   content=$(encode <"$3")
   credential="{path: /etc/nodeagent/repair.conf, mode: 384, overwrite: true, contents: {source: \"data:;base64,$content\"}},"
   shift 3

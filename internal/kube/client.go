@@ -123,8 +123,17 @@ func (c *Client) ServerTime() time.Time { return time.Now().Add(time.Duration(c.
 // component names the agent in events and in the API server's audit log.
 const component = "nodeagent"
 
+// A CredentialError means that a request was not sent, since no token could be had for it. It does not unwrap
+// to its cause, or a 404 for the token would be taken to say that the request's own object is missing.
+type CredentialError struct{ Cause error }
+
+func (e *CredentialError) Error() string { return e.Cause.Error() }
+
 // Explain adds the fix to an error from a request that needs this permission.
 func Explain(err error, permission string) error {
+	if credential, ok := errors.AsType[*CredentialError](err); ok {
+		return credential // It names its own fix.
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -142,6 +151,9 @@ func Explain(err error, permission string) error {
 // Unreachable reports whether no API server answered. One that refuses or
 // throttles has answered.
 func Unreachable(err error) bool {
+	if credential, ok := errors.AsType[*CredentialError](err); ok {
+		return Unreachable(credential.Cause)
+	}
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		code := status.ErrStatus.Code
 		return code >= 502 && code <= 504 // From a load balancer with nothing behind it.

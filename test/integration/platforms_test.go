@@ -216,8 +216,8 @@ func TestHostServiceMayRunOnlyTheCanary(t *testing.T) {
 }
 
 // machineConfigFiles returns what Ignition would write for the shipped MachineConfig, by path.
-func machineConfigFiles(t *testing.T, image string) map[string]string {
-	printed, err := offline(t, deployDir+"host/machineconfig.sh", "master", image, deployDir+"host/env", "--repair-offline")
+func machineConfigFiles(t *testing.T, image string, args ...string) map[string]string {
+	printed, err := offline(t, deployDir+"host/machineconfig.sh", append([]string{"master", image}, args...)...)
 	labtest.Check(t, err)
 	var config struct {
 		Spec struct {
@@ -247,12 +247,23 @@ func machineConfigFiles(t *testing.T, image string) map[string]string {
 	return files
 }
 
+func TestMachineConfigWithThePodsTokenHoldsNoCredential(t *testing.T) {
+	const image = "example/nodeagent@sha256:1"
+	files := machineConfigFiles(t, image, "--pod-token", "--quarantine=on")
+	contains(t, files["/etc/nodeagent/env"], "NODEAGENT_FLAGS=--pod-token --quarantine=on")
+	if _, has := files["/etc/nodeagent/repair.conf"]; has || strings.Contains(files["/etc/nodeagent/env"], "--repair") {
+		t.Errorf("it has a credential, or repair: %v", files)
+	}
+	_, err := offline(t, deployDir+"host/machineconfig.sh", "worker", image, deployDir+"host/env", "--pod-token")
+	contains(t, fmt.Sprint(err), "takes the place of REPAIR_KUBECONFIG")
+}
+
 func TestMachineConfigOnSystemd(t *testing.T) {
 	t.Parallel()
 	_, err := offline(t, deployDir+"host/machineconfig.sh", "worker", "example/nodeagent:latest")
 	contains(t, fmt.Sprint(err), "is not pinned")
 
-	files := machineConfigFiles(t, "example/nodeagent@sha256:1")
+	files := machineConfigFiles(t, "example/nodeagent@sha256:1", deployDir+"host/env", "--repair-offline")
 	// The lab's host boots without the usual targets, and has too few devices for a private /dev.
 	files["/etc/systemd/system/nodeagent-.service.d/lab.conf"] = "[Unit]\nDefaultDependencies=no\n"
 	files["/etc/systemd/system/nodeagent.service.d/lab.conf"] = "[Unit]\nDefaultDependencies=no\n[Service]\nPrivateDevices=no\n"
@@ -278,7 +289,7 @@ func TestMachineConfigOnSystemd(t *testing.T) {
 	labtest.Sh(t, host, "systemctl is-active nodeagent-fetch")
 
 	// A new image that cannot be pulled leaves the last program running.
-	labtest.Check(t, host.WriteFiles(machineConfigFiles(t, "example/nodeagent@sha256:2")))
+	labtest.Check(t, host.WriteFiles(machineConfigFiles(t, "example/nodeagent@sha256:2", deployDir+"host/env", "--repair-offline")))
 	restart("systemctl daemon-reload")
 	labtest.Sh(t, host, "systemctl is-failed nodeagent-fetch")
 }

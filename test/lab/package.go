@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // BuildDeb builds the amd64 package as 'make dist' does, and returns its path.
@@ -29,19 +31,23 @@ func (l *Lab) BuildDeb(ctx context.Context) (string, error) {
 	return debs[0], nil
 }
 
-// InstallService installs the deb, and starts the host service with repair on.
+// InstallService installs the deb, and starts the host service with repair on. It gets
+// the shared repair credential, unless flags has --pod-token.
 func (n *Node) InstallService(ctx context.Context, deb, config, flags string) error {
-	credential, err := n.RepairCredential(ctx)
-	if err != nil {
-		return err
+	files := map[string]string{"/etc/nodeagent/config.yaml": config}
+	if !slices.Contains(strings.Fields(flags), "--pod-token") {
+		credential, err := n.RepairCredential(ctx)
+		if err != nil {
+			return err
+		}
+		files["/etc/nodeagent/repair.conf"] = credential
+		flags = "--repair-kubeconfig=/etc/nodeagent/repair.conf " + flags
 	}
+	files["/etc/nodeagent/env"] = "NODEAGENT_FLAGS=--repair=on --config=/etc/nodeagent/config.yaml " + flags + "\n"
 	if err := cmp.Or(n.Put(ctx, deb, "/tmp/nodeagent.deb"), n.Do(ctx, "dpkg --install /tmp/nodeagent.deb")); err != nil {
 		return err
 	}
-	if err := n.WriteFiles(ctx, map[string]string{
-		"/etc/nodeagent/repair.conf": credential, "/etc/nodeagent/config.yaml": config,
-		"/etc/nodeagent/env": "NODEAGENT_FLAGS=--repair=on --repair-kubeconfig=/etc/nodeagent/repair.conf --config=/etc/nodeagent/config.yaml " + flags + "\n",
-	}); err != nil {
+	if err := n.WriteFiles(ctx, files); err != nil {
 		return err
 	}
 	return n.Do(ctx, "systemctl enable --now nodeagent")

@@ -3,11 +3,9 @@ package fleet
 import (
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/kube"
 )
 
@@ -39,17 +37,9 @@ func daemonSetSize(ctx context.Context, c *kube.Client, namespace, name string) 
 
 // ownDaemonSet names the owner of the agent's pod on this node. It is empty if no such pod can be read.
 func ownDaemonSet(ctx context.Context, c *kube.Client, namespace string) string {
-	var pods corev1.PodList
-	err := c.CoreV1.Get().Namespace(namespace).Resource("pods").Param("resourceVersion", "0").
-		Param("fieldSelector", "spec.nodeName="+c.NodeName).Param("labelSelector", cluster.AppLabel+"="+cluster.AgentApp).
-		Timeout(kube.RequestTimeout).Do(ctx).Into(&pods)
-	if err != nil {
+	pod, err := OwnPod(ctx, c, namespace)
+	if err != nil || pod == nil {
 		return ""
 	}
-	for i := range pods.Items {
-		if owner := metav1.GetControllerOfNoCopy(&pods.Items[i]); owner != nil && owner.Kind == "DaemonSet" {
-			return owner.Name
-		}
-	}
-	return ""
+	return metav1.GetControllerOfNoCopy(pod).Name
 }

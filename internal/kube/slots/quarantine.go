@@ -40,20 +40,23 @@ type Quarantine struct {
 	MayHold bool
 
 	pool
-	// nodes reads the holders.
-	nodes *kube.Client
+	// self reads this node, and no other.
+	self *kube.Client
 	// sweepAt is when Sweep is next due, or zero if it is not.
 	sweepAt time.Time
 }
 
-// NewQuarantine reads nodes through one client and Leases through another, which may have other credentials.
-func NewQuarantine(nodes, leases *kube.Client, namespace string) *Quarantine {
-	return &Quarantine{MayHold: true, pool: pool{leases, namespace, quarantinePrefix}, nodes: nodes, sweepAt: time.Now()}
+// NewQuarantine reads this node through self, which may be its kubelet's credential, and the Leases and other nodes through client.
+func NewQuarantine(self, client *kube.Client, namespace string) *Quarantine {
+	return &Quarantine{MayHold: true, pool: pool{client, namespace, quarantinePrefix}, self: self, sweepAt: time.Now()}
 }
 
 func (q *Quarantine) useOf(ctx context.Context, lease *coordinationv1.Lease) (Use, error) {
-	now := q.client.ServerTime()
-	holder, err := q.nodes.FindNode(ctx, Holder(lease))
+	now, reader := q.client.ServerTime(), q.client
+	if Holder(lease) == q.self.NodeName {
+		reader = q.self
+	}
+	holder, err := reader.FindNode(ctx, Holder(lease))
 	return UseOf(lease, holder, now), err
 }
 

@@ -31,12 +31,12 @@ type Quarantine struct {
 	started bool
 }
 
-// NewQuarantine reads nodes through the view's client, and writes through client,
-// which may have other credentials.
+// NewQuarantine reads its own node through the view's client, and does all else through client, which may have
+// other credentials. The view's may be a kubelet's, which from Kubernetes 1.32 can read no other node.
 func NewQuarantine(view *watch.View, client *kube.Client, namespace string) *Quarantine {
 	return &Quarantine{
 		view: view, client: client, namespace: namespace,
-		slots: slots.NewQuarantine(view.Client, client, namespace), spare: spareSearch{client: view.Client},
+		slots: slots.NewQuarantine(view.Client, client, namespace), spare: spareSearch{client: client},
 	}
 }
 
@@ -65,12 +65,13 @@ func (q *Quarantine) Node() (quarantine.Node, bool) {
 func (q *Quarantine) Survey(ctx context.Context) quarantine.Survey {
 	survey := quarantine.Survey{Cluster: fleet.Read(ctx, q.view.Client, q.client, q.namespace)}
 	if survey.Err != nil {
+		survey.Err = nameOption(survey.Err, installQuarantine)
 		return survey
 	}
 	// A fleet of host services has no DaemonSet.
 	size, err := fleet.Size(ctx, q.client, q.namespace)
 	if !apierrors.IsNotFound(err) {
-		survey.Size, survey.Err = size, err
+		survey.Size, survey.Err = size, nameOption(err, installQuarantine)
 	}
 	return survey
 }
@@ -92,7 +93,7 @@ func (q *Quarantine) Move(ctx context.Context, pod evidence.Pod, message string)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
-		return false, kube.Explain(err, "delete pods")
+		return false, nameOption(kube.Explain(err, "delete pods"), installMovePods)
 	}
 	event := kube.Event{Reason: string(quarantine.StepMoved), Message: message, Time: time.Now()}
 	subject := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: uid}

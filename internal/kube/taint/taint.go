@@ -22,6 +22,10 @@ var errTaintUndone = errors.New("the taint is not on the node: look for a webhoo
 // Taint carries out a Taint or a Keep. After a *quarantine.FullError or
 // quarantine.ErrLastNode, a node that has no taint has no slot either.
 func (q *Quarantine) Taint(ctx context.Context, command quarantine.Command) error {
+	return nameOption(q.taint(ctx, command), installQuarantine)
+}
+
+func (q *Quarantine) taint(ctx context.Context, command quarantine.Command) error {
 	node, err := q.view.Node()
 	if err != nil {
 		return err
