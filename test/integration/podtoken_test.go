@@ -130,6 +130,7 @@ func TestPodTokenTaintsANodeWhoseAgentCannotStart(t *testing.T) {
 	s.awaitQuarantine("", "")
 	s.event("QuarantineLifted", "DelegationMismatch has cleared")
 
+	s.request("PATCH", nodePath+"/status", `{"status":{"capacity":{"pods":"110"},"allocatable":{"pods":"110"}}}`)
 	s.check(s.Annotate(t.Context(), cluster.RunCanaryAnnotation, "now"))
 	restart("--pod-token", "--canary=on")
 	labtest.Await(t, soon, "the service's canary", func() error {
