@@ -13,7 +13,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/objects"
 )
 
-// SavedEvent counts an event from YAML or JSON among the matches. The objects' own report judges it.
+// SavedEvent counts an event from YAML or JSON among the matches. The objects' own report judges it, unless it is about devices.
 func (s *source) SavedEvent(event *corev1.Event) {
 	match, known := cluster.MatchEvent(event)
 	key := maphash.String(s.seen.seed, event.Namespace+"/"+event.Name+" "+event.Message)
@@ -21,6 +21,22 @@ func (s *source) SavedEvent(event *corev1.Event) {
 	if known && inView && !s.countedEvents[key] {
 		s.countedEvents[key] = true
 		s.matches[Match{Reason: match.Reason, Scope: match.Scope}]++
+		if aboutDevices(match) {
+			s.addDeviceEvent(event, match)
+		}
+	}
+}
+
+// aboutDevices finds the events that must be judged as lines are. The objects' report leaves them to a node's agent.
+func aboutDevices(m evidence.Match) bool { return m.Reason == catalog.DevicesFailing }
+
+func (s *source) addDeviceEvent(event *corev1.Event, match evidence.Match) {
+	o := logformat.Origin{
+		Host: cluster.NodeOf(event), Program: logformat.Unnamed, Line: s.lines.Number(),
+		At: logformat.Moment{Time: match.Time, Dated: true},
+	}
+	if n := s.admit(o, match.Pod.Name+" "+match.Text, true); n != nil {
+		s.addToTimeline(n, o, match, cluster.Count(event), 0)
 	}
 }
 
@@ -38,7 +54,7 @@ func (s *source) PastedEvent(e objects.Event) {
 	}
 	switch {
 	case !known:
-	case e.Pod.Name == "", match.Conclusive:
+	case e.Pod.Name == "", match.Conclusive, aboutDevices(match):
 		// Words that name the fault outright need no second event, as in a saved log.
 		s.keepPasted(e, match, logformat.Moment{})
 	case s.admit(logformat.Origin{Host: e.Node, Program: logformat.Unnamed}, e.Pod.Name+" "+match.Text, true) != nil:

@@ -28,6 +28,17 @@ const (
 	kernelLine = `^(\[[^\]]*\] *)?`
 )
 
+// pluginFails are the words of a refusal for which a device plugin has failed to answer, or has answered with an error.
+const pluginFails = "rpc error|device plugin GetPreferredAllocation|unknown Device Plugin|endpoint not found in cache|" +
+	"in allocation response"
+
+// CauseDevicePlugin is the cause of a refusal whose words name no resource.
+const CauseDevicePlugin = "a device plugin"
+
+// RefusedForDevices counts pods and not tries, since the kubelet refuses each pod only once.
+const RefusedForDevices Count = "The kubelet has refused two pods for a device plugin's fault. Each is Failed, is younger than " +
+	"rejectionAge and has no successor that got such devices, or its refusal has been logged in the last ten minutes."
+
 const runtimeDeathAdvice = "Read the last lines of each run in 'journalctl -u crio' (or containerd). The watchdog's kill leaves the " +
 	"runtime's stacks there. For one that did not answer, look for a slow or hung disk under its store. " +
 	"If it has once failed to start, a kubelet that requires it stays stopped until you start it."
@@ -93,7 +104,7 @@ func eventProblems() []Problem {
 			"condition.",
 		Advice: "Read the log of the plugin's pod on this node, and delete that pod to make it register again. Check the devices' " +
 			"own health.",
-		Signs: []Sign{{Kind: Counted, Count: LoggedTries, Times: 2}},
+		Signs: []Sign{{Kind: Counted, Count: RefusedForDevices}, {Kind: Counted, Count: LoggedTries, Times: 2}},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("no healthy devices present|cannot allocate unregistered device|"+
 				"previously allocated devices are no longer healthy").
@@ -101,9 +112,14 @@ func eventProblems() []Problem {
 				From("kubernetes/kubernetes", "pkg/kubelet/cm/devicemanager/manager.go", "devicesToAllocate").
 				Example("Allocate failed due to no healthy devices present; cannot allocate unhealthy devices " +
 					"example.com/gpu, which is unexpected"),
-			logmatch.Says("Allocate failed due to", "rpc error").At(evidence.NoStage|evidence.StageAdmission).
-				Because("a device plugin").
+			logmatch.Says("Allocate failed due to", pluginFails).At(evidence.NoStage|evidence.StageAdmission).
+				Because(CauseDevicePlugin).Naming(`(?:unknown Device Plugin|a registered resource:) ([-\w./]+)`).
 				From("kubernetes/kubernetes", "pkg/kubelet/cm/admission/errors.go", "Error").
+				From("kubernetes/kubernetes", "pkg/kubelet/cm/devicemanager/manager.go", "callGetPreferredAllocationIfAvailable").
+				From("kubernetes/kubernetes", "pkg/kubelet/cm/devicemanager/manager.go", "allocateContainerResources").
+				ReportedAt("https://github.com/NVIDIA/k8s-device-plugin/issues/2038").
+				Example("Allocate failed due to device plugin GetPreferredAllocation rpc failed with err: the card is lost").
+				Example("Allocate failed due to unknown Device Plugin example.com/gpu, which is unexpected").
 				Example("Allocate failed due to rpc error: code = Unavailable desc = error reading from server: EOF, " +
 					"which is unexpected"),
 			logmatch.Says("CDI device injection failed|unresolvable CDI devices").At(evidence.StageContainer).

@@ -27,7 +27,7 @@ func systemPodProblems() []Problem {
 				"Node didn't have enough resource|no set of running pods found to reclaim|Pod was rejected|TopologyAffinityError|"+
 				"Resources cannot be allocated with Topology|Update plugin resources failed|OutOfcpu|OutOfmemory|OutOfpods|"+
 				"Predicate NodeAffinity failed|Predicate MatchNodeSelector failed").
-				Unless("healthy devices|unregistered device|no longer healthy|rpc error|node is shutting down").
+				Unless("healthy devices|unregistered device|no longer healthy|node is shutting down|"+pluginFails).
 				From("kubernetes/kubernetes", "pkg/kubelet/allocation/allocation_manager.go", "canAdmitPod").
 				From("kubernetes/kubernetes", "pkg/kubelet/lifecycle/predicate.go", "Error").
 				Example("Pod was rejected: Node didn't have enough resource: cpu, requested: 500, used: 1800, capacity: 2000"),

@@ -28,6 +28,8 @@ func (s *search) counted(sign catalog.Sign) (r result) {
 		return s.refusedSystemPods()
 	case catalog.RefusedOtherPods:
 		return s.refusedOtherPods(sign.LinesOf)
+	case catalog.RefusedForDevices:
+		return s.devicesRefused()
 	case catalog.SystemPodRestarts:
 		return s.systemPodsCrashing()
 	case catalog.SystemPodReplacements:

@@ -47,6 +47,9 @@ func (n *node) refusedPods(system bool) result {
 			refused = append(refused, pod.Pod)
 		}
 	}
+	if !system {
+		refused = n.withoutDeviceRefusals(refused)
+	}
 	if refused == nil {
 		return result{}
 	}

@@ -15,8 +15,9 @@ const (
 		"Failed to parse kubelet flag|Failed to validate kubelet|No valid client certificate is found and the server is responsive|" +
 		"The currently active client certificate has expired and the server is responsive|kubelet exited|" +
 		"failed to parse kubelet flag|failed to validate kubelet|failed to load kubelet config file|" + commandFailed
-	AdmissionPhrases = "UnexpectedAdmissionError|Predicate failed on Pod|Failed to admit pod|Pod admission denied|Pod was rejected"
-	CgroupPhrases    = "failed to ensure that the pod|unable to ensure pod container exists|cgroups exist and are correctly applied|" +
+	AdmissionPhrases = "UnexpectedAdmissionError|Predicate failed on Pod|Failed to admit pod|Pod admission denied|Pod was rejected|" +
+		"Allocate failed due to"
+	CgroupPhrases = "failed to ensure that the pod|unable to ensure pod container exists|cgroups exist and are correctly applied|" +
 		"failed to create container for ["
 	VolumePhrases = "MountVolume.SetUp failed|MountVolume.MountDevice failed|MountVolume.WaitForAttach failed|" +
 		"MountVolume.NodeAffinity check failed|MountVolume.NewMounter init|MapVolume.SetUpDevice failed|MapVolume.MapPodDevice failed|" +

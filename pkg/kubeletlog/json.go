@@ -63,6 +63,8 @@ func parseJSON(text string) (Record, bool) {
 		if j.Kind == "Pod" {
 			r.Pod = Pod(j.Object)
 		}
+	case r.Message == refusalMessage:
+		r.Err = cmp.Or(r.Err, j.Event)
 	case strings.HasPrefix(r.Message, "Error syncing pod "):
 		old := ParseFragment(r.Message)
 		r.Message, r.Err, r.Pod = old.Message, old.Err, old.Pod

@@ -81,12 +81,19 @@ func (r *Record) parseStructured(body string) bool {
 			pod = object
 		}
 	}
+	if message == refusalMessage {
+		r.Err = cmp.Or(r.Err, event)
+	}
 	r.Pod = parsePod(pod)
 	r.Pod.UID = cmp.Or(uid, r.Pod.UID)
 	return true
 }
 
-const eventMessage = "Event occurred"
+// These records give their cause under the key "message".
+const (
+	eventMessage   = "Event occurred"
+	refusalMessage = "Pod admission denied"
+)
 
 func startsWithKey(text string) bool {
 	for i := 1; i < len(text) && text[0] == ' '; i++ {
