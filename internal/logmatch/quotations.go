@@ -124,13 +124,7 @@ func quotations() []quotation {
 		phrases: `ExecSync |Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for "|` +
 			"Non-running container probed|Exec-Probe|HTTP-Probe",
 	}, {
-		reason: volumeFailing, phrases: mountArguments,
-		nodesOwn: startsWith(
-			// Something on the node, such as multipathd, holds the volume's device.
-			mountArguments+`(?s:.*)Output: (?s:.*)already mounted or mount point busy`,
-			// The node lacks the program that mounts this kind of volume.
-			mountArguments+`(?s:.*)Output: (?s:.*)you might need a /sbin/mount\.`,
-		),
+		reason: volumeFailing, phrases: mountArguments, nodesOwn: mountUnexplained,
 	}, {
 		// Dumps of objects.
 		phrases: "Container{Name:|Container {Name:|v1.Pod{|&Pod{ObjectMeta|PodSandboxConfig{|v1.Event{|PodStatus{|" +
@@ -180,19 +174,4 @@ func startsWith(expressions ...string) func(trusted, quoted string) bool {
 // pluginsSysctl finds a sysctl that a network plugin sets of its own accord.
 func pluginsSysctl(trusted, quoted string) bool {
 	return strings.HasPrefix(quoted, "/proc/sys/net") && strings.Contains(trusted, "failed (add)") && !strings.Contains(trusted, "tuning")
-}
-
-const mountArguments = "Mounting arguments:"
-
-// withoutMountArguments drops what a volume's author wrote, where it is
-// systemd-run that failed and not the mount.
-func withoutMountArguments(text string) string {
-	start := strings.Index(text, mountArguments)
-	if start < 0 {
-		return text
-	}
-	if output := strings.LastIndex(text, "Output: "); output > start && strings.HasPrefix(text[output:], "Output: Failed to ") {
-		return text[:start] + text[output:]
-	}
-	return text
 }

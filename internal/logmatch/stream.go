@@ -29,6 +29,10 @@ type Stream struct {
 // Add takes the next line, and keeps none of its bytes. A match shares them.
 func (s *Stream) Add(line string, at time.Time) {
 	s.Idle(at)
+	// Such a record keeps its own time, or this line would seem to be of the same write.
+	if s.joiner.EndsBefore(line) {
+		s.Flush()
+	}
 	s.last = at
 	s.joiner.Add(line, s.emit)
 }

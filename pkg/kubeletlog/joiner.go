@@ -8,13 +8,18 @@ const MaxRecord = 256 << 10
 // maxDumpLines limits how many lines are joined to a container dump whose end never arrives.
 const maxDumpLines = 500
 
+// maxMountLines limits how many lines are joined to a mount's error, whose output has no mark at its end.
+const maxMountLines = 20
+
 // A Joiner puts the lines of one record together. The zero value is ready to use.
 //
-// Two kinds of record span lines. Structured klog writes a multi-line value between "=<" and " >". Old klog
+// Three kinds of record span lines. Structured klog writes a multi-line value between "=<" and " >". Old klog
 // dumps a container's spec unquoted, so the container's command can contain lines that look like log records.
+// A mount's error has the command, its arguments and its output on the lines that follow.
 type Joiner struct {
 	pending strings.Builder
 	inDump  bool
+	inMount bool
 	lines   int
 }
 
@@ -28,6 +33,12 @@ func (j *Joiner) Add(line string, emit func(record string)) {
 			j.Flush(emit)
 		}
 		return
+	case j.inMount:
+		if j.continuesMount(line) {
+			j.append(line)
+			return
+		}
+		j.Flush(emit)
 	case closesValue(line):
 		j.append(" " + strings.TrimLeft(line, " "))
 		if !strings.HasSuffix(line, "=<") {
@@ -40,7 +51,8 @@ func (j *Joiner) Add(line string, emit func(record string)) {
 	default:
 		j.Flush(emit)
 	}
-	if j.inDump = opensDump(line); j.inDump || strings.HasSuffix(line, "=<") {
+	j.inDump, j.inMount = opensDump(line), opensMount(line)
+	if j.inDump || j.inMount || strings.HasSuffix(line, "=<") {
 		j.pending.WriteString(line)
 		return
 	}
@@ -49,6 +61,9 @@ func (j *Joiner) Add(line string, emit func(record string)) {
 
 // Open reports whether a record is waiting for its last line.
 func (j *Joiner) Open() bool { return j.pending.Len() > 0 }
+
+// EndsBefore reports whether line shows that the open record, which has no mark at its end, was already complete.
+func (j *Joiner) EndsBefore(line string) bool { return j.inMount && !j.continuesMount(line) }
 
 // Flush emits a record that is still open, as at the end of a log.
 func (j *Joiner) Flush(emit func(record string)) {
@@ -84,3 +99,15 @@ func opensDump(line string) bool {
 }
 
 func closesDump(line string) bool { return strings.Contains(line, "TerminationMessagePolicy:") }
+
+// opensMount reports whether line is a record that ends as the first line of a mount's error does.
+func opensMount(line string) bool {
+	return strings.HasSuffix(strings.TrimRight(line, "0123456789"), "ount failed: exit status ") && HasHeader(line)
+}
+
+func (j *Joiner) continuesMount(line string) bool {
+	if j.lines == 0 {
+		return strings.HasPrefix(line, "Mounting command: ")
+	}
+	return j.lines < maxMountLines && !HasHeader(line)
+}

@@ -135,3 +135,22 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestARefusalKeepsItsCause(t *testing.T) {
+	for _, line := range []string{
+		header + `"Pod admission denied" pod="shop/web" reason="OutOfcpu" message="no room"`,
+		`{"ts":1,"msg":"Pod admission denied","v":0,"pod":{"name":"web","namespace":"shop"},"message":"no room"}`,
+	} {
+		if got, _ := Parse(line); got.Err != "no room" || got.Pod.Name != "web" {
+			t.Errorf("got %+v for %s", got, line)
+		}
+	}
+}
+
+func TestAMountsErrorIsOneRecord(t *testing.T) {
+	const first = header + "mount failed: exit status 32"
+	got := join(first, "Mounting command: mount", "Mounting arguments: a b", "Output: one", "two", first, "no part of it")
+	if len(got) != 3 || !strings.HasSuffix(got[0], "Output: one\ntwo") || got[1] != first {
+		t.Errorf("got %q", got)
+	}
+}
