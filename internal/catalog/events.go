@@ -35,10 +35,6 @@ const pluginFails = "rpc error|device plugin GetPreferredAllocation|unknown Devi
 // CauseDevicePlugin is the cause of a refusal whose words name no resource.
 const CauseDevicePlugin = "a device plugin"
 
-// RefusedForDevices counts pods and not tries, since the kubelet refuses each pod only once.
-const RefusedForDevices Count = "The kubelet has refused two pods for a device plugin's fault. Each is Failed, is younger than " +
-	"rejectionAge and has no successor that got such devices, or its refusal has been logged in the last ten minutes."
-
 const runtimeDeathAdvice = "Read the last lines of each run in 'journalctl -u crio' (or containerd). The watchdog's kill leaves the " +
 	"runtime's stacks there. For one that did not answer, look for a slow or hung disk under its store. " +
 	"If it has once failed to start, a kubelet that requires it stays stopped until you start it."
@@ -104,7 +100,10 @@ func eventProblems() []Problem {
 			"condition.",
 		Advice: "Read the log of the plugin's pod on this node, and delete that pod to make it register again. Check the devices' " +
 			"own health.",
-		Signs: []Sign{{Kind: Counted, Count: RefusedForDevices}, {Kind: Counted, Count: LoggedTries, Times: 2}},
+		Signs: []Sign{
+			{Kind: Measured, Measure: DevicesAbsent, For: HostGrace, Unless: PluginIsStarting},
+			{Kind: Counted, Count: RefusedForDevices}, {Kind: Counted, Count: LoggedTries, Times: 2},
+		},
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("no healthy devices present|cannot allocate unregistered device|"+
 				"previously allocated devices are no longer healthy").

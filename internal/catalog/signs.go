@@ -139,6 +139,8 @@ const (
 		"successor on this node. Or the kubelet's log shows it refuse one whose status does not say so."
 	RefusedOtherPods Count = "A pod that is no system pod is Failed with a reason of admission, is younger than rejectionAge, and has " +
 		"no ready successor on this node. Or a saved log shows the kubelet refuse one."
+	RefusedForDevices Count = "The kubelet has refused two pods for a device plugin's fault. Each is Failed, is younger than " +
+		"rejectionAge and has no successor that got such devices, or its refusal has been logged in the last ten minutes."
 	SystemPodRestarts Count = "A container of a system pod has restarted podRestarts times. It waits out a back-off of 40 s or more, or, " +
 		"where the kubelet caps that lower, it has restarted at least every two minutes. " +
 		"That holds until the pod is gone, or the container has run for a minute and for twice as long as last time."

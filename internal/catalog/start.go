@@ -81,6 +81,10 @@ func startProblems() []Problem {
 				From("containerd/containerd", "core/metadata/snapshot.go", "createSnapshot").
 				From("containers/container-libs", "storage/store.go", "ImageBigData").
 				Example("error unpacking image: parent snapshot sha256:12ab does not exist: not found"),
+			// A client of containerd's, such as ctr, says this with no word of a stage.
+			logmatch.Says("failed to get reader: content digest sha256:", ": not found").At(evidence.NoStage).Naming(layerName).
+				ReportedAt("https://github.com/containerd/containerd/issues/12243").
+				Example("failed to get reader: content digest sha256:12ab: not found"),
 			// The kubelet has just been told that the image is there.
 			logmatch.Says("image not known").At(evidence.StageSandbox|evidence.StageContainer).
 				From("containers/container-libs", "storage/types/errors.go", "ErrImageUnknown").

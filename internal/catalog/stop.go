@@ -29,6 +29,13 @@ func stopProblems() []Problem {
 				From("containerd/containerd", "pkg/netns/netns_linux.go", "Closed").
 				Example("remove netns: unlinkat /var/run/netns/cni-12ab: device or resource busy"),
 			pluginRefused(evidence.StageStop),
+			// A driver answers with Aborted for as long as its first call hangs on the mount.
+			logmatch.Says("UnmountVolume.TearDown failed",
+				"stale file handle|stale NFS file handle|transport endpoint is not connected|An operation with the given Volume").
+				At(evidence.StageStop).Because("a mount is stale, or hangs").
+				ReportedAt("https://github.com/kubernetes-csi/csi-driver-nfs/issues/649").
+				Example("UnmountVolume.TearDown failed: code = Aborted desc = An operation with the given Volume ID a already exists").
+				Example("UnmountVolume.TearDown failed: stat /var/lib/kubelet/pods/1/volumes/a/mount: stale file handle"),
 			logmatch.Says("failed to destroy network for|failed to teardown pod").At(evidence.StageStop).
 				Because("the network plugin fails").Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_stop.go", "stopPodSandbox").

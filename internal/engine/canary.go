@@ -157,7 +157,9 @@ func (n *node) canaryCanRun() bool { return n.Canary.CanTell() && n.Pods.Known }
 func (s *search) shouldAwaitCanary(r result) bool {
 	// firstRun covers the fleet's spread, and nextRun the longest pause that a tenant's runs are given.
 	const firstRun, nextRun = 3 * time.Minute, 6 * time.Minute
-	testable := s.problem.StopsCanary() && slices.ContainsFunc(r.pods, func(pod *PodState) bool { return pod.Bound && pod.likeCanary() })
+	testable := s.problem.StopsCanary() && slices.ContainsFunc(r.pods, func(pod *PodState) bool {
+		return pod.Bound && (pod.likeCanary() || pod.Stage == evidence.StageImage && !pod.cleared)
+	})
 	streak := s.progress.tests.of(evidence.StageContainer).streak()
 	coming := s.ago(s.suspectedSince) < firstRun || s.canary() != nil || len(streak) > 0 && s.ago(streak[len(streak)-1].passed) < nextRun
 	return testable && s.previous == nil && s.canaryCanRun() && !r.Basis.Tested() && coming

@@ -105,7 +105,7 @@ func (n *node) driverIsBack(err *evidence.Series) bool {
 // absentDevices has no time of its own, so it is as old as the suspicion.
 func (s *search) absentDevices() evidence.Streak {
 	resources := s.Pods.Plugins.NoDevices
-	if resources == nil {
+	if len(resources) == 0 {
 		return evidence.Streak{}
 	}
 	pod := s.pluginPod(func(p evidence.Plugin) bool { return p.Devices })

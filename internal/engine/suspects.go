@@ -32,7 +32,8 @@ func (n *node) suspects() (suspects []Suspect) {
 		}
 		s := Suspect{Waiter: pod.waiter(), Namespace: pod.Namespace, Test: testOf(pod.Stage), Due: pod.Since.Add(failingWait), Cleared: pod.cleared}
 		if !s.Failing {
-			s.Due = n.Now.Add(n.patience(wait{pod: pod}, 2*n.CanaryGrace)/2 - n.queued(pod))
+			slow := min(n.patience(wait{pod: pod}, 2*n.CanaryGrace)/2, time.Minute)
+			s.Due = n.Now.Add(max(n.CanaryGrace, slow) - n.queued(pod))
 		}
 		s.Blamed = s.Cleared && pod.likeCanary() && !slices.ContainsFunc(pod.Errors, sparesCanary)
 		suspects = append(suspects, s)
