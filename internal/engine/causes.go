@@ -13,6 +13,7 @@ import (
 const catchUp = 30 * time.Second
 
 // deferBacklog makes a suspicion of each new finding about pods whose cause has only just cleared.
+// One that was shown beside its cause stays, and leads to no action meanwhile.
 func deferBacklog(before State, after *State, d *Diagnosis, now time.Time) {
 	after.found = map[catalog.Reason]time.Time{}
 	maps.Copy(after.found, before.found)
@@ -25,7 +26,9 @@ func deferBacklog(before State, after *State, d *Diagnosis, now time.Time) {
 	for _, f := range d.Findings {
 		problem, _ := catalog.Describe(f.Reason)
 		causeCleared := slices.ContainsFunc(problem.Causes, foundLately) && !slices.ContainsFunc(problem.Causes, foundNow)
-		if causeCleared && !foundLately(f.Reason) && len(f.Victims) > 0 && !f.result.Measured {
+		backlog := causeCleared && len(f.Victims) > 0 && !f.result.Measured
+		f.result.Brief = f.result.Brief || backlog
+		if backlog && !foundLately(f.Reason) {
 			delete(after.standing, key{reason: f.Reason})
 			d.Suspicions = append(d.Suspicions, problem)
 			continue

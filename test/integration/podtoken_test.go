@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
@@ -220,7 +221,7 @@ func TestPodTokenIsHeldToItsNodeAndFollowsItsPod(t *testing.T) {
 	spare, err := borrowed.GetNode(ctx, "spare")
 	s.check(errors.Join(err, addTaint(borrowed, lab.NodeName)))
 	contains(t, fmt.Sprint(addTaint(borrowed, "spare")), "ValidatingAdmissionPolicy 'nodeagent-")
-	_, err = canarypod.Create(ctx, borrowed, spare)
+	_, err = canarypod.Create(ctx, borrowed, spare, evidence.StartTest)
 	contains(t, fmt.Sprint(err), "ValidatingAdmissionPolicy 'nodeagent-canary-node'")
 
 	// The API server remembers a good token for some seconds. No write fails when it then refuses that one.

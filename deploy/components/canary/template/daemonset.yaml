@@ -41,14 +41,14 @@ spec:
         runAsUser: 65534
         seccompProfile:
           type: RuntimeDefault
-      # These are the kinds of volume that need no driver. The Secret need not exist.
+      # These need no driver, and neither object need exist. The kubelet builds the first on an emptyDir on disk, and the
+      # second on one in memory. A plain emptyDir would stop a 'kubectl drain' that lacks --delete-emptydir-data.
       volumes:
-        - {name: disk, emptyDir: {}}
-        - {name: memory, emptyDir: {medium: Memory}}
-        - name: objects
+        - name: disk
+          configMap: {name: kube-root-ca.crt, optional: true}
+        - name: memory
           projected:
             sources:
-              - configMap: {name: kube-root-ca.crt, optional: true}
               - secret: {name: nodeagent-canary-none, optional: true}
               - downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}
       containers:
@@ -60,7 +60,6 @@ spec:
           volumeMounts:
             - {name: disk, mountPath: /canary/disk, readOnly: true}
             - {name: memory, mountPath: /canary/memory, readOnly: true}
-            - {name: objects, mountPath: /canary/objects, readOnly: true}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -41,13 +41,12 @@ spec:
         ['openshift.io/scc', 'security.openshift.io/validated-scc-subject-type', 'seccomp.security.alpha.kubernetes.io/pod'] : [])
     - name: projections
       expression: >-
-        [dyn({'configMap': {'name': dyn('kube-root-ca.crt'), 'optional': dyn(true)}}),
-        dyn({'secret': {'name': dyn('nodeagent-canary-none'), 'optional': dyn(true)}}),
+        [dyn({'secret': {'name': dyn('nodeagent-canary-none'), 'optional': dyn(true)}}),
         dyn({'downwardAPI': {'items': [{'path': dyn('name'), 'fieldRef': dyn({'apiVersion': 'v1', 'fieldPath': 'metadata.name'})}]}})]
     - name: volumes
       expression: >-
-        [{'name': dyn('disk'), 'emptyDir': dyn({})}, {'name': dyn('memory'), 'emptyDir': dyn({'medium': 'Memory'})},
-        {'name': dyn('objects'), 'projected': dyn({'defaultMode': dyn(420), 'sources': dyn(variables.projections)})}]
+        [{'name': dyn('disk'), 'configMap': dyn({'name': dyn('kube-root-ca.crt'), 'optional': dyn(true), 'defaultMode': dyn(420)})},
+        {'name': dyn('memory'), 'projected': dyn({'defaultMode': dyn(420), 'sources': dyn(variables.projections)})}]
     - name: podFields
       expression: >-
         {'serviceAccountName': dyn(variables.template), 'automountServiceAccountToken': dyn(false),
@@ -61,7 +60,7 @@ spec:
     - name: containerFields
       expression: >-
         {'name': dyn('canary'), 'args': dyn(['canary']),
-        'volumeMounts': dyn(['disk', 'memory', 'objects'].map(n, {'name': dyn(n), 'mountPath': dyn('/canary/' + n), 'readOnly': dyn(true)})),
+        'volumeMounts': dyn(['disk', 'memory'].map(n, {'name': dyn(n), 'mountPath': dyn('/canary/' + n), 'readOnly': dyn(true)})),
         'terminationMessagePath': dyn('/dev/termination-log'), 'terminationMessagePolicy': dyn('File')}
     # A test of pulls changes the pull policy, and so does AlwaysPullImages. No policy changes which image runs.
     - {name: otherContainerFields, expression: "['image', 'imagePullPolicy', 'resources', 'securityContext']"}
