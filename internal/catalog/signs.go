@@ -93,6 +93,7 @@ const (
 	ThirdOfVolumeGrace Delay = "a third of volumeGrace"
 	PullGrace          Delay = "pullGrace"
 	StopGrace          Delay = "stopGrace"
+	ThirdOfStopGrace   Delay = "a third of stopGrace"
 	SystemdGrace       Delay = "systemdGrace"
 	LogGrace           Delay = "logGrace"
 	HostGrace          Delay = "hostGrace"

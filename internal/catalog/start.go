@@ -105,7 +105,8 @@ func startProblems() []Problem {
 				Example("readlink /var/lib/containers/storage/overlay/l/ABCD: no such file or directory").
 				SeenOnCRIO(`creating read-write layer with ID "12ab": Stat /var/lib/containers/storage/overlay/34cd/diff: no such file or directory`),
 		},
-		Signs:  InLog(),
+		// A lost layer does not come back by itself, so a second try is enough.
+		Signs:  InLog(Sign{Kind: PodsStuck, For: TwoTicks}),
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {

@@ -53,6 +53,7 @@ func stopProblems() []Problem {
 		Needs:    []evidence.Source{evidence.PodsSource},
 		Signs: InLog(
 			Sign{Kind: PodsStuck, Stage: evidence.StageStop, Errors: AnyError, For: StopGrace},
+			Sign{Kind: PodsStuck, For: ThirdOfStopGrace},
 			Sign{Kind: CanaryFails, Stage: evidence.StageStop, Errors: AnyError, For: FourCanaryGraces},
 		),
 		Clear: Clear{Stage: evidence.StageStop, After: 10 * time.Minute},

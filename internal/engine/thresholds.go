@@ -70,6 +70,8 @@ func (t *Thresholds) duration(d catalog.Delay) time.Duration {
 		return 4 * t.CanaryGrace
 	case catalog.ThirdOfVolumeGrace:
 		return t.VolumeGrace / 3
+	case catalog.ThirdOfStopGrace:
+		return t.StopGrace / 3
 	case catalog.AdmissionGrace:
 		return t.AdmissionGrace
 	case catalog.PodCgroupGrace:

@@ -117,7 +117,7 @@ func (r *rig) inject(t *testing.T, breakNode func(context.Context) (lab.Fix, err
 }
 
 // awaitLowLoad waits out a burst of pods. The limits are for a node that is not
-// overloaded, since the agent lets pods wait ten minutes on one that is.
+// overloaded, since the agent lets pods wait longer on one that is.
 func (r *rig) awaitLowLoad(t *testing.T) {
 	t.Helper()
 	const overloaded = 6.0 // The agent counts this load as too high for the node's two processors.

@@ -43,7 +43,8 @@ func TestWhatIsEnoughForATaint(t *testing.T) {
 		"a line of the log":               {func(n *node) { n.finding.Basis = evidence.OnLog }, "LogOnly"},
 		"a basis of a later release":      {func(n *node) { n.finding.Basis = evidence.OnMeasurement + 1 }, "LogOnly"},
 		"volumes":                         {func(n *node) { n.fallIll(catalog.MountsStuck, evidence.OnMeasurement) }, ""},
-		"pulls":                           {func(n *node) { n.fallIll(catalog.ImagePullsStuck, evidence.OnMeasurement) }, "LogOnly"},
+		"pulls":                           {func(n *node) { n.fallIll(catalog.ImagePullsStuck, evidence.OnMeasurement) }, "Quarantined"},
+		"a shared fault":                  {func(n *node) { n.finding.Shared = true }, "SharedFault"},
 		"a problem that declares nothing": {func(n *node) { n.finding.Reason = "NewProblem" }, "LogOnly"},
 		"a finding that only stands": {func(n *node) {
 			n.pods, n.finding.Basis, n.finding.Seen = nil, evidence.OnCanary, n.now.Add(time.Second)

@@ -72,7 +72,7 @@ func wantsRuntimeRestart(p Policy, f engine.Finding) bool {
 }
 
 func (a action) calledFor(p Policy, f engine.Finding) bool {
-	return f.AllowsAction() && f.Cause == "" && slices.Contains(p.Actions, a.name) && a.wanted(p, f)
+	return f.AllowsAction() && Repairable(f.Reason) && f.Cause == "" && slices.Contains(p.Actions, a.name) && a.wanted(p, f)
 }
 
 // actionOf returns the action that made an attempt. One that names none restarted the kubelet.
