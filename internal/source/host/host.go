@@ -20,14 +20,15 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source"
 )
 
-// A Source fills Evidence.Host. It reads Evidence.Systemd, Kubelet, Runtime, Log and Cgroups.
+// A Source fills Evidence.Host. It reads Evidence.Systemd, Kubelet, Runtime, Log, Cgroups and Pods.
 type Source struct {
 	hostRoot string
 	// ownRoot is the agent's own root, which in a pod is not the host's.
-	ownRoot string
-	statfs  func(string, *unix.Statfs_t) error
-	load    func() (load, error)
-	guard   source.Guard[evidence.Host]
+	ownRoot   string
+	statfs    func(string, *unix.Statfs_t) error
+	load      func() (load, error)
+	guard     source.Guard[evidence.Host]
+	reception reception
 
 	// Only the read under way uses these.
 	last       evidence.Host
@@ -60,6 +61,7 @@ func (s *Source) Fill(e *evidence.Evidence) {
 			"Measuring the kubelet's folder, the runtime's or /run hangs. See the kernel's log for a disk that does not answer")
 	}
 	host.Overloaded = load.overloads(runtime.NumCPU())
+	host.RuntimeReceived = s.reception.measure(e, s.hostRoot, time.Now())
 	e.Host = host
 }
 
