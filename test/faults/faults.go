@@ -35,9 +35,11 @@ type Fault struct {
 	EndsAgent bool
 	// Workloads is how many a look-alike makes, if not the usual number.
 	Workloads int
+	// Every is the time between its workloads, if not the usual.
+	Every time.Duration
 }
 
-// A Maker makes a fault on a node that Prepare has readied.
+// A Maker makes a fault on a node that Prepare has readied, and whose agent came by lab.DeployPulled.
 type Maker func(context.Context, *lab.Node) (Use, lab.Fix, error)
 
 // IsLookAlike reports whether the fault is a workload's own.
@@ -64,15 +66,22 @@ func All() []Fault {
 		{Key: "plugin", Title: "A device plugin never answers", Reasons: named("KubeletStalled"), Lasts: usual, Make: hangPlugin, Curable: true},
 		{Key: "runtime", Title: "The runtime is frozen", Reasons: named("RuntimeUnavailable"), Lasts: usual, Make: forAll((*lab.Node).FreezeRuntime), Curable: true},
 		{Key: "network", Title: "The network plugin is gone", Reasons: named("SandboxFailing"), Lasts: usual, Make: forAll((*lab.Node).RemoveNetworkPlugin)},
+		{Key: "flaky", Title: "The network plugin fails every other pod", Reasons: named("SandboxFailing"), Lasts: usual, Make: forAll((*lab.Node).FailEveryOtherPod)},
+		{Key: "most", Title: "The network plugin fails four times in five", Reasons: named("SandboxFailing"), Lasts: usual, Make: forAll((*lab.Node).FailMostSandboxes)},
+		{Key: "addresses", Title: "The pods' addresses have leaked", Reasons: named("SandboxFailing"), Lasts: usual, Make: forAll((*lab.Node).LeakAddresses)},
 		{Key: "bus", Title: "D-Bus is frozen", Reasons: named("DBusUnresponsive"), Lasts: usual, Make: forAll((*lab.Node).FreezeBus)},
 		{Key: "cgroups", Title: "A cgroup limit is reached", Reasons: named("CgroupLimitReached"), Lasts: usual, Make: forAll((*lab.Node).LimitCgroups)},
 		{Key: "run", Title: "`/run` is full", Reasons: named("FilesystemFull"), Lasts: usual, Make: forAll((*lab.Node).FillRun)},
 		{Key: "read-only", Title: "The pods folder is read-only", Reasons: named("FilesystemReadOnly"), Lasts: usual, Make: forAll((*lab.Node).MakePodsFolderReadOnly)},
 		{Key: "refusal", Title: "The runtime refuses containers", Reasons: named("ContainerStartFailing"), Lasts: usual, Make: forAll((*lab.Node).RefuseContainers)},
 		{Key: "stop", Title: "Pods cannot stop", Reasons: named("PodsNotStopping"), Lasts: long, Make: holdPods, AtStop: true},
+		{Key: "unmount", Title: "No in-memory volume can be unmounted", Reasons: named("PodsNotStopping"), Lasts: long,
+			Make: forPods(mountMemory, (*lab.Node).RefuseUnmounts), AtStop: true},
+		{Key: "tmpfs", Title: "No in-memory volume can be mounted", Reasons: named("MountsStuck"), Lasts: long, Make: forPods(mountMemory, (*lab.Node).RefuseMemoryMounts)},
 		{Key: "driver", Title: "A CSI driver is not registered", Reasons: named("VolumeDriverMissing"), Lasts: usual, Make: missDriver},
 		{Key: "mounts", Title: "Mounts hang", Reasons: named("MountsStuck"), Lasts: long, Make: hangMounts},
 		{Key: "layer", Title: "An image's layer is gone", Reasons: named("ImageStoreDamaged"), Lasts: usual, Make: loseLayer},
+		{Key: "registry", Title: "The node cannot reach the registry", Reasons: named("ImagePullsStuck"), Lasts: long, Make: forPods(lab.PullAlways, (*lab.Node).CutOffRegistry)},
 		{Key: "pulls", Title: "Pulls hang", Reasons: named("ImagePullsStuck"), Lasts: Longest, Make: hangPulls},
 
 		{Key: "conmon", Title: "conmon fails", Reasons: named("ContainerStartFailing"), Lasts: usual, Make: forAll((*lab.Node).BreakConmon), Only: lab.CRIO},
@@ -90,6 +99,7 @@ func All() []Fault {
 			Make: ownFault(func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(180)) })},
 		{Key: "large", Title: "A large image is arriving", Lasts: Longest, Make: pullSlowly(lab.LargeImageTag)},
 
+		{Key: "reboot", Title: "The runtime refuses containers from boot", Reasons: named("ContainerStartFailing"), Lasts: long, Make: refuseFromBoot, EndsAgent: true},
 		// The kubelet asks CRI-O for its driver, and ignores its own config.
 		{Key: "mismatch", Title: "The cgroup drivers differ", Reasons: named("CgroupDriverMismatch"), Lasts: usual, Make: forAll((*lab.Node).MismatchCgroupDriver),
 			EndsAgent: true, Except: lab.CRIO},

@@ -25,6 +25,27 @@ func forAll(breakNode func(*lab.Node, context.Context) (lab.Fix, error)) Maker {
 	}
 }
 
+// forPods is for a fault that touches only pods with that change.
+func forPods(change func(*corev1.Pod), breakNode func(*lab.Node, context.Context) (lab.Fix, error)) Maker {
+	return func(ctx context.Context, n *lab.Node) (Use, lab.Fix, error) {
+		fix, err := breakNode(n, ctx)
+		return Use{Change: func(pod *corev1.Pod, _ int) { change(pod) }}, fix, err
+	}
+}
+
+func mountMemory(pod *corev1.Pod) {
+	lab.Mount(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})(pod)
+}
+
+func refuseFromBoot(ctx context.Context, n *lab.Node) (Use, lab.Fix, error) {
+	fix, err := n.RefuseContainers(ctx)
+	if err != nil {
+		return Use{}, fix, err
+	}
+	kubeletStarted, err := n.Reboot(ctx)
+	return Use{StuckSince: kubeletStarted}, fix, err
+}
+
 func ownFault(change func(*corev1.Pod)) Maker {
 	return func(context.Context, *lab.Node) (Use, lab.Fix, error) {
 		return Use{Change: func(pod *corev1.Pod, _ int) { change(pod) }}, func(context.Context) error { return nil }, nil
@@ -55,9 +76,7 @@ func holdPods(_ context.Context, n *lab.Node) (Use, lab.Fix, error) {
 	release := lab.Fix(func(context.Context) error { return nil })
 	fixed := false
 	use := Use{
-		Change: func(pod *corev1.Pod, _ int) {
-			lab.Mount(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})(pod)
-		},
+		Change: func(pod *corev1.Pod, _ int) { mountMemory(pod) },
 		Ran: func(ctx context.Context, pod corev1.Pod) (err error) {
 			if !fixed {
 				release, err = n.HoldEmptyDirs(ctx, lab.VolumeName, pod.UID)

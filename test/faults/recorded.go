@@ -30,7 +30,7 @@ func Recorded() []Fault {
 		tenants = append(tenants, ownFault(m.Change))
 	}
 	all = slices.DeleteFunc(all, Fault.IsLookAlike)
-	return slices.Insert(all, slices.Index(Keys(all), "mismatch"),
+	return slices.Insert(all, slices.Index(Keys(all), "reboot"),
 		together("lookalikes", "The drill's look-alikes", kinds), together("tenants", "Tenants' mistakes, and a wrong image name", tenants))
 }
 
@@ -59,5 +59,6 @@ func together(key, title string, kinds []Maker) Fault {
 			return err
 		}, nil
 	}
-	return Fault{Key: key, Title: title, Lasts: Longest + 30*time.Second, Make: makeAll, Workloads: EnoughWorkloads * len(kinds)}
+	// They come close together, so that the last kind too outlasts the longest wait that the agent allows.
+	return Fault{Key: key, Title: title, Lasts: Longest + 30*time.Second, Make: makeAll, Workloads: EnoughWorkloads * len(kinds), Every: 4 * time.Second}
 }

@@ -39,6 +39,8 @@ type Use struct {
 	Ending func(context.Context) error
 	// OneNamespace is for pods that use objects of the default one.
 	OneNamespace bool
+	// StuckSince is for a fault that holds up the node's own pods, before any workload comes.
+	StuckSince time.Time
 }
 
 var names atomic.Int32

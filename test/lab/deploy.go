@@ -114,13 +114,26 @@ const BothRestarts = "repair: {actions: [restart-kubelet, restart-runtime]}"
 // Deploy builds the agent's image, loads it on the nodes, runs 'make deploy' with those
 // variables, and waits for each agent's pod to be ready and to have that config.
 func Deploy(ctx context.Context, nodes []*Node, config string, variables ...string) error {
+	return deploy(ctx, nodes, config, variables, func(archive string) error {
+		return OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, archive, AgentImage) })
+	})
+}
+
+// DeployPulled is Deploy, but the nodes pull PulledAgentImage, so that a canary has a registry to test. A lab can do it once.
+func DeployPulled(ctx context.Context, nodes []*Node, config string, variables ...string) error {
+	return deploy(ctx, nodes, config, append([]string{"IMAGE=" + PulledAgentImage}, variables...), func(archive string) error {
+		return startImageRegistry(ctx, nodes, archive)
+	})
+}
+
+func deploy(ctx context.Context, nodes []*Node, config string, variables []string, supply func(archive string) error) error {
 	l := nodes[0].lab
 	image, err := l.BuildImage(ctx)
 	if err != nil {
 		return err
 	}
 	defer l.step("deploying the agent")()
-	if err := OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, image, AgentImage) }); err != nil {
+	if err := supply(image); err != nil {
 		return err
 	}
 	if err := cmp.Or(nodes[0].MakeDeploy(ctx, variables...), nodes[0].Configure(ctx, config)); err != nil {

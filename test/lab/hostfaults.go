@@ -38,14 +38,16 @@ func (n *Node) MismatchCgroupDriver(ctx context.Context) (Fix, error) {
 	return n.breakWith(ctx, "sed -i s/systemd/cgroupfs/"+apply, "sed -i s/cgroupfs/systemd/"+apply)
 }
 
-// SeparatePodsFolder gives PodsFolder an ext4 file system of its own, until the
-// next boot. Call it before the node has any pod.
+// SeparatePodsFolder gives PodsFolder an ext4 file system of its own, at later
+// boots too. Call it before the node has any pod.
 func (n *Node) SeparatePodsFolder(ctx context.Context) error {
 	return n.Do(ctx, `
 		truncate --size 256M /var/lib/lab/pods.img
 		busybox mke2fs -F /var/lib/lab/pods.img
 		modprobe loop
 		mount -t ext4 -o loop /var/lib/lab/pods.img `+PodsFolder+`
+		echo /var/lib/lab/pods.img `+PodsFolder+` ext4 loop 0 0 >>/etc/fstab
+		echo loop >/etc/modules-load.d/lab.conf
 		rmdir `+PodsFolder+`/lost+found`)
 }
 

@@ -148,7 +148,11 @@ func (l *Lab) forward(ctx context.Context, listener net.Listener, address string
 
 // Serve answers HTTP on the lab's loopback until the lab closes, and returns the URL.
 func (l *Lab) Serve(ctx context.Context, handler http.Handler) (string, error) {
-	listener, err := l.listen(ctx, "127.0.0.1:0")
+	return l.serveAt(ctx, "0", handler)
+}
+
+func (l *Lab) serveAt(ctx context.Context, port string, handler http.Handler) (string, error) {
+	listener, err := l.listen(ctx, "127.0.0.1:"+port)
 	if err != nil {
 		return "", err
 	}

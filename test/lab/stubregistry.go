@@ -5,7 +5,6 @@ package lab
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 	"time"
 )
 
-// LargeImageTag is the only tag that the lab's registries have, in any repository.
+// LargeImageTag is the only tag that Registries have, in any repository.
 const LargeImageTag = "large"
 
 // At first the large image's layer takes 17 minutes, at one chunk a second.
@@ -76,25 +75,15 @@ func (r *Registries) Hurry(context.Context) error {
 }
 
 func (r *Registries) routes() http.Handler {
-	layerDigest := digest(r.layer)
-	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q,
-		"config": {"mediaType": "application/vnd.oci.image.config.v1+json", "digest": %q, "size": %d},
-		"layers": [{"mediaType": "application/vnd.oci.image.layer.v1.tar", "digest": %q, "size": %d}]}`,
-		manifestType, digest(r.config), len(r.config), layerDigest, len(r.layer))
-	serveManifest := func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", manifestType)
-		w.Header().Set("Content-Length", strconv.Itoa(len(manifest)))
-		w.Header().Set("Docker-Content-Digest", digest(manifest))
-		_, _ = w.Write(manifest)
-	}
+	image := newServedImage(r.config, r.layer)
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v2/{$}", func(http.ResponseWriter, *http.Request) {}) // CRI-O asks this first.
-	routes.HandleFunc("/v2/{repository}/manifests/"+LargeImageTag, serveManifest)
-	routes.HandleFunc("/v2/{repository}/manifests/"+digest(manifest), serveManifest)
+	routes.HandleFunc("/v2/{repository}/manifests/"+LargeImageTag, image.serveManifest)
+	routes.HandleFunc("/v2/{repository}/manifests/"+digest(image.manifest), image.serveManifest)
 	routes.HandleFunc("/v2/{repository}/blobs/"+digest(r.config), func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(r.config)
 	})
-	routes.HandleFunc("/v2/{repository}/blobs/"+layerDigest, r.serveLayer)
+	routes.HandleFunc("/v2/{repository}/blobs/"+digest(r.layer), r.serveLayer)
 	return routes
 }
 

@@ -61,7 +61,7 @@ func start(ctx context.Context, l *lab.Lab, options lab.Options) ([]*lab.Node, e
 	if err != nil {
 		return nil, err
 	}
-	if err := lab.Deploy(ctx, nodes, lab.BothRestarts, append(lab.EveryAction(), "API_SERVER="+lab.APIServerFromNode)...); err != nil {
+	if err := lab.DeployPulled(ctx, nodes, lab.BothRestarts, append(lab.EveryAction(), "API_SERVER="+lab.APIServerFromNode)...); err != nil {
 		return nil, err
 	}
 	kubeconfig, err := nodes[0].Expose(ctx)
