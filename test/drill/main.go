@@ -25,15 +25,16 @@ import (
 type setup struct {
 	name, config string
 	variables    []string
-	// quick means that a fault's workloads come in one burst, and that it is fixed soon after it is named.
-	quick bool
+	// brief means that a fault is fixed soon after it is named or fenced.
+	brief bool
 }
 
 // With no canary the agent only watches, as the peer does. So one pass serves for both, and for Kubernetes alone.
 var (
-	watching  = setup{name: "watching", variables: []string{"CANARY=off"}}
-	healing   = setup{name: "healing", config: lab.BothRestarts, variables: lab.EveryAction()}
-	recording = setup{name: "recording", config: healing.config, variables: healing.variables, quick: true}
+	watching = setup{name: "watching", variables: []string{"CANARY=off"}}
+	healing  = setup{name: "healing", config: lab.BothRestarts, variables: lab.EveryAction()}
+	// recording differs from healing only in when the fix comes, so its outcomes fill the same columns.
+	recording = setup{name: healing.name, config: healing.config, variables: healing.variables, brief: true}
 )
 
 type options struct {
@@ -50,7 +51,7 @@ func main() {
 	flag.StringVar(&o.passes, "passes", "watching,healing", "the passes to make; with none it prints the saved results")
 	flag.StringVar(&o.results, "results", "bin", "the folder for the timeline, and for the results, which let a drill be made in parts")
 	flag.DurationVar(&o.soak, "soak", 0, "make faults at random for this long instead, and kill the agent at random")
-	flag.StringVar(&o.record, "record", "", "make one quick pass instead, and record the agent's evidence in this folder, for test/replay")
+	flag.StringVar(&o.record, "record", "", "make only a healing pass with early fixes, and record the agent's evidence in this folder, for test/replay")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
@@ -72,20 +73,15 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	if o.record != "" {
+	passes := slices.DeleteFunc([]setup{watching, healing}, func(s setup) bool { return !slices.Contains(strings.Split(o.passes, ","), s.name) })
+	if o.record != "" && o.passes != "" {
 		if err := os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -tags=record"); err != nil {
 			return err
 		}
-		if o.passes != "" {
-			err = pass(ctx, o, recording, chosen, saved)
-		}
-		fmt.Print(saved.recordedTable())
-		return errors.Join(err, saved.mistakes())
+		passes = []setup{recording}
 	}
-	for _, s := range []setup{watching, healing} {
-		if slices.Contains(strings.Split(o.passes, ","), s.name) {
-			err = errors.Join(err, pass(ctx, o, s, chosen, saved))
-		}
+	for _, s := range passes {
+		err = errors.Join(err, pass(ctx, o, s, chosen, saved))
 	}
 	fmt.Print(saved.table())
 	return errors.Join(err, os.WriteFile(o.resultsFile(".svg"), []byte(saved.timeline()), 0o644), saved.mistakes())
@@ -116,7 +112,9 @@ func (o options) faults() ([]faults.Fault, error) {
 }
 
 // pass makes the faults in turn. It boots a new node for another kubelet, and after a fault that has failed.
+// A kind of node that fails to start twice in a row loses its faults.
 func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved results) (failures error) {
+	failedStarts := 0
 	for len(chosen) > 0 && ctx.Err() == nil {
 		kind, left := o.kindFor(chosen[0]), len(chosen)
 		err := onNode(ctx, kind, s, func(n *node) error {
@@ -132,11 +130,13 @@ func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved 
 			}
 			return nil
 		})
-		if failures = errors.Join(failures, err); len(chosen) == left {
-			break
-		}
-		if err != nil {
+		if failures = errors.Join(failures, err); err != nil {
 			say("failed: %v", err)
+		}
+		if failedStarts++; len(chosen) < left {
+			failedStarts = 0
+		} else if failedStarts == 2 {
+			chosen, failedStarts = slices.DeleteFunc(slices.Clone(chosen), func(f faults.Fault) bool { return o.kindFor(f) == kind }), 0
 		}
 	}
 	return failures
@@ -156,10 +156,13 @@ func (n *node) takeTurn(ctx context.Context, o options, f faults.Fault, saved re
 	} else {
 		got, err = n.drill(ctx, f)
 	}
+	say("%s, %s: %s", n.setup.name, f.Key, got.summary(f))
 	// The workloads are counted last, so a turn with a count has its whole row, even if its clean-up failed.
 	if got.Made > 0 {
-		say("%s, %s: %+v", n.setup.name, f.Key, got)
 		err = errors.Join(err, saved.add(o.resultsFile(".json"), n.setup, f, got))
+	}
+	if err == nil && f.EndsAgent {
+		err = n.returnToPod(ctx)
 	}
 	return err
 }

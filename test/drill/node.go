@@ -28,6 +28,8 @@ type node struct {
 	lab     *lab.Lab
 	setup   setup
 	hasPeer bool
+	// deb is the host service's package, once a fault has needed it.
+	deb string
 	// healthyStart is the median of a few pods' starts before any fault.
 	healthyStart time.Duration
 	// latest is the key of the latest fault.
@@ -60,7 +62,7 @@ func (n *node) start(ctx context.Context, kind lab.Kind) error {
 		return err
 	}
 	n.Node = nodes[0]
-	if err := cmp.Or(n.AddStandIn(ctx), lab.Deploy(ctx, nodes, n.setup.config, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...)); err != nil {
+	if err := cmp.Or(n.AddStandIn(ctx), lab.DeployPulled(ctx, nodes, n.setup.config, append(n.setup.variables, "API_SERVER="+lab.APIServerFromNode)...)); err != nil {
 		return err
 	}
 	return n.NodeNamed(lab.StandIn).Cordon(ctx, false)
@@ -108,22 +110,10 @@ func (n *node) awaitHealthy(ctx context.Context, limit time.Duration) error {
 	})
 }
 
-// installService leaves the host service standing by for the agent's pod.
-func (n *node) installService(ctx context.Context) error {
-	deb, err := n.lab.BuildDeb(ctx)
-	if err != nil {
-		return err
-	}
-	if err := n.InstallService(ctx, deb, n.setup.config, ""); err != nil {
-		return err
-	}
-	return n.AwaitServiceLog(ctx, "standing by")
-}
-
 // startPeer runs node-problem-detector on the node, with its stock rules for the journal and the kernel.
 func (n *node) startPeer(ctx context.Context, program string) error {
 	files := map[string]string{}
-	command := "systemd-run --quiet --unit peer /usr/local/bin/peer --hostname-override=" + lab.NodeName +
+	command := "/usr/local/bin/peer --hostname-override=" + lab.NodeName +
 		" '--apiserver-override=?inClusterConfig=false&auth=/etc/kubernetes/kubelet.conf'"
 	for _, name := range []string{"kernel-monitor.json", "readonly-monitor.json", "systemd-monitor.json", "docker-monitor.json"} {
 		rules, err := os.ReadFile(filepath.Join(filepath.Dir(program), "../config", name))
@@ -133,7 +123,9 @@ func (n *node) startPeer(ctx context.Context, program string) error {
 		files["/etc/peer/"+name] = string(rules)
 		command += " --config.system-log-monitor=/etc/peer/" + name
 	}
-	if err := cmp.Or(n.WriteFiles(ctx, files), n.Put(ctx, program, "/usr/local/bin/peer"), n.Do(ctx, command)); err != nil {
+	// It has a unit file, so that it comes back after a reboot.
+	files["/etc/systemd/system/peer.service"] = "[Unit]\nAfter=lab.service\n[Service]\nExecStart=" + command + "\n[Install]\nWantedBy=multi-user.target\n"
+	if err := cmp.Or(n.WriteFiles(ctx, files), n.Put(ctx, program, "/usr/local/bin/peer"), n.Do(ctx, "systemctl enable --now peer")); err != nil {
 		return err
 	}
 	if _, err := n.AwaitCondition(ctx, lab.Patience, "KernelDeadlock", "False", ""); err != nil {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nodeagent/nodeagent/test/faults"
+	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/replay"
 )
 
@@ -28,7 +29,10 @@ func (n *node) record(ctx context.Context, dir string, f faults.Fault) (outcome,
 	if err := n.forget(ctx); err != nil {
 		return outcome{}, err
 	}
-	time.Sleep(3 * time.Second) // The recording begins with a healthy node.
+	// The recording begins with a healthy node.
+	if err := lab.Await(ctx, lab.Patience, "the agent's first tick", func() error { return n.Do(ctx, "test -s "+evidenceFile) }); err != nil {
+		return outcome{}, err
+	}
 	got, err := n.runFault(ctx, f)
 	// A turn that has failed is saved too, since its evidence shows why.
 	if got.began.IsZero() || ctx.Err() != nil {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,8 +23,12 @@ type seconds int
 // An outcome is what one fault came to in one pass.
 type outcome struct {
 	KubernetesNamed, KubernetesFenced, PeerNamed seconds
-	// Released is when the agent's conditions had cleared and its taint was gone. Fixed is when a person stepped in.
-	Named, Fenced, Restarted, Cured, Fixed, Released seconds
+	// Cleared is when the agent's conditions had cleared, and Released when its taint was gone too. Fixed is when a person stepped in.
+	Named, Fenced, Restarted, Cured, Fixed, Cleared, Released seconds
+	// FirstStuck is when the first pod that was hit came to the node, or was deleted if the fault shows at a stop.
+	// It can be at zero, so HasStuck says whether there was one.
+	FirstStuck seconds
+	HasStuck   bool
 	// Reasons are all that the agent raised.
 	Reasons []string
 	// Made is how many workloads the stream made.
@@ -38,7 +43,7 @@ type outcome struct {
 type results map[string]map[string]outcome
 
 func loadResults(path string) (results, error) {
-	saved := results{watching.name: {}, healing.name: {}, recording.name: {}}
+	saved := results{watching.name: {}, healing.name: {}}
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return saved, os.MkdirAll(filepath.Dir(path), 0o755)
@@ -63,7 +68,7 @@ func (r results) add(path string, s setup, f faults.Fault, got outcome) error {
 
 // mistakes names each look-alike for which the agent blamed the node, or acted.
 func (r results) mistakes() (err error) {
-	for _, f := range slices.Concat(faults.All(), faults.Recorded()) {
+	for _, f := range everyRow() {
 		for name, outcomes := range r {
 			if alarm := outcomes[f.Key].falseAlarm(f); alarm != nil {
 				err = errors.Join(err, fmt.Errorf("%s, %w", name, alarm))
@@ -90,38 +95,53 @@ func (s seconds) String() string {
 // table is in Markdown. A cell is empty where that part has not been run.
 func (r results) table() string {
 	rows := [][]string{
-		{"Fault", "A healthy start", "Kubernetes names it", "The peer", "The agent, only watching", "Pods hit",
-			"With everything on", "Fenced", "Cured or released", "Pods hit"},
-		strings.Fields(strings.Repeat("--- ", 10)),
+		slices.Concat([]string{"Fault", "A healthy start", "Kubernetes names it", "The peer", "The agent, only watching", "Pods hit"}, healingColumns),
 	}
-	for _, f := range faults.All() {
+	rows = append(rows, slices.Repeat([]string{"---"}, len(rows[0])))
+	for _, f := range everyRow() {
 		watched, wasWatched := r[watching.name][f.Key]
 		healed, wasHealed := r[healing.name][f.Key]
 		if !wasWatched && !wasHealed {
 			continue
 		}
-		row := append([]string{f.Title, fmt.Sprintf("%.0f s", max(watched.HealthyStart, healed.HealthyStart))}, make([]string, 8)...)
+		row := append([]string{f.Title, fmt.Sprintf("%.0f s", max(watched.HealthyStart, healed.HealthyStart))}, make([]string, len(rows[0])-2)...)
 		if wasWatched {
 			copy(row[2:], []string{watched.byKubernetes(), watched.byPeer(), watched.naming(f), watched.hits(f)})
 		}
 		if wasHealed {
-			copy(row[6:], []string{healed.naming(f), healed.Fenced.String(), healed.ending(), healed.hits(f)})
+			copy(row[6:], healed.healingCells(f))
 		}
 		rows = append(rows, row)
 	}
 	return markdown(rows)
 }
 
-// recordedTable is table for the pass that records.
-func (r results) recordedTable() string {
-	rows := [][]string{{"Fault", "Reason", "Kubernetes names it", "Named", "Fenced", "Cured or released", "Pods hit"}, slices.Repeat([]string{"---"}, 7)}
-	for _, f := range faults.Recorded() {
-		if got, made := r[recording.name][f.Key]; made {
-			reasons := strings.Join(got.Reasons, ", ")
-			rows = append(rows, []string{f.Title, reasons, got.byKubernetes(), got.naming(f), got.Fenced.String(), got.ending(), got.hits(f)})
+// everyRow returns the faults, and then the look-alikes that are recorded together.
+func everyRow() []faults.Fault {
+	return append(faults.All(), slices.DeleteFunc(faults.Recorded(), func(f faults.Fault) bool { return !f.IsLookAlike() })...)
+}
+
+var healingColumns = []string{"Named, from the first stuck pod", "Taint, after naming", "Cleared, after the fix", "Released, after the fix", "Pods hit"}
+
+func (o outcome) healingCells(f faults.Fault) []string {
+	var taint, released string
+	if o.Fenced > 0 {
+		taint, released = fmt.Sprintf("%d s", o.Fenced-cmp.Or(o.Named, o.Fenced)), o.afterFix(o.Released)
+	} else if !f.IsLookAlike() {
+		taint = "never"
+	}
+	return []string{o.naming(f), taint, o.afterFix(o.Cleared), released, o.hits(f)}
+}
+
+// summary is one line, for the end of a turn.
+func (o outcome) summary(f faults.Fault) string {
+	parts := []string{fmt.Sprintf("Reasons: %v", o.Reasons)}
+	for i, cell := range o.healingCells(f) {
+		if cell != "" {
+			parts = append(parts, healingColumns[i]+": "+cell)
 		}
 	}
-	return markdown(rows)
+	return strings.Join(parts, "; ")
 }
 
 func markdown(rows [][]string) string {
@@ -163,21 +183,30 @@ func (o outcome) naming(f faults.Fault) string {
 		return "quiet"
 	case o.beforeFix(o.Named) != o.Named:
 		return "after the fix"
+	case o.Named == 0:
+		return "never"
+	case !o.HasStuck:
+		return fmt.Sprintf("%s after the fault, with no pod stuck", o.Named)
+	case o.Named < o.FirstStuck:
+		return "before it"
 	default:
-		return o.Named.String()
+		return fmt.Sprintf("%d s", o.Named-o.FirstStuck)
 	}
 }
 
-func (o outcome) ending() string {
+// afterFix counts from the agent's own restart where that was the cure.
+func (o outcome) afterFix(at seconds) string {
 	switch {
-	case o.Cured > 0:
-		return fmt.Sprintf("restarted at %s, cure verified at %s", o.Restarted, o.Cured)
-	case o.Released == 0:
+	case len(o.Reasons) == 0:
 		return ""
-	case o.Released <= o.Fixed:
-		return fmt.Sprintf("**at %s, before the fix**", o.Released)
+	case at == 0:
+		return "never"
+	case o.Cured > 0:
+		return fmt.Sprintf("%d s after its restart", at-o.Restarted)
+	case at < o.Fixed:
+		return fmt.Sprintf("**%s before the fix**", o.Fixed-at)
 	default:
-		return fmt.Sprintf("%s after the fix", o.Released-o.Fixed)
+		return fmt.Sprintf("%d s", at-o.Fixed)
 	}
 }
 

@@ -132,6 +132,20 @@ func (s *stream) countHit() (hit int) {
 	return hit
 }
 
+// firstStuck returns when the first pod that was hit was bound to the node, or deleted. It is zero if none was hit.
+func (s *stream) firstStuck(atStop bool) (first time.Time) {
+	for _, l := range s.pods {
+		since := l.bound
+		if atStop {
+			since = l.deleted
+		}
+		if l.hit(time.Now()) && !since.IsZero() && (first.IsZero() || since.Before(first)) {
+			first = since
+		}
+	}
+	return first
+}
+
 // ranSince reports whether a pod has started on the node since then.
 func (s *stream) ranSince(then time.Time) bool {
 	for _, l := range s.pods {

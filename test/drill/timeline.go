@@ -49,7 +49,7 @@ func (r results) timeline() string {
 		}
 		label(&body, 8, y+barHeight+4, "start", strings.ReplaceAll(f.Title, "`", ""))
 		bar(&body, y, "Kubernetes alone", alone.KubernetesFenced, alone.Fixed, alone.Hit)
-		bar(&body, y+barHeight+2, "nodeagent", healed.Fenced, max(cmp.Or(healed.Released, healed.Cured), healed.Fixed), healed.Hit)
+		bar(&body, y+barHeight+2, "nodeagent", healed.Fenced, healed.workingAt(alone.Fixed), healed.Hit)
 		y += rowHeight
 	}
 	for i, p := range []phase{unnoticed, fenced, working} {
@@ -63,6 +63,15 @@ func (r results) timeline() string {
 <rect width="100%%" height="100%%" fill="white"/>
 %s</svg>
 `, across(shownFor)+90, y, &body)
+}
+
+// workingAt is when the node would have worked again with a person's fix at that time. A pass that records
+// fixes sooner, which is no merit of the agent's.
+func (o outcome) workingAt(fixed seconds) seconds {
+	if o.Cured > 0 {
+		return cmp.Or(o.Released, o.Cured)
+	}
+	return fixed + max(0, o.Released-o.Fixed)
 }
 
 func bar(svg *strings.Builder, y int, who string, fencedAt, workingAt seconds, hit int) {

@@ -23,13 +23,8 @@ const recoveryLimit = 8 * time.Minute
 // lookAlikeWorkloads is twice what any finding takes. All their pods stop at once, and twenty swamp an emulated node.
 const lookAlikeWorkloads = 6
 
-// A quick turn makes its workloads in a burst, one more than a finding needs. It fixes the fault
-// actsWithin after the finding or the taint, which leaves time for a move.
-const (
-	burstEvery     = 4 * time.Second
-	burstWorkloads = faults.EnoughWorkloads + 1
-	actsWithin     = seconds(15)
-)
+// actsWithin is how long a brief turn leaves the fault after the finding or the taint, which is time for a move.
+const actsWithin = seconds(20)
 
 var agentConditions = []corev1.NodeConditionType{
 	"PodCgroupProblem", "SystemdProblem", "KubeletSyncProblem", "PodVolumeProblem", "PodTerminationProblem",
@@ -101,8 +96,8 @@ func (n *node) runFault(ctx context.Context, f faults.Fault) (outcome, error) {
 		return outcome{}, err
 	}
 	t := &turn{stream: n.newStream(ctx, use), fault: f, outcome: outcome{began: time.Now()}, told: map[string]bool{}}
-	if n.setup.quick {
-		t.every, t.most = burstEvery, burstWorkloads
+	if t.every = cmp.Or(f.Every, streamEvery); !use.StuckSince.IsZero() {
+		t.began, t.HasStuck = use.StuckSince, true
 	}
 	if f.IsLookAlike() {
 		t.most = cmp.Or(f.Workloads, lookAlikeWorkloads)
@@ -117,13 +112,21 @@ func (n *node) runFault(ctx context.Context, f faults.Fault) (outcome, error) {
 			return t.outcome, err
 		}
 	}
-	if !f.IsLookAlike() {
-		t.every, t.most = streamEvery, 0
-	}
 	over := time.Now()
 	recovered := func() bool { return t.now.isHealthy() && (t.Cured > 0 || f.IsLookAlike() || t.ranSince(over)) }
-	if err := t.until(ctx, func() bool { return recovered() || time.Since(over) > recoveryLimit }); err != nil {
+	late := func() bool { return time.Since(over) > recoveryLimit }
+	if err := t.until(ctx, func() bool { return t.now.isHealthy() || late() }); err != nil {
 		return t.outcome, err
+	}
+	if !recovered() {
+		// Only a pod that runs is still wanted, so the next comes at once.
+		t.last = time.Time{}
+		if err := t.until(ctx, func() bool { return recovered() || late() }); err != nil {
+			return t.outcome, err
+		}
+	}
+	if first := t.firstStuck(f.AtStop); !t.HasStuck && !first.IsZero() && !f.IsLookAlike() {
+		t.FirstStuck, t.HasStuck = seconds(first.Sub(t.began).Round(time.Second).Seconds()), true
 	}
 	if t.Hit, t.Made = t.countHit(), t.Count; !recovered() {
 		return t.outcome, fmt.Errorf("%s after the fix no pod has run, or the node shows %+v", recoveryLimit, t.now)
@@ -146,13 +149,10 @@ func (t *turn) timeToFix() bool {
 	switch {
 	case t.Cured > 0:
 		return true
-	case !t.setup.quick || t.fault.IsLookAlike():
-		return time.Since(t.began) >= t.fault.Lasts
-	case t.Named > 0 && !t.fault.Curable:
+	case t.setup.brief && t.Named > 0 && !t.fault.Curable:
 		return t.seconds() >= max(t.Named, t.Fenced)+actsWithin
 	default:
-		// The limit is doubled, so that a busy machine does not get the fault fixed before it is found.
-		return time.Since(t.began) >= 2*t.fault.Lasts
+		return time.Since(t.began) >= t.fault.Lasts
 	}
 }
 
@@ -195,6 +195,10 @@ func (t *turn) observe(ctx context.Context) (err error) {
 	if t.acted = t.acted || t.now.tainted; len(t.now.reasons) > 0 || t.now.tainted {
 		t.Released = 0
 	}
+	if len(t.now.reasons) > 0 {
+		t.Cleared = 0
+	}
+	t.note(&t.Cleared, len(t.Reasons) > 0 && len(t.now.reasons) == 0)
 	t.note(&t.Released, len(t.Reasons) > 0 && len(t.now.reasons) == 0 && !t.now.tainted)
 	return nil
 }
