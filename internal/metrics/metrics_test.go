@@ -104,3 +104,14 @@ func TestOnlyThePresentHoldAndTaintHaveASeries(t *testing.T) {
 		t.Errorf("it still serves %q", left)
 	}
 }
+
+func TestSharedFindingsHaveASeries(t *testing.T) {
+	m := New("v1", remedy.Off)
+	for _, shared := range []bool{false, true, false} {
+		finding := engine.Finding{Reason: catalog.SandboxFailing, Condition: catalog.KubeletSyncProblem, Shared: shared}
+		m.Tick(evidence.Evidence{}, engine.Diagnosis{Findings: []engine.Finding{finding}}, engine.Settings{}, true)
+		if page := scrape(t, m); strings.Contains(page, `nodeagent_problem_shared{reason="SandboxFailing",type="KubeletSyncProblem"} 1`) != shared {
+			t.Errorf("with shared=%v it serves:\n%s", shared, page)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,6 +110,9 @@ func (i install) actsOnlyOnItsNode() {
 }
 
 func (i install) runsOnlyItsCanary() {
+	slot := "/apis/coordination.k8s.io/v1/namespaces/" + i.namespace + "/leases/witness-0"
+	i.refusedBy("nodeagent-witness", "PUT", slot, witnessSlot("witness-0", lab.NodeName, time.Now(), "a", "b", "c", "d"))
+	i.allowed("PUT", slot, witnessSlot("witness-0", lab.NodeName, time.Now(), "other"))
 	canary := i.runCanary()
 	i.refusedBy("nodeagent-canary", "POST", canariesPath, i.vary(canary, "spec: {containers: [{image: another}]}"))
 	i.refusedBy("nodeagent-canary-node", "POST", canariesPath,

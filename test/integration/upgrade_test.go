@@ -74,7 +74,7 @@ func (s *site) awaitNoActions(agent caller) {
 		"validatingadmissionpolicies,validatingadmissionpolicybindings"
 	labtest.Await(s.t, soon, "the actions' objects to go", func() error {
 		for name := range strings.FieldsSeq(s.kubectl("get", kinds, "--all-namespaces", "--output=name")) {
-			for _, word := range []string{"canary", "quarantine", "move-pods", "lift-taints"} {
+			for _, word := range []string{"canary", "quarantine", "move-pods", "lift-taints", "witness"} {
 				if strings.Contains(name, word) {
 					return errors.New(name)
 				}
@@ -114,6 +114,7 @@ func (s *site) policiesSpanRights() func() {
 			{"nodeagent-canary", "namespace", "nodeagent-canary"},
 			{"nodeagent-canary-node", "namespace", "nodeagent-canary"},
 			{"nodeagent-canary-namespace", "namespace", "nodeagent-canary"},
+			{"nodeagent-witness", "namespace", "nodeagent-witness"},
 			{"nodeagent-quarantine", "cluster", "nodeagent-quarantine"},
 			{"nodeagent-quarantine-places", "namespace", "nodeagent-quarantine"},
 			{"nodeagent-move-pods", "cluster", "nodeagent-move-pods"},

@@ -73,6 +73,7 @@ func claimOf(lease *coordinationv1.Lease, now time.Time) claim {
 func (c claim) over(old *coordinationv1.Lease) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
 		Name: old.Name, UID: old.UID, ResourceVersion: old.ResourceVersion, Labels: map[string]string{slotLabel: ""},
+		ManagedFields: []metav1.ManagedFieldsEntry{{}}, // One empty entry clears them.
 	}}
 	if c.holder != "" {
 		lease.Spec = coordinationv1.LeaseSpec{
