@@ -321,3 +321,19 @@ func TestWitnessesOfFiftySickNodes(t *testing.T) {
 		t.Error("that is over the budget")
 	}
 }
+
+func TestAnAgentThatMayNotWatchForRequestsSaysSoAndStaysHealthy(t *testing.T) {
+	s := newSite(t, "CANARY=on")
+	s.check(s.BindAgent(t.Context()))
+	s.kubectl("delete", "rolebinding", "--namespace", lab.AgentNamespace, "nodeagent-witness")
+	s.start(program, "--canary=on")
+	s.awaitHealthy()
+	const line = "this node cannot be a witness: the API server refuses to let the agent list and watch leases in nodeagent"
+	labtest.Await(t, soon, "the annotation and one line", func() error {
+		node, err := s.GetNode(t.Context())
+		if err == nil && (node.Annotations[cluster.WitnessAnnotation] == "" || strings.Count(s.agent.Log(), line) != 1) {
+			err = fmt.Errorf("the annotations are %v", node.Annotations)
+		}
+		return err
+	})
+}
