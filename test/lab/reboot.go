@@ -9,14 +9,16 @@ import (
 	"time"
 )
 
-// Reboot boots the node again without stopping its pods first. It waits for the
+// Reboot boots the node again without draining it. It waits for the
 // new kubelet, and returns when that started, by this machine's clock.
 func (n *Node) Reboot(ctx context.Context) (kubeletStarted time.Time, err error) {
 	defer n.lab.step("rebooting " + n.Name)()
 	// The stub CSI drivers do not come back, and the kubelet would call their sockets for ever.
+	// The pods are killed, since systemd would wait 90 s for each sleep that ignores its SIGTERM.
 	before, err := n.Sh(ctx, `cat /proc/sys/kernel/random/boot_id
 		rm -f /var/lib/kubelet/plugins_registry/*
-		systemd-run --quiet --on-active 1 --timer-property AccuracySec=1 systemctl reboot --force`)
+		systemd-run --quiet --on-active 1 --timer-property AccuracySec=1 \
+			sh -c 'systemctl stop kubelet; systemctl kill --signal KILL kubepods.slice; systemctl reboot --force'`)
 	if err != nil {
 		return time.Time{}, err
 	}
