@@ -11,7 +11,7 @@ import (
 
 func TestWitnessesReachTheEvidence(t *testing.T) {
 	var events []remedy.Event
-	n := NewNode(t.TempDir(), Hooks{Event: func(e remedy.Event) { events = append(events, e) }, CreateCanary: func() string { return "a" }})
+	n := NewNode(t.TempDir(), Hooks{Event: func(e remedy.Event) { events = append(events, e) }, CreateCanary: func(evidence.Test) string { return "a" }})
 	n.StartAgent()
 	now, question := time.Unix(1e9, 0), evidence.Question{Test: evidence.PullTest, Stage: evidence.StageImage}
 	after := func(seconds int, q evidence.Question, want evidence.ComparisonOutcome, wantEvents int) {
