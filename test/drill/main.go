@@ -142,8 +142,19 @@ func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved 
 	return failures
 }
 
+// networkSettles is the default sandboxGrace. On a node that has been Ready for less, the agent leaves the network plugin time to start.
+const networkSettles = 90 * time.Second
+
 func (n *node) beginPass(ctx context.Context, o options) error {
-	if err := n.timeHealthyStart(ctx); err != nil || n.setup.name != watching.name || o.peer == "" {
+	settled := time.After(networkSettles)
+	err := n.timeHealthyStart(ctx)
+	if err == nil {
+		select {
+		case <-settled:
+		case <-ctx.Done():
+		}
+	}
+	if err != nil || n.setup.name != watching.name || o.peer == "" {
 		return err
 	}
 	return n.startPeer(ctx, o.peer)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -139,9 +140,13 @@ func (n *Node) awaitSilence(ctx context.Context) {
 		defer cancel()
 		return Await(ctx, limit, "an answer", func() error { return n.Do(ctx, "sleep 3") }) == nil
 	}
-	limit := Patience // The first answer includes the boot.
-	for answersWithin(limit) {
-		limit = longestSilence
+	// The first answer includes the boot. A kernel that locks up in it says so on the console.
+	for began := time.Now(); !answersWithin(30 * time.Second); {
+		if ctx.Err() != nil || time.Since(began) > Patience || strings.Contains(n.vm.Log(), "BUG: soft lockup") {
+			return
+		}
+	}
+	for answersWithin(longestSilence) {
 	}
 }
 
