@@ -38,7 +38,7 @@ type outcome struct {
 const runtimeUnit = "the runtime"
 
 // clearsWithin is how long a finding may outlast the lab's fix, or the agent's restart.
-const clearsWithin = 150 * time.Second
+const clearsWithin = 50 * time.Second
 
 // These are the orders in which the remedies act.
 var (
@@ -57,19 +57,22 @@ const (
 
 // outcomes has a row for each recording, by its key in test/faults. Each runtime must give the same.
 var outcomes = map[string]outcome{
-	"plugin":     {"KubeletStalled", byCanary, 70 * s, cureAndTaint, fails, "kubelet.service"},
+	"plugin":     {"KubeletStalled", byCanary, 45 * s, cureAndTaint, fails, "kubelet.service"},
 	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, runtimeUnit},
 	"network":    {"SandboxFailing", byCanary, 70 * s, taintAndMove, fails, ""},
-	"bus":        {"DBusUnresponsive", measured, 50 * s, taintAndMove, fails, ""},
+	"flaky":      {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
+	"addresses":  {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
+	"bus":        {"DBusUnresponsive", measured, 45 * s, taintAndMove, fails, ""},
 	"cgroups":    {"CgroupLimitReached", measured, 15 * s, taintAndMove, fails, ""},
-	"run":        {"FilesystemFull", measured, 45 * s, taintAndMove, fails, ""},
-	"read-only":  {"FilesystemReadOnly", measured, 60 * s, taintAndMove, fails, ""},
-	"refusal":    {"ContainerStartFailing", byCanary, 80 * s, taintOnly, fails, ""},
-	"stop":       {"PodsNotStopping", byPods, 130 * s, nil, "", ""},
+	"run":        {"FilesystemFull", measured, 30 * s, taintAndMove, fails, ""},
+	"read-only":  {"FilesystemReadOnly", measured, 30 * s, taintAndMove, fails, ""},
+	"refusal":    {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
+	"reboot":     {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
+	"stop":       {"PodsNotStopping", byPods, 90 * s, nil, "", ""},
 	"driver":     {"VolumeDriverMissing", byPods, 120 * s, nil, "", ""},
-	"mounts":     {"MountsStuck", byPods, 190 * s, nil, "", ""},
-	"layer":      {"ImageStoreDamaged", byPods, 120 * s, nil, passes, ""},
-	"pulls":      {"ImagePullsStuck", byPods, 250 * s, nil, passes, ""},
+	"mounts":     {"MountsStuck", byPods, 90 * s, nil, "", ""},
+	"layer":      {"ImageStoreDamaged", byPods, 30 * s, nil, passes, ""},
+	"pulls":      {"ImagePullsStuck", byCanary, 90 * s, taintAndMove, fails, ""},
 	"lookalikes": {},
 	"tenants":    {},
 	"mismatch":   {"CgroupDriverMismatch", measured, 30 * s, nil, "", ""},
@@ -84,6 +87,9 @@ func outcomesOn(runtime string) map[string]outcome {
 		delete(rows, "stale") // The old kubelets run only containerd.
 		delete(rows, "delegation")
 		delete(rows, "mismatch") // The kubelet takes its cgroup driver from CRI-O.
+		for _, key := range []string{"flaky", "addresses", "reboot"} {
+			delete(rows, key) // These have been recorded only with containerd.
+		}
 		maps.Copy(rows, onCRIO)
 	}
 	return rows
@@ -91,8 +97,8 @@ func outcomesOn(runtime string) map[string]outcome {
 
 // onCRIO has the faults that the lab makes only on CRI-O.
 var onCRIO = map[string]outcome{
-	"conmon":   {"ContainerStartFailing", byCanary, 80 * s, taintOnly, fails, ""},
-	"reserved": {"ContainerStartFailing", byCanary, 150 * s, taintOnly, fails, ""},
+	"conmon":   {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
+	"reserved": {"ContainerStartFailing", byCanary, 70 * s, taintOnly, fails, ""},
 	"store":    {"FilesystemFull", measured, 45 * s, taintOnly, "", ""},
 	"watchdog": {"RuntimeCrashLooping", measured, 240 * s, taintOnly, passes, ""},
 }
