@@ -269,6 +269,7 @@ func TestAQuotationExcusesOnlyWhatAPodChooses(t *testing.T) {
 		nodesFault = "ContainerStartFailing at container start, generic"
 		podsFault  = "excused at container start"
 		mount      = "mount failed: exit status 32 Mounting arguments: -t nfs a:/b /c Output: "
+		inMemory   = `MountVolume.SetUp failed for volume "a" : mount failed: Mounting arguments: -t tmpfs tmpfs /var/lib/kubelet/pods/1/volumes/`
 		sysctl     = ` failed (add): open /proc/sys/net/ipv6/conf/eth0/accept_ra: no such file or directory`
 		noSpec     = `failed to generate container "12ab" spec: failed to generate apparmor spec opts: `
 	)
@@ -289,6 +290,10 @@ func TestAQuotationExcusesOnlyWhatAPodChooses(t *testing.T) {
 			"MountsStuck at volumes, generic",
 		},
 		{header + volumeError(mount+"access denied by server"), "excused at volumes"},
+		{header + volumeError(mount+"Operation not supported"), "excused at volumes"},
+		{header + inMemory + "kubernetes.io~empty-dir/a Output: Operation not supported", "MountsStuck at volumes, generic"},
+		{header + inMemory + "kubernetes.io~projected/a Output: permission denied", "MountsStuck at volumes, generic"},
+		{header + inMemory + "kubernetes.io~secret/a", "MountsStuck at volumes, generic"},
 		{header + volumeError(mount+"/dev/sdb already mounted or mount point busy"), "MountsStuck at volumes, generic: disk.example.com"},
 		{syncError(sandboxError("failed (add): error getting IP from IPAM: resource already exists: 192.0.2.7")), "excused at sandbox"},
 		{syncError(sandboxError(`plugin type="bridge"` + sysctl)), "SandboxFailing at sandbox, generic: the network plugin fails"},

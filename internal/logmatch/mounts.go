@@ -9,6 +9,9 @@ const (
 )
 
 var (
+	// A volume in memory has no server, path or options of its author's. Every pod's token is one.
+	mountsMemory = lazyRegexp(` tmpfs \S+/volumes/kubernetes\.io~(empty-dir|secret|projected|downward-api)/`)
+
 	// Something on the node, such as multipathd, holds the volume's device, or the node lacks the program for this kind of volume.
 	nodeFailsMount = lazyRegexp(`already mounted or mount point busy|you might need a /sbin/mount\.`)
 
@@ -22,9 +25,12 @@ var (
 	}, "|"))
 )
 
-// mountUnexplained finds a mount whose output does not put the failure down to the volume or its server.
+// mountUnexplained finds a mount whose failure cannot be put down to the volume or its server.
 // Such an error counts as any other unknown one does.
 func mountUnexplained(_, quoted string) bool {
+	if mountsMemory().MatchString(quoted) {
+		return true
+	}
 	at := strings.LastIndex(quoted, mountOutput)
 	if at < 0 {
 		return false // The part that would tell has been cut off.
