@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,7 +73,10 @@ func TestRegistry(t *testing.T) {
 		status := exec.CommandContext(t.Context(), "sh", "-c", `"$@" || true`, "sh", program, "status", "--kubeconfig", one.Kubeconfig)
 		printed, err := one.lab.Output(status)
 		labtest.Check(t, err)
-		contains(t, printed, "cluster")
+		contains(t, printed, "The cluster: "+pullsStuck, "node1, node2")
+		if strings.Contains(printed, "Node node") {
+			t.Errorf("status blames a node:\n%s", printed)
+		}
 	})
 	one.step(t, "both clear when the registry is back", func(t *testing.T) {
 		oneWasTainted := one.recordTaint(t)
