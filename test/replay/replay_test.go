@@ -59,7 +59,8 @@ const (
 var outcomes = map[string]outcome{
 	"plugin":     {"KubeletStalled", byCanary, 45 * s, cureAndTaint, fails, "kubelet.service"},
 	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, runtimeUnit},
-	"network":    {"SandboxFailing", byCanary, 70 * s, taintAndMove, fails, ""},
+	"network":    {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
+	"most":       {"SandboxFailing", byCanary, 45 * s, taintAndMove, fails, ""},
 	"flaky":      {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
 	"addresses":  {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
 	"bus":        {"DBusUnresponsive", measured, 45 * s, taintAndMove, fails, ""},
@@ -69,13 +70,16 @@ var outcomes = map[string]outcome{
 	"refusal":    {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
 	"reboot":     {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
 	"stop":       {"PodsNotStopping", byPods, 90 * s, nil, "", ""},
-	"driver":     {"VolumeDriverMissing", byPods, 120 * s, nil, "", ""},
+	"unmount":    {"PodsNotStopping", byCanary, 30 * s, nil, "", ""},
+	"tmpfs":      {"MountsStuck", byCanary, 45 * s, taintAndMove, fails, ""},
+	"driver":     {"VolumeDriverMissing", measured, 45 * s, nil, "", ""},
+	"registry":   {"ImagePullsStuck", byCanary, 30 * s, taintAndMove, fails, ""},
 	"mounts":     {"MountsStuck", byPods, 90 * s, nil, "", ""},
-	"layer":      {"ImageStoreDamaged", byPods, 30 * s, nil, passes, ""},
+	"layer":      {"ImageStoreDamaged", byPods, 45 * s, nil, passes, ""},
 	"pulls":      {"ImagePullsStuck", byCanary, 90 * s, taintAndMove, fails, ""},
 	"lookalikes": {},
 	"tenants":    {},
-	"mismatch":   {"CgroupDriverMismatch", measured, 30 * s, nil, "", ""},
+	"mismatch":   {"CgroupDriverMismatch", measured, 30 * s, taintAndMove, fails, ""},
 	"stale":      {"StaleDBusConnection", measured, 15 * s, taintAndCure, fails, "kubelet.service"},
 	"delegation": {"DelegationMismatch", measured, 20 * s, taintAndCure, fails, "kubelet.service"},
 }
@@ -87,7 +91,7 @@ func outcomesOn(runtime string) map[string]outcome {
 		delete(rows, "stale") // The old kubelets run only containerd.
 		delete(rows, "delegation")
 		delete(rows, "mismatch") // The kubelet takes its cgroup driver from CRI-O.
-		for _, key := range []string{"flaky", "addresses", "reboot"} {
+		for _, key := range []string{"flaky", "most", "addresses", "unmount", "tmpfs", "registry", "reboot"} {
 			delete(rows, key) // These have been recorded only with containerd.
 		}
 		maps.Copy(rows, onCRIO)
