@@ -202,7 +202,7 @@ func TestHostServiceMayRunOnlyTheCanary(t *testing.T) {
 		t.Errorf("its container is %+v", c)
 	}
 	host.expect("POST", canariesPath, s.vary(canary, "spec: {containers: [{image: evil}]}"), "only the image")
-	host.expect("POST", canariesPath, s.vary(canary, "spec: {volumes: [{name: a, secret: {secretName: a}}]}"), "may not have volumes")
+	host.expect("POST", canariesPath, s.vary(canary, "spec: {volumes: [{}, {}, {name: a, secret: {secretName: a}}]}"), "template in volumes")
 	host.expect("POST", canariesPath, s.vary(canary, "metadata: {name: second}"), "the name of the node")
 	host.expect("PATCH", nodePath, "spec: {taints: ["+agentsTaint+"]}", "403")
 
