@@ -57,3 +57,21 @@ func TestAMountsErrorReadsTheSameOnOneLineAndOnSeveral(t *testing.T) {
 		}
 	}
 }
+
+func TestOneSlowTryAtStoppingTheCanaryIsNoProblem(t *testing.T) {
+	const (
+		pod       = ` pod="nodeagent-canary/n1" podUID="00000001-0000-0000-0000-000000000000"` + "\n"
+		cause     = `rpc error: code = Unknown desc = failed to kill container 12ab: ttrpc: closed: unknown`
+		notKilled = `E0102 03:04:%02d.000000 7 kuberuntime_container.go:1] "Kill container failed" err="` + cause + `"` + pod
+		notSynced = `E0102 03:04:%02d.000000 7 pod_workers.go:1] "Error syncing pod, skipping" ` +
+			`err="failed to \"KillContainer\" for \"canary\" with KillContainerError: \"` + cause + `\""` + pod
+	)
+	log := fmt.Sprintf(notKilled+notSynced, 0, 13)
+	if r := analyse(t, log); tells(r, catalog.PodsNotStopping) {
+		t.Errorf("one try: got %s", summary(r))
+	}
+	r := analyse(t, log+fmt.Sprintf(notKilled+notSynced, 24, 37))
+	if !tells(r, catalog.PodsNotStopping) || !strings.Contains(r.Findings[0].Message, "The canary cannot stop") {
+		t.Errorf("two tries: got %+v", r.Findings)
+	}
+}

@@ -117,13 +117,22 @@ func (s *search) canaryStuck(w wait, grace time.Duration) outcome {
 	case s.pluginMayBeStarting(pod):
 	case w.err != nil && s.failsTest(pod, w.err) && s.heldBy(pod, w.err) && s.failsOften(pod.Stage):
 		return present
-	case s.stuck(w, grace) == present && (w.err == nil || w.err.Tries >= 2):
+	case s.stuck(w, grace) == present && (w.err == nil || w.err.Tries >= triesNeeded(pod.Stage)):
 		return present
 	}
 	if w.err != nil {
 		return undecided
 	}
 	return absent
+}
+
+// triesNeeded is how many tries show that the kubelet's retry has failed too. One try at a stop can count as two:
+// after a container that it could not kill, the kubelet takes the sandbox down, and only then reports the try.
+func triesNeeded(stage evidence.Stage) int {
+	if stage == evidence.StageStop {
+		return enoughTries
+	}
+	return 2
 }
 
 // failsOften reports whether so many canaries have failed that this one's first error is enough.

@@ -66,7 +66,7 @@ func kindOf(s *evidence.Series) lineKind {
 func (e *episode) finish() Episode {
 	r := result{Detail: e.detail, AtStart: e.atStart, Since: e.first, Seen: e.last}
 	for _, m := range e.quotes {
-		r.Evidence = append(r.Evidence, text.Quote(m.Text))
+		r.Evidence, r.Stage = append(r.Evidence, text.Quote(m.Text)), m.Stage
 	}
 	// Some lines name a pod by its UID alone, and some leave out its namespace.
 	named := map[string]bool{}

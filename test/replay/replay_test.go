@@ -70,7 +70,7 @@ var outcomes = map[string]outcome{
 	"refusal":    {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
 	"reboot":     {"ContainerStartFailing", byCanary, 30 * s, taintOnly, fails, ""},
 	"stop":       {"PodsNotStopping", byPods, 90 * s, nil, "", ""},
-	"unmount":    {"PodsNotStopping", byCanary, 30 * s, nil, "", ""},
+	"unmount":    {"PodsNotStopping", byCanary, 45 * s, nil, "", ""},
 	"tmpfs":      {"MountsStuck", byCanary, 45 * s, taintAndMove, fails, ""},
 	"driver":     {"VolumeDriverMissing", measured, 45 * s, nil, "", ""},
 	"registry":   {"ImagePullsStuck", byCanary, 30 * s, taintAndMove, fails, ""},
