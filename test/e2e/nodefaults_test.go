@@ -61,7 +61,7 @@ func (r *rig) podsCannotStop(t *testing.T) {
 	}
 	f := r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HoldEmptyDirs(ctx, lab.VolumeName, uids...) })
 	r.delete(t, names...)
-	f.expect(t, verdict{terminationProblem, "PodsNotStopping", 200 * time.Second, []string{"default/held-"}})
+	f.expect(t, verdict{terminationProblem, "PodsNotStopping", 90 * time.Second, []string{"default/held-"}})
 	r.awaitGone(t, lab.Patience, names...)
 }
 
@@ -72,7 +72,7 @@ func (r *rig) driverIsMissing(t *testing.T) {
 		return func(ctx context.Context) error { return r.StartCSIDriver(ctx, driver) }, nil
 	})
 	waiting := r.workloads(t, "driverless", forKnownError, mountOwnClaim)
-	f.expect(t, verdict{volumeProblem, "VolumeDriverMissing", 200 * time.Second, []string{driver}})
+	f.expect(t, verdict{volumeProblem, "VolumeDriverMissing", 90 * time.Second, []string{driver}})
 	r.allRunning(t, waiting)
 }
 
@@ -82,7 +82,8 @@ func (r *rig) mountsHang(t *testing.T) {
 	labtest.Check(t, r.StartCSIDriver(t.Context(), driver))
 	f := r.inject(t, func(ctx context.Context) (lab.Fix, error) { return r.HangMounts(ctx, driver) })
 	waiting := r.workloads(t, "unmounted", forAnyError, mountOwnClaim)
-	f.expect(t, verdict{volumeProblem, "MountsStuck", 200 * time.Second, []string{driver}})
+	// The kubelet first names the driver after two minutes, and the agent may not read the volume.
+	f.expect(t, verdict{volumeProblem, "MountsStuck", 90 * time.Second, []string{"waits for the claim unmounted-"}})
 	r.allRunning(t, waiting)
 }
 
@@ -98,7 +99,7 @@ func (r *rig) layerIsGone(t *testing.T) {
 		return fix, err
 	})
 	waiting := r.workloads(t, "layerless", forKnownError, func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = imageOf(pod.Name) })
-	f.expect(t, verdict{syncProblem, "ImageStoreDamaged", 200 * time.Second, []string{layer}})
+	f.expect(t, verdict{syncProblem, "ImageStoreDamaged", 90 * time.Second, []string{layer}})
 	r.allRunning(t, waiting)
 }
 
