@@ -75,7 +75,7 @@ func (r *rig) canary(t *testing.T) {
 		if run := r.awaitCanary(t, before.Time, evidence.CanaryPassed); run.Trigger != "restart" {
 			t.Errorf("got %+v", run)
 		}
-		contains(t, labtest.Sh(t, r, "/proc/$(pgrep -x nodeagent)/exe check --kubeconfig /etc/kubernetes/kubelet.conf --node-name node1"),
+		contains(t, labtest.Sh(t, r, "/proc/$(pgrep -U root -x nodeagent)/exe check --kubeconfig /etc/kubernetes/kubelet.conf --node-name node1"),
 			"canary passed", "on restart. The canary started in")
 		r.awaitNoCanary(t)
 	})
@@ -120,13 +120,14 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 	labtest.Sh(t, r, "systemctl restart containerd")
 	found := r.await(t, 90*time.Second-time.Since(began), syncProblem, corev1.ConditionTrue, "SandboxFailing")
 	t.Logf("named after %s: %s", since(began), found.Message)
-	contains(t, found.Message, "the network plugin is broken. The canary cannot start")
+	// The message gives a rate if the step before has just had canaries pass.
+	contains(t, found.Message, "the network plugin is broken. The canary ")
 	if run := r.awaitCanary(t, time.Time{}, evidence.CanaryFailed); run.Stage != "sandbox" {
 		t.Errorf("got %+v", run)
 	}
 
 	// The next agent must take over the stuck canary, and the finding.
-	labtest.Sh(t, r, "pkill -KILL -x nodeagent")
+	labtest.Sh(t, r, "pkill -KILL -U root -x nodeagent")
 	labtest.Await(t, lab.Patience, "a new agent", func() error {
 		return r.Do(t.Context(), "sleep 1; grep -q 'watching the node' /var/log/pods/nodeagent_*/nodeagent/1.log")
 	})
