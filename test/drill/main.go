@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
@@ -142,20 +143,18 @@ func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved 
 	return failures
 }
 
-// networkSettles is the default sandboxGrace. On a node that has been Ready for less, the agent leaves the network plugin time to start.
-const networkSettles = 90 * time.Second
-
 func (n *node) beginPass(ctx context.Context, o options) error {
-	settled := time.After(networkSettles)
-	err := n.timeHealthyStart(ctx)
-	if err == nil {
-		select {
-		case <-settled:
-		case <-ctx.Done():
-		}
-	}
-	if err != nil || n.setup.name != watching.name || o.peer == "" {
+	// On a node that has only just become Ready, the agent leaves the network plugin time to start.
+	settled := time.After(engine.DefaultThresholds().SandboxGrace)
+	if err := n.timeHealthyStart(ctx); err != nil {
 		return err
+	}
+	select {
+	case <-settled:
+	case <-ctx.Done():
+	}
+	if n.setup.name != watching.name || o.peer == "" {
+		return nil
 	}
 	return n.startPeer(ctx, o.peer)
 }

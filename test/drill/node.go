@@ -77,7 +77,7 @@ func (n *node) forget(ctx context.Context) error {
 		return err
 	}
 	// A stopped agent cannot write its state again, and is killed with its pod.
-	if err := n.Do(ctx, "pkill -STOP -U root -x nodeagent; rm -f /var/lib/nodeagent/repair.json "+evidenceFile); err != nil {
+	if err := n.Do(ctx, "pkill -STOP "+lab.AgentProcess+"; rm -f /var/lib/nodeagent/repair.json "+evidenceFile); err != nil {
 		return err
 	}
 	annotationErr := n.Annotate(ctx, quarantine.Annotation, "")

@@ -99,7 +99,7 @@ func (n *node) endBackOff(ctx context.Context) error {
 
 // anonymousKB leaves out the program's own file, of which more is resident with each new path that runs.
 func (n *node) anonymousKB(ctx context.Context) (kB int, err error) {
-	status, err := n.Sh(ctx, "grep RssAnon /proc/$(pgrep -U root -x nodeagent)/status")
+	status, err := n.Sh(ctx, "grep RssAnon /proc/$(pgrep "+lab.AgentProcess+")/status")
 	if err == nil {
 		_, err = fmt.Sscan(strings.TrimPrefix(status, "RssAnon:"), &kB)
 	}
@@ -128,7 +128,7 @@ func (n *node) killAtRandom(ctx context.Context) (stop func() (kills int)) {
 			case <-n.repairs:
 				time.Sleep(rand.N(40 * time.Second))
 			}
-			if n.Do(ctx, "pkill -KILL -U root -x nodeagent") == nil {
+			if n.Do(ctx, "pkill -KILL "+lab.AgentProcess) == nil {
 				say("killed the agent")
 				kills++
 			}
@@ -146,7 +146,7 @@ func (n *node) awaitNothingLeft(ctx context.Context) error {
 		return err
 	}
 	return lab.Await(ctx, recoveryLimit, "nothing to be left", func() error {
-		if err := n.Do(ctx, "pgrep -U root -x nodeagent"); err != nil {
+		if err := n.Do(ctx, "pgrep "+lab.AgentProcess); err != nil {
 			return fmt.Errorf("no agent runs: %w", err)
 		}
 		canaries, canariesErr := lab.Get[corev1.PodList](ctx, n.Cluster, "/api/v1/namespaces/"+evidence.CanaryNamespace+"/pods")

@@ -75,7 +75,7 @@ func (r *rig) canary(t *testing.T) {
 		if run := r.awaitCanary(t, before.Time, evidence.CanaryPassed); run.Trigger != "restart" {
 			t.Errorf("got %+v", run)
 		}
-		contains(t, labtest.Sh(t, r, "/proc/$(pgrep -U root -x nodeagent)/exe check --kubeconfig /etc/kubernetes/kubelet.conf --node-name node1"),
+		contains(t, labtest.Sh(t, r, "/proc/$(pgrep "+lab.AgentProcess+")/exe check --kubeconfig /etc/kubernetes/kubelet.conf --node-name node1"),
 			"canary passed", "on restart. The canary started in")
 		r.awaitNoCanary(t)
 	})
@@ -127,7 +127,7 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 	}
 
 	// The next agent must take over the stuck canary, and the finding.
-	labtest.Sh(t, r, "pkill -KILL -U root -x nodeagent")
+	labtest.Sh(t, r, "pkill -KILL "+lab.AgentProcess)
 	labtest.Await(t, lab.Patience, "a new agent", func() error {
 		return r.Do(t.Context(), "sleep 1; grep -q 'watching the node' /var/log/pods/nodeagent_*/nodeagent/1.log")
 	})

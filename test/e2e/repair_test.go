@@ -116,7 +116,7 @@ func TestKubelet115(t *testing.T) {
 		agent, err := r.AwaitAgent(t.Context())
 		labtest.Check(t, err)
 		stop := r.recordStates(t)
-		labtest.Sh(t, r, "pkill -KILL -U root -x nodeagent")
+		labtest.Sh(t, r, "pkill -KILL "+lab.AgentProcess)
 		labtest.Await(t, lab.Patience, "a new agent", func() error {
 			return r.Do(t.Context(), "sleep 1; grep -q 'watching the node' /var/log/pods/nodeagent_"+agent.Name+"_*/nodeagent/1.log")
 		})

@@ -31,7 +31,7 @@ func (r *rig) soak(t *testing.T) {
 		if pods >= 2 {
 			labtest.Check(t, r.DeletePod(t.Context(), fmt.Sprint("soak-", pods-2), pods%4 == 0))
 		}
-		kB, err := strconv.Atoi(strings.Fields(labtest.Sh(t, r, "grep VmRSS /proc/$(pgrep -U root -x nodeagent)/status"))[1])
+		kB, err := strconv.Atoi(strings.Fields(labtest.Sh(t, r, "grep VmRSS /proc/$(pgrep "+lab.AgentProcess+")/status"))[1])
 		labtest.Check(t, err)
 		resident, beats[r.await(t, 0, cgroupProblem, corev1.ConditionFalse, "").LastHeartbeatTime.Time] = append(resident, kB), true
 	}

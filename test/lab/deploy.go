@@ -20,6 +20,9 @@ import (
 // AgentNamespace is where the manifests put the agent.
 const AgentNamespace = "nodeagent"
 
+// AgentProcess picks the agent for pgrep and pkill on a node. The canary runs the same program as another user.
+const AgentProcess = "-U root -x nodeagent"
+
 // MakeDeploy applies the shipped manifests as a user would, with 'make deploy'
 // and variables such as API_SERVER=URL. The canary is off unless they name it:
 // an empty CANARY= gives the default.
