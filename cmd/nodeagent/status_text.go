@@ -171,6 +171,9 @@ func (p statusPrinter) details(n *status.Node) {
 		p.Field("Repair", fmt.Sprintf("%s ago, %s for %s: %s", p.age(news.Time), step, news.Reason, news.Message))
 	}
 	p.Field("Canary", p.describeCanary(n.Canary))
+	if paths := n.Paths; paths != nil {
+		p.Field("Paths", strings.TrimPrefix(p.age(paths.Time)+" ago. ", "- ago. ")+text.Quote(paths.String()))
+	}
 	for _, e := range n.Details.Events {
 		reason := e.Reason
 		if e.Count > 1 {

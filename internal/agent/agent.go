@@ -25,6 +25,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/metrics"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/source"
+	"github.com/nodeagent/nodeagent/internal/source/network"
 )
 
 const (
@@ -105,7 +106,11 @@ func New(options Options) *Agent {
 		a.view = watch.NewView(a.Client, a.nudge)
 		a.reporter = report.New(a.Client, a.view, a.Log)
 	}
-	a.sources = newSources(a.Host, a.Config.Diagnosis, a.view, a.metrics, a.nudge)
+	var canaries network.API
+	if a.view != nil && a.Canary == remedy.On {
+		canaries = a.canaryAPI()
+	}
+	a.sources = newSources(a.Host, a.Config.Diagnosis, a.view, canaries, a.metrics, a.nudge)
 	return a
 }
 

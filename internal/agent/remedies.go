@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -39,12 +40,16 @@ func (a *Agent) startRemedies(ctx context.Context, running *sync.WaitGroup) *rem
 	}
 	runner := all.NewRunner(out, all.Options{
 		Canary: a.Canary, Quarantine: a.Quarantine, MovePods: a.MovePods, Restart: a.restartOptions(repairs), Config: a.inForce.Load,
-		CanaryAPI:     canarypod.API{View: a.view, Client: a.RepairClient, Namespace: a.LeaseNamespace},
+		CanaryAPI:     a.canaryAPI(),
 		WitnessAPI:    witness.NewAsker(a.RepairClient, a.LeaseNamespace, a.view.Node),
 		QuarantineAPI: taint.NewQuarantine(a.view, a.RepairClient, a.LeaseNamespace),
 	})
 	running.Go(func() { runner.Run(ctx, a.nudge) })
 	return runner
+}
+
+func (a *Agent) canaryAPI() canarypod.API {
+	return canarypod.API{View: a.view, Client: a.RepairClient, Namespace: a.LeaseNamespace}
 }
 
 func (a *Agent) restartOptions(api restart.Fleet) restart.Options {
@@ -86,10 +91,13 @@ func (a *Agent) canaryEvidence() evidence.Canary {
 	if comparison := a.comparison.Load(); comparison != nil {
 		facts.Comparison = *comparison
 	}
-	if last := a.lastCanary.Load(); last != nil {
-		facts.Last = *last
-	} else if a.view != nil {
-		node, _ := a.view.Node()
+	var node *corev1.Node
+	if a.view != nil {
+		node, _ = a.view.Node()
+	}
+	if facts.Paths = cluster.Paths(node); a.lastCanary.Load() != nil {
+		facts.Last = *a.lastCanary.Load()
+	} else {
 		facts.Last, _ = cluster.LastCanary(node)
 	}
 	return facts

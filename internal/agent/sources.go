@@ -15,6 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/source/cgroups"
 	"github.com/nodeagent/nodeagent/internal/source/host"
 	"github.com/nodeagent/nodeagent/internal/source/log"
+	"github.com/nodeagent/nodeagent/internal/source/network"
 	"github.com/nodeagent/nodeagent/internal/source/systemd"
 )
 
@@ -25,17 +26,20 @@ type sources struct {
 	all     []source.Source
 	systemd *systemd.Source
 	log     *log.Source
+	network *network.Source
 }
 
-// newSources takes a nil view where there is no API server.
-func newSources(options source.Options, settings engine.Settings, view *watch.View, m *metrics.Metrics, changed func()) *sources {
+// newSources takes a nil view where there is no API server, and a nil api where no canary runs.
+func newSources(options source.Options, settings engine.Settings, view *watch.View, api network.API, m *metrics.Metrics, changed func()) *sources {
 	options = options.Resolved()
 	s := &sources{systemd: systemd.New(options, changed, m.Probe)}
 	s.log = log.New(options, settings.Rules, log.Hooks{Changed: changed, Matched: m.Match, NewRun: s.systemd.Wake})
+	s.network = network.New(options, api, changed)
+	s.network.Configure(settings.Disabled)
 	if view != nil {
 		s.all = append(s.all, view)
 	}
-	s.all = append(s.all, s.systemd, s.log, cgroups.New(options, changed), host.New(options))
+	s.all = append(s.all, s.systemd, s.log, cgroups.New(options, changed), host.New(options), s.network)
 	return s
 }
 
@@ -59,6 +63,7 @@ func (s *sources) ready() bool {
 
 func (s *sources) configure(settings engine.Settings) {
 	s.log.Configure(settings.Rules)
+	s.network.Configure(settings.Disabled)
 }
 
 func (s *sources) read() evidence.Evidence {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/bundle"
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
@@ -53,6 +54,11 @@ func (s *source) Line(o logformat.Origin, line string, whole bool) {
 			line = rest
 		}
 		if match, ok := s.matcher.MatchKernel(line); ok {
+			s.keep(s.admit(o, line, true), o, match)
+		}
+	case logformat.Proxy:
+		record, _ := kubeletlog.Parse(line) // A line with no header is the rest of another, and matches nothing.
+		if match, ok := s.matcher.Match(record); ok && match.Stage == evidence.StageProxy {
 			s.keep(s.admit(o, line, true), o, match)
 		}
 	case logformat.Runtime:
@@ -113,8 +119,19 @@ func (s *source) Record(r logformat.Record) {
 	}
 	if matched {
 		match.Conclusive = match.Conclusive && !r.Stray
-		s.keep(n, o, match)
+		s.keep(n, o, s.promoteCrash(match))
 	}
+}
+
+// promoteCrash makes a system pod's crash loop count, since a log has no statuses that would show it.
+func (s *source) promoteCrash(m evidence.Match) evidence.Match {
+	if m.Reason != logmatch.ContainerCrashing || m.Pod.Name == "" {
+		return m
+	}
+	if backOff, _ := evidence.BackOff(m.Text); backOff >= evidence.ThirdBackOff && s.settings.System.Includes(*engine.LoggedPod(m.Pod)) {
+		m.Reason, m.Scope, m.Stage = catalog.SystemPodCrashLooping, evidence.NodeScope, evidence.StageRunning
+	}
+	return m
 }
 
 // admit counts a line, and returns its node. It gives nil if the options leave the line out or another file has had it.
@@ -136,7 +153,7 @@ func (s *source) admit(o logformat.Origin, line string, recognised bool) *node {
 	case logformat.Runtime:
 		s.counts.RuntimeLines++
 		n.runtimeLines++
-	case logformat.Init, logformat.Kernel, logformat.OtherProgram:
+	case logformat.Init, logformat.Kernel, logformat.Proxy, logformat.OtherProgram:
 		s.counts.OtherLines++
 	case logformat.Unnamed: // The caller has counted it.
 	}

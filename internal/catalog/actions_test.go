@@ -14,7 +14,7 @@ func TestAnActionNeedsADeclarationAndATest(t *testing.T) {
 		}
 		for _, p := range Detectable() {
 			// Mounts are tested only where the canary's own are stuck, and then no pod starts.
-			want := tested && (StopsNewPods(p.Condition) || p.Reason == MountsStuck)
+			want := tested && (StopsNewPods(p.Condition) || p.Condition == PodNetworkProblem || p.Reason == MountsStuck)
 			if p.AllowsAction(basis) != want {
 				t.Errorf("%s by %s: allowed is %t", p.Reason, basis, !want)
 			}

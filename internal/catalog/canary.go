@@ -34,12 +34,13 @@ func canaryWords() []Word {
 		{"CanaryPassed", StepWord, "The agent's own pod ran, several times if there was doubt. That proves nothing of a driver, a device or another registry."},
 		{"CanaryFailed", StepWord, "The agent's own pod is stuck. The message gives the stage, and the problem that causes it."},
 		{"CanaryInconclusive", StepWord, "No canary could be tried, which says nothing of the node. The message gives the cause."},
-		{"start", CanaryWord, "The node had booted, or the agent had started."},
+		{"PathsTested", StepWord, "The agent's own pod has tried the kubelet's probes and the network, on request. Or it could not, and the message says why."},
+		{"start", CanaryWord, "The node had booted, the agent had started, or the node's paths had never been tested."},
 		{"restart", CanaryWord, "The kubelet, the runtime or the bus had restarted."},
-		{"suspicion", CanaryWord, "A pod was stuck, and the fault could have been its own or the node's."},
+		{"suspicion", CanaryWord, "A pod was stuck or not ready, and the fault could have been its own or the node's. Or kube-proxy or cluster DNS did not answer."},
 		{"recheck", CanaryWord, "A problem had not cleared, or the last run had not passed."},
 		{"request", CanaryWord, "A person had set the annotation nodeagent/run-canary on the node."},
 		{"witness", CanaryWord, "Another node's canary had failed, and that node had asked this one to run the same test."},
-		{"period", CanaryWord, "No pod had started for canary.period."},
+		{"period", CanaryWord, "No pod had started, or no path had been tested, for canary.period."},
 	}
 }

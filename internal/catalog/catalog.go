@@ -50,6 +50,8 @@ type Problem struct {
 	// Fallback means that it takes only what the other problems leave unexplained.
 	Fallback bool
 	Clear    Clear
+	// HitsRunning means that pods start in spite of it, and then cannot work.
+	HitsRunning bool
 	// ExcusesPods means that the pods which it holds up say nothing of the rest of the node.
 	ExcusesPods bool
 	// MeasuredAt holds the stages at which one pod can cause its wording. Where the host is measured, only that decides there.
@@ -85,8 +87,19 @@ func (p *Problem) RepairOn(basis evidence.Basis) Repair {
 	return NoRepair
 }
 
-// StopsCanary reports whether a canary that passes shows the problem to be absent.
-func (p *Problem) StopsCanary() bool { return !p.SparesCanary && StopsNewPods(p.Condition) }
+// StopsNewPods reports whether it keeps any new pod from starting.
+func (p *Problem) StopsNewPods() bool { return StopsNewPods(p.Condition) && !p.HitsRunning }
+
+// StopsCanary reports whether a canary that starts shows the problem to be absent.
+func (p *Problem) StopsCanary() bool { return !p.SparesCanary && p.StopsNewPods() }
+
+// Paths returns those whose failure is this problem.
+func (p *Problem) Paths() (paths evidence.Path) {
+	for i := range p.Signs {
+		paths |= p.Signs[i].Paths
+	}
+	return paths
+}
 
 // Sources returns those without which the problem cannot be ruled out.
 func (p *Problem) Sources() []evidence.Source {
@@ -110,7 +123,7 @@ var (
 	// Problems returns those that an agent finds. Within a condition, causes come first.
 	Problems = sync.OnceValue(func() []*Problem {
 		return pointers(cgroupProblems(), systemdProblems(), hostProblems(), syncProblems(), startProblems(), canaryProblems(),
-			systemPodProblems(), volumeProblems(), stopProblems(), eventProblems())
+			runningProblems(), systemPodProblems(), volumeProblems(), stopProblems(), eventProblems())
 	})
 	// ClusterProblems returns those that only a view of the cluster's objects gives.
 	ClusterProblems = sync.OnceValue(func() []*Problem { return pointers(clusterProblems()) })

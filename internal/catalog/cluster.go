@@ -17,6 +17,7 @@ const (
 	RolloutOnSickNode      Reason = "RolloutOnSickNode"
 	ReplicaSetRewritten    Reason = "ReplicaSetRewritten"
 	FailedPodsLeft         Reason = "FailedPodsLeft"
+	UnreadyOnOneNode       Reason = "UnreadyOnOneNode"
 	WorkloadShort          Reason = "WorkloadShort"
 	OperatorStatusMisleads Reason = "OperatorStatusMisleads"
 	QuarantineAbandoned    Reason = "QuarantineAbandoned"
@@ -30,6 +31,7 @@ const (
 	PodOnSickNode Flaw = iota + 1
 	NoTemplateMatches
 	PodIsFailed
+	ReadyOnlyElsewhere
 	TooFewReady
 	TroubleNotAdmitted
 	TaintWithoutAgent
@@ -83,12 +85,21 @@ func clusterProblems() []Problem {
 		Described: "A pod of a Deployment, a DaemonSet or a StatefulSet is Failed. For a workload that is no system workload this is only a notice.",
 		Advice:    "Read why they failed with 'kubectl describe pod', then run the command that is shown.",
 	}, {
+		Reason: UnreadyOnOneNode, Signs: []Sign{{Kind: InObjects, Flaw: ReadyOnlyElsewhere}}, InTenants: AsNotice,
+		Title:   "A workload is ready on other nodes, and not on this one",
+		Meaning: "Its pods are alike, so the node is what differs. One replica can also be at fault, as with its own volume or shard.",
+		Described: "A pod has run for startGrace without being ready, no pod of its revision is ready on that node, and some are on two " +
+			"other nodes or more. For a workload that is no system workload this is only a notice.",
+		Advice: "Ask for a canary with 'kubectl annotate node NODE nodeagent/run-canary=now', and see the paths in 'nodeagent status NODE'. " +
+			"If they all work, describe the pod.",
+		Causes: []Reason{SystemPodCrashLooping},
+	}, {
 		Reason: WorkloadShort, Signs: []Sign{{Kind: InObjects, Flaw: TooFewReady}},
 		Title:     "A system workload has had too few ready pods for five minutes",
 		Meaning:   "No other finding explains it.",
 		Described: "Its ready pods are counted, whatever its status says. The time comes from its conditions, its pods, and the last write of its status.",
 		Advice:    "Run 'kubectl describe' on the workload and on a pod that is not ready.",
-		Causes:    []Reason{PodAdmissionFailed, SystemPodCrashLooping, SystemPodChurning, RolloutOnSickNode, ReplicaSetRewritten},
+		Causes:    []Reason{PodAdmissionFailed, SystemPodCrashLooping, SystemPodChurning, RolloutOnSickNode, ReplicaSetRewritten, UnreadyOnOneNode},
 	}, {
 		Reason: OperatorStatusMisleads, Signs: []Sign{{Kind: InObjects, Flaw: TroubleNotAdmitted}},
 		Title:     "A ClusterOperator reports health, or an old version, while its workloads are in trouble",

@@ -18,6 +18,7 @@ const (
 	SystemPodProblem      Condition = "SystemPodProblem"
 	PodVolumeProblem      Condition = "PodVolumeProblem"
 	PodTerminationProblem Condition = "PodTerminationProblem"
+	PodNetworkProblem     Condition = "PodNetworkProblem"
 )
 
 // ConditionInfo declares a condition.
@@ -56,6 +57,9 @@ var Conditions = sync.OnceValue(func() []ConditionInfo {
 	}, {
 		Type: PodTerminationProblem, HealthyReason: "PodTerminationHealthy", HealthyMessage: "No fault of the node's keeps pods from stopping",
 		Source: evidence.PodsSource, NeedsKubelet: true,
+	}, {
+		Type: PodNetworkProblem, HealthyReason: "PodNetworkHealthy", HealthyMessage: "No fault of the node's is seen to cut running pods off",
+		Source: evidence.HostSource,
 	}}
 })
 

@@ -73,6 +73,12 @@ func (s Sign) sentence() string {
 		return fmt.Sprintf("The canary waits at the %s stage%s.", s.Stage, lasts)
 	case s.Kind == CanaryFails:
 		return "The canary's program ends badly twice, or the canary waits" + lasts + ", and no other problem accounts for it."
+	case s.Kind == PathsFail:
+		return fmt.Sprintf("The canary fails%s at a path that has passed here or on a witness: %s.", lasts, s.Paths)
+	case s.Kind == ProbesFail && s.Probe == evidence.ProbeTimedOut:
+		return fmt.Sprintf("Where no canary can test it, one workload more than 'owners' says has running pods, and %s%s.", s.Probe, lasts)
+	case s.Kind == ProbesFail:
+		return fmt.Sprintf("Where no canary can test it, as many workloads as 'owners' says have running pods, and %s%s.", s.Probe, lasts)
 	case s.Kind == Counted && s.Times > 1:
 		return fmt.Sprintf("%s It must come at %d tries.", s.Count, s.Times)
 	case s.Kind == Counted:

@@ -18,6 +18,7 @@ const (
 	DiskFailing            Reason = "DiskFailing"
 	KernelTaskHung         Reason = "KernelTaskHung"
 	NetworkNamespaceLeaked Reason = "NetworkNamespaceLeaked"
+	KernelLimitNear        Reason = "KernelLimitNear"
 	KubeletErrorsRecur     Reason = "KubeletErrorsRecur"
 )
 
@@ -70,6 +71,15 @@ func eventProblems() []Problem {
 		},
 		Needs: []evidence.Source{evidence.CgroupsSource},
 		Signs: []Sign{{Kind: Counted, Count: LeftoverCgroups}, {Kind: Counted, Count: LoggedTries, Times: 2}},
+	}, {
+		Reason:  KernelLimitNear,
+		Title:   "The node has nearly run out of something that running pods need",
+		Fix:     "Raise the limit, or stop what uses it up",
+		Meaning: "The conntrack table, the neighbour tables, process IDs, file handles and inotify are shared by the whole node, and are not scheduled.",
+		Advice: "The message names the sysctl. Raise it before the kernel starts to refuse, and look for the pod whose use keeps growing. " +
+			"kube-proxy sets nf_conntrack_max when it starts, from conntrack.maxPerCore in its config.",
+		Needs: []evidence.Source{evidence.HostSource},
+		Signs: []Sign{{Kind: Measured, Measure: LimitIsNear, For: TwoTicks}},
 	}, {
 		Reason:  PodRejected,
 		Title:   "The kubelet refused an ordinary pod",

@@ -136,7 +136,7 @@ func TestEveryPatternMatchesItsExamples(t *testing.T) {
 		}
 		alone := logmatch.New([]logmatch.Pattern{pattern})
 		matchesAt := func(stage evidence.Stage, example string) bool {
-			if stage.In(evidence.HostStages) {
+			if stage.In(evidence.HostStages &^ evidence.StageProxy) {
 				match := (*logmatch.Matcher).MatchKernel
 				if stage == evidence.StageRuntimeDeath {
 					match = (*logmatch.Matcher).MatchRuntimeDeath
@@ -151,7 +151,7 @@ func TestEveryPatternMatchesItsExamples(t *testing.T) {
 		}
 		for _, example := range pattern.Examples {
 			matched := false
-			for stage := evidence.NoStage; stage <= evidence.StageRuntimeDeath; stage <<= 1 {
+			for stage := evidence.NoStage; stage <= evidence.StageProxy; stage <<= 1 {
 				matched = matched || stage.In(pattern.Stages) && matchesAt(stage, example)
 			}
 			if !matched {

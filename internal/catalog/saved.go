@@ -53,6 +53,8 @@ func MatchSaved(record kubeletlog.Record, known evidence.Match, matched bool) []
 	case known.Scope == evidence.NodeScope && matched:
 		return nil // It counts toward a problem that says more.
 	default:
+		// With no pod's name, a broken exec cannot be told from one workload's trouble, and is still worth a notice.
+		matched = matched && (known.Cause != evidence.ProbeExecBroken || known.Pod.Name != "")
 		if outages := SavedMatcher().Match(record); outages != nil || matched || record.Severity != 'E' {
 			return outages
 		}

@@ -20,6 +20,10 @@ type Sign struct {
 	// Registries is the fewest that failing pods must pull from, since one registry may be down for every node.
 	Registries int
 
+	// Paths is for PathsFail, and Probe is the cause of the failures that ProbesFail reads.
+	Paths evidence.Path
+	Probe string
+
 	Measure Measure
 	// Terse keeps the measurement's detail out of the message, where the title says it all.
 	Terse bool
@@ -53,6 +57,10 @@ const (
 	PodsStuck
 	// CanaryFails finds the agent's own pod stuck.
 	CanaryFails
+	// PathsFail finds a path that the agent's own pod cannot use, though it has passed here or on a witness.
+	PathsFail
+	// ProbesFail finds running pods of unrelated workloads whose probes keep failing in one way.
+	ProbesFail
 	// Counted finds something that has happened too often within a window.
 	Counted
 	// LineRecurs finds a line about the whole node that keeps coming.
@@ -111,6 +119,9 @@ const (
 	DiskFull          Measure = "The filesystem is full"
 	PIDsUsedUp        Measure = "Under 1% of process IDs are left"
 	InotifyUsedUp     Measure = "The agent can make no inotify watch"
+	FilesUsedUp       Measure = "Under 1% of the kernel's file handles are left"
+	TableRefuses      Measure = "The kernel keeps refusing entries, in a conntrack table that is 90% full or in a neighbour table,"
+	LimitIsNear       Measure = "Such a limit is 90% used, or the agent can make no inotify watch,"
 	RuntimeFrozen     Measure = "The runtime uses no CPU, though the kubelet does,"
 	UnitsOverLimit    Measure = "systemd counts more than maxUnits units or maxJobs jobs"
 	BusTimesOut       Measure = "systemd answers on its private socket, and calls over the bus time out"
@@ -136,6 +147,10 @@ const (
 	DroppedLines    Count = "journald has said so in the last ten minutes."
 	LoggedTries     Count = "It has been logged in the last ten minutes."
 
+	FailedProxyChecks Count = "kube-proxy's health check has hung or failed for sandboxGrace, and no new endpoint has passed since."
+	UnreadyOnlyHere   Count = "In a view of the cluster, pods of as many workloads as 'owners' says have run here for startGrace with none ready, " +
+		"and each is ready on two other nodes or more. The canary has not passed every path since."
+
 	RefusedSystemPods Count = "A system pod is Failed with a reason of admission, is younger than rejectionAge, and has no ready " +
 		"successor on this node. Or the kubelet's log shows it refuse one whose status does not say so."
 	RefusedOtherPods Count = "A pod that is no system pod is Failed with a reason of admission, is younger than rejectionAge, and has " +
@@ -144,7 +159,8 @@ const (
 		"rejectionAge and has no successor that got such devices, or its refusal has been logged in the last ten minutes."
 	SystemPodRestarts Count = "A container of a system pod has restarted podRestarts times. It waits out a back-off of 40 s or more, or, " +
 		"where the kubelet caps that lower, it has restarted at least every two minutes. " +
-		"That holds until the pod is gone, or the container has run for a minute and for twice as long as last time."
+		"That holds until the pod is gone, or the container has run for a minute and for twice as long as last time. " +
+		"In a saved log, the kubelet tells of such a back-off three times, over startGrace."
 	SystemPodReplacements Count = "One revision of one owner has a pod deleted and another made within 30 s, 'replacements' times within " +
 		"churnWindow. Rollouts, scaling, Jobs and a cordoned node do not count."
 )

@@ -103,6 +103,7 @@ func syncProblems() []Problem {
 		Needs: []evidence.Source{evidence.HostSource},
 		Signs: InLog(
 			Sign{Kind: Measured, Measure: PIDsUsedUp, For: LogGrace},
+			Sign{Kind: Measured, Measure: FilesUsedUp, For: LogGrace},
 			// Many nodes run well with no inotify to spare.
 			Sign{Kind: Measured, Measure: InotifyUsedUp, For: TwoTicks, Unless: KubeletIsQuiet},
 		),

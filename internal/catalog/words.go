@@ -95,7 +95,7 @@ func Words() (words []Word) {
 	add(StatusWord,
 		meaning{"ok", "Its agent reports, and finds nothing."},
 		meaning{"problem", "Its agent, or its pods and their events, show a problem."},
-		meaning{"unknown", "It is not Ready, or its agent is missing, silent or cannot tell. That is never healthy."},
+		meaning{"unknown", "It is not Ready, is under pressure or has NetworkUnavailable, or its agent is missing, silent or cannot tell. That is never healthy."},
 		meaning{"not-covered", "It runs Windows, where the agent does not."},
 		meaning{"reporting", "Its agent has written its conditions within two heartbeats."},
 		meaning{"missing", "It has none of the agent's conditions."},

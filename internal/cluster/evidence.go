@@ -12,6 +12,7 @@ import (
 // PodsByNode returns the unhealthy pods of each node. Where pods were not listed,
 // it makes them up from their events. The name is empty where those give no node.
 func (s *Snapshot) PodsByNode() map[string][]*evidence.ListedPod {
+	s.compareNodes()
 	pods, now := slices.Collect(maps.Values(s.unhealthy)), s.Time()
 	for named := range s.histories {
 		_, known := s.marks[s.hash(named.Namespace+"/"+named.Name)]
@@ -98,6 +99,7 @@ func (s *Snapshot) Evidence(node string, pods []*evidence.ListedPod, now time.Ti
 		e.Object.Node = listedNode(&n.Node)
 		e.Pods.ReadySince = ReadySince(&n.Node)
 		e.Canary.Last, _ = LastCanary(&n.Node)
+		e.Canary.Paths = Paths(&n.Node)
 	}
 	e.Pods.All = make([]evidence.Pod, 0, len(pods))
 	for _, kept := range pods {

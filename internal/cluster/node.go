@@ -24,6 +24,8 @@ const (
 	CanaryAnnotation = "nodeagent/last-canary"
 	// WitnessAnnotation holds a JSON list of evidence.Answer: the latest for each test that another node has asked for.
 	WitnessAnnotation = "nodeagent/witness"
+	// PathsAnnotation holds an evidence.PathRecord, as JSON.
+	PathsAnnotation = "nodeagent/paths"
 	// RunCanaryAnnotation asks for a run, whatever its value. The agent removes it.
 	RunCanaryAnnotation = "nodeagent/run-canary"
 )
@@ -38,6 +40,11 @@ func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCond
 		}
 	}
 	return corev1.NodeCondition{}
+}
+
+// Complains reports whether the condition is one of Kubernetes' own, other than Ready, and says that something is wrong.
+func Complains(c corev1.NodeCondition) bool {
+	return c.Type != corev1.NodeReady && catalog.OfKubernetes(catalog.Condition(c.Type)) && c.Status == corev1.ConditionTrue
 }
 
 // ReadySince is when the node last became Ready, or zero if it is not.
@@ -109,6 +116,14 @@ func LastCanary(node *corev1.Node) (run evidence.CanaryRun, ok bool) {
 		return evidence.CanaryRun{}, false
 	}
 	return run, true
+}
+
+// Paths reads PathsAnnotation. It is zero if that is absent or damaged, and the paths are then tested as on a new node.
+func Paths(node *corev1.Node) (record evidence.PathRecord) {
+	if node == nil || json.Unmarshal([]byte(node.Annotations[PathsAnnotation]), &record) != nil {
+		return evidence.PathRecord{}
+	}
+	return record
 }
 
 // IsQuarantine reports whether a taint is the agent's. The agent sets only

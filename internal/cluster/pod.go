@@ -55,6 +55,9 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	}
 	for _, c := range pod.Status.Conditions {
 		p.Ready = p.Ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		if began := pod.Status.StartTime; c.Type == corev1.PodReady && !p.Ready && began != nil && !c.LastTransitionTime.IsZero() {
+			p.NeverReady = c.LastTransitionTime.Sub(began.Time) <= time.Second
+		}
 		if c.LastTransitionTime.After(p.Changed) {
 			p.Changed = c.LastTransitionTime.Time
 		}
@@ -84,6 +87,11 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		p.OddLimits = p.OddLimits || oddLimits(container.Resources.Limits)
+		for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe} {
+			if probe != nil {
+				p.ReadyDelay = max(p.ReadyDelay, time.Duration(probe.InitialDelaySeconds)*time.Second)
+			}
+		}
 		for name := range container.Resources.Limits {
 			if strings.Contains(string(name), "/") && string(name) > p.Devices {
 				p.Devices = string(name)
@@ -91,6 +99,9 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 		}
 	}
 	p.OddLimits = p.OddLimits || pod.Spec.Resources != nil && oddLimits(pod.Spec.Resources.Limits)
+	if p.Canary {
+		p.Paths = pathsOf(pod)
+	}
 	p.Features, p.AwaitsHook = featuresOf(pod), awaitsHook(pod)
 	if len(pod.Spec.Containers) > 0 {
 		first := &pod.Spec.Containers[0]
@@ -101,6 +112,19 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	}
 	addWaiting(&p, pod)
 	return p
+}
+
+// EndpointLabel makes a canary an endpoint of the canaries' Service.
+const EndpointLabel = "nodeagent/endpoint"
+
+func pathsOf(canary *corev1.Pod) evidence.Path {
+	switch {
+	case len(canary.Spec.Containers) == 0 || canary.Spec.Containers[0].LivenessProbe == nil:
+		return 0
+	case canary.Labels[EndpointLabel] != "":
+		return evidence.EndpointTest.Paths()
+	}
+	return evidence.PathTest.Paths()
 }
 
 func oddLimits(limits corev1.ResourceList) bool {
@@ -133,7 +157,6 @@ func rejected(status corev1.PodStatus) bool {
 }
 
 func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
-	const thirdBackOff = 40 * time.Second
 	waiting, ended, before := status.State.Waiting, status.State.Terminated, status.LastTerminationState.Terminated
 	backingOff := waiting != nil && waiting.Reason == "CrashLoopBackOff"
 	last := cmp.Or(ended, before)
@@ -149,15 +172,13 @@ func crashOf(status corev1.ContainerStatus, admitted time.Time) evidence.Crash {
 		crash.UpSince = status.State.Running.StartedAt.Time
 	case backingOff:
 		// The restart count includes old restarts, as from reboots, so the length of the back-off decides.
-		_, rest, _ := strings.Cut(waiting.Message, "ack-off ")
-		length, _, _ := strings.Cut(rest, " ")
-		backOff, err := time.ParseDuration(length)
-		crash.Looping = err != nil || backOff >= thirdBackOff
+		backOff, told := evidence.BackOff(waiting.Message)
+		crash.Looping = !told || backOff >= evidence.ThirdBackOff
 	case ended != nil && before != nil:
 		// Newer kubelets show the container as terminated, and not as waiting, for most of a back-off.
 		pause := ended.StartedAt.Sub(before.FinishedAt.Time)
 		rebooted := before.Reason == "Unknown" || ended.Reason == "Unknown"
-		crash.Looping = !rebooted && crash.Ran < evidence.LongRun && pause >= thirdBackOff/2 && pause < evidence.LongRun
+		crash.Looping = !rebooted && crash.Ran < evidence.LongRun && pause >= evidence.ThirdBackOff/2 && pause < evidence.LongRun
 	}
 	crash.Down = status.State.Running == nil
 	if last != nil && !admitted.IsZero() {

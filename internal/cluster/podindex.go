@@ -21,7 +21,9 @@ type replicas struct {
 
 // A podMark is all that is kept of a healthy pod.
 type podMark struct {
-	controller    int32
+	controller int32
+	// node is a hash of its name.
+	node          uint32
 	active, ready bool
 }
 
@@ -51,7 +53,7 @@ func (s *Snapshot) AddPod(object *corev1.Pod) {
 	if _, numbered := s.controllers[owner]; !numbered {
 		s.controllers[owner] = int32(len(s.controllers)) //nolint:gosec // Memory would run out long before this overflows.
 	}
-	s.marks[key] = podMark{s.controllers[owner], pod.Active(), pod.Active() && pod.Ready}
+	s.marks[key] = podMark{s.controllers[owner], uint32(s.hash(node)), pod.Active(), pod.Active() && pod.Ready}
 
 	stopping := pod.Terminating && pod.StopGrace > 0
 	healthy := pod.Ready && pod.Active() && !pod.Crash.Looping
@@ -76,6 +78,26 @@ func (s *Snapshot) noteStart(node string, pod evidence.Pod) {
 	last := s.lastStarted[key]
 	if last == nil || cmp.Or(pod.Admitted.Compare(last.Admitted), pod.Started.Compare(last.Started)) > 0 {
 		s.lastStarted[key] = new(pod)
+	}
+}
+
+// compareNodes sets Elsewhere in each pod that runs and is not ready.
+func (s *Snapshot) compareNodes() {
+	readyOn := map[int32]map[uint32]bool{}
+	for key, pod := range s.unhealthy {
+		if pod.Controller != "" && pod.Phase == "Running" && !pod.Ready {
+			readyOn[s.marks[key].controller] = map[uint32]bool{}
+		}
+	}
+	for _, mark := range s.marks {
+		if nodes := readyOn[mark.controller]; nodes != nil && mark.ready {
+			nodes[mark.node] = true
+		}
+	}
+	for key, pod := range s.unhealthy {
+		if mark := s.marks[key]; !readyOn[mark.controller][mark.node] {
+			pod.Elsewhere = len(readyOn[mark.controller])
+		}
 	}
 }
 

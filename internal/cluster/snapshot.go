@@ -222,8 +222,10 @@ func (s *Snapshot) AddNode(object *corev1.Node) {
 		n.Status.NodeInfo.OperatingSystem = "windows"
 	}
 	kept := AgentConditions(object)
-	if ready := Condition(object, corev1.NodeReady); ready.Type != "" {
-		kept = append(kept, ready)
+	for _, c := range object.Status.Conditions {
+		if c.Type == corev1.NodeReady || Complains(c) {
+			kept = append(kept, c)
+		}
 	}
 	for i := range kept {
 		kept[i].Reason, kept[i].Message = s.share(kept[i].Reason), s.share(kept[i].Message)

@@ -81,3 +81,15 @@ func TestCanaryRunsOfVersion1StillOpen(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestPathsOfVersion1StillOpen(t *testing.T) {
+	got := Paths(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"nodeagent/paths": storedValues(t, "paths.json")[0]}}})
+	const passed = evidence.PathExec | evidence.PathHTTP | evidence.PathNode | evidence.PathService
+	want := evidence.PathRecord{
+		Expected: passed | evidence.PathDNS, Passed: passed, Failed: evidence.PathPod | evidence.PathDNS, Time: storedAt(5),
+		DNS: evidence.Query{Server: "10.96.0.10:53", Name: "kubernetes.default.svc.cluster.local."},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -37,11 +37,12 @@ type CanaryState struct {
 	Awaited bool
 	// Question is for the witnesses. It is set from the canary's first failure at a stage whose cause may lie outside the node.
 	Question evidence.Question
+	Paths    PathState
 }
 
 func (n *node) canaryState() CanaryState {
 	t := n.progress.tests
-	state := CanaryState{Suspects: n.suspects(), Question: n.progress.inquiry.Question}
+	state := CanaryState{Suspects: n.suspects(), Question: cmp.Or(n.progress.inquiry.Question, n.progress.paths.inquiry.Question), Paths: n.pathState()}
 	for _, all := range t.byPart {
 		state.Owed |= all.owed()
 	}

@@ -34,6 +34,10 @@ func (s *search) counted(sign catalog.Sign) (r result) {
 		return s.systemPodsCrashing()
 	case catalog.SystemPodReplacements:
 		return s.systemPodsChurning()
+	case catalog.FailedProxyChecks:
+		return s.proxyUnhealthy()
+	case catalog.UnreadyOnlyHere:
+		return s.unreadyOnlyHere()
 	case catalog.LeftoverCgroups:
 		return s.leftoverCgroups()
 	case catalog.DroppedLines:

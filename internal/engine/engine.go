@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -68,8 +69,12 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 		default:
 			continue
 		}
-		if r.Basis == evidence.OnCanary && r.Stage > evidence.StageCgroup {
-			d.Canary.Owed |= r.Stage // An earlier agent's canary may have failed there.
+		switch { // An earlier agent's canary may have failed there.
+		case r.Basis != evidence.OnCanary:
+		case problem.HitsRunning:
+			d.Canary.Paths.Owed |= cmp.Or(r.Paths, problem.Paths())
+		case r.Stage > evidence.StageCgroup:
+			d.Canary.Owed |= r.Stage
 		}
 		after.keep(problem.Reason, r)
 	}

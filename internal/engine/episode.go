@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/text"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
@@ -52,12 +53,12 @@ type episode struct {
 // A lineKind says which lines an episode rests on. Their reason is seldom another than the episode's.
 type lineKind struct {
 	reason catalog.Reason
-	// wording tells unknown errors apart.
+	// wording tells unknown errors apart, and the ways in which probes fail.
 	wording string
 }
 
 func kindOf(s *evidence.Series) lineKind {
-	if s.Reason == catalog.UnknownErrors {
+	if s.Reason == catalog.UnknownErrors || s.Reason == logmatch.ProbeFailing {
 		return lineKind{s.Reason, s.Cause}
 	}
 	return lineKind{reason: s.Reason}
@@ -176,7 +177,7 @@ func (t *Timeline) countLines(all []*evidence.Series, counted func(*evidence.Ser
 	// ownFaults holds why a pod breaks itself, under its UID and under its name.
 	ownFaults := map[kubeletlog.Pod][]catalog.Reason{}
 	for _, s := range all {
-		if counted(s) && (s.Scope != evidence.WorkloadScope || s.Needs != 0) {
+		if counted(s) && (s.Scope != evidence.WorkloadScope || s.Needs != 0 || s.Reason == logmatch.ProbeFailing) {
 			byKind[kindOf(s)] = append(byKind[kindOf(s)], s)
 		}
 		for _, name := range namesOf(s.Pod) {

@@ -68,7 +68,13 @@ func (f Finding) AwaitsWitnesses() bool { return f.result.Unanswered }
 
 // HoldsUpStarts reports whether new pods cannot start for it. Volumes that the canary cannot mount are in nearly every pod.
 func (f Finding) HoldsUpStarts() bool {
-	return catalog.StopsNewPods(f.Condition) || f.Condition == catalog.PodVolumeProblem && f.Basis == evidence.OnCanary
+	return catalog.StopsNewPods(f.Condition) && !f.HitsRunning() || f.Condition == catalog.PodVolumeProblem && f.Basis == evidence.OnCanary
+}
+
+// HitsRunning reports whether pods start in spite of it, and then cannot work.
+func (f Finding) HitsRunning() bool {
+	problem, _ := catalog.Lookup(f.Reason)
+	return problem.HitsRunning && !f.FromRule
 }
 
 // Brief reports whether the finding's test began only a moment ago.
@@ -103,7 +109,11 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	}
 	// The others name their pods in the detail.
 	if len(f.Pods) > 0 && p.Condition != catalog.SystemPodProblem && p.Condition != "" {
-		f.summary += ". Stuck: " + text.Clip(text.List(f.Pods, podsInAMessage), maxDetail)
+		label := ". Stuck: "
+		if p.HitsRunning {
+			label = ". Affected: "
+		}
+		f.summary += label + text.Clip(text.List(f.Pods, podsInAMessage), maxDetail)
 	}
 	f.summary += describeTests(r, f.StopsCanary() && p.Reason != catalog.CanaryFailing)
 	fix := p.Fix

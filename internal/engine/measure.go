@@ -56,6 +56,12 @@ func (s *search) measure(m catalog.Measure) (evidence.Source, evidence.Streak) {
 		return evidence.HostSource, s.Host.NoPIDs
 	case catalog.InotifyUsedUp:
 		return evidence.HostSource, s.Host.NoInotify
+	case catalog.FilesUsedUp:
+		return evidence.HostSource, s.Host.NoFiles
+	case catalog.TableRefuses:
+		return evidence.HostSource, s.Host.TableFull
+	case catalog.LimitIsNear:
+		return evidence.HostSource, s.Host.NearLimit
 	case catalog.RuntimeFrozen:
 		return evidence.SystemdSource, s.Runtime.Frozen
 	case catalog.ProbeSliceFails:

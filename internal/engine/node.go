@@ -23,7 +23,7 @@ type node struct {
 	failing map[catalog.Reason][]wait
 	// lines holds the errors of this run of the kubelet that blame the node, newest first.
 	lines map[catalog.Reason][]*evidence.Series
-	// nodeErrors are those among them that name no pod.
+	// nodeErrors are those among them that name no pod, but for the kernel's, which may be about one pod's namespace.
 	nodeErrors []*evidence.Series
 	// canaryExplained means that a problem other than a fallback has the canary as a victim.
 	canaryExplained bool
@@ -43,7 +43,7 @@ func newNode(e *evidence.Evidence, s *Settings, before State) *node {
 	for i := range n.Log.Series {
 		if line := &n.Log.Series[i]; line.Scope == evidence.NodeScope && n.current(line) {
 			n.lines[line.Reason] = append(n.lines[line.Reason], line)
-			if line.Pod == (kubeletlog.Pod{}) {
+			if line.Pod == (kubeletlog.Pod{}) && line.Stage != evidence.StageKernel {
 				n.nodeErrors = append(n.nodeErrors, line)
 			}
 		}

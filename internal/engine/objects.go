@@ -54,6 +54,8 @@ func detectInObject(e *evidence.Evidence, sign catalog.Sign, s *Settings) Findin
 		return rewrittenReplicaSets(w, e.Now)
 	case sign.Flaw == catalog.PodIsFailed:
 		return failedPodsOf(w)
+	case sign.Flaw == catalog.ReadyOnlyElsewhere:
+		return unreadyOnOneNode(w, e.Now, s.StartGrace)
 	case sign.Flaw == catalog.TooFewReady:
 		return shortageOf(w, e.Now)
 	}

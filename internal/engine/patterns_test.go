@@ -22,7 +22,7 @@ func TestEveryPatternIsReadByADetector(t *testing.T) {
 		for _, pattern := range problem.Patterns {
 			stages |= pattern.Stages
 		}
-		for stage := evidence.NoStage; stage <= evidence.StageRuntimeDeath; stage <<= 1 {
+		for stage := evidence.NoStage; stage <= evidence.StageProxy; stage <<= 1 {
 			if !stage.In(stages) {
 				continue
 			}

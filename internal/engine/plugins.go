@@ -127,11 +127,14 @@ func (n *node) pluginIsStarting(mayBePlugin func(*PodState) bool) bool {
 
 // pluginMayBeStarting reports whether a canary may only be waiting for the network plugin, as during its rollout.
 func (n *node) pluginMayBeStarting(canary *PodState) bool {
-	return canary.Stage.In(evidence.StageSandbox|evidence.StageStop) && n.pluginIsStarting(func(pod *PodState) bool {
-		// A pod that is itself stuck before its image is the fault's victim.
-		ofHost := pod.HostNetwork && !pod.Agent && strings.HasPrefix(pod.Controller, "DaemonSet/")
-		return ofHost && n.System.Includes(*pod.Pod) && pod.Stage >= evidence.StageImage
-	})
+	return canary.Stage.In(evidence.StageSandbox|evidence.StageStop) && n.pluginIsStarting(n.mayServeNetwork)
+}
+
+// mayServeNetwork reports whether the pod may be the network plugin's or kube-proxy's.
+// One that is itself stuck before its image is a fault's victim.
+func (n *node) mayServeNetwork(pod *PodState) bool {
+	ofHost := pod.HostNetwork && !pod.Agent && strings.HasPrefix(pod.Controller, "DaemonSet/")
+	return ofHost && n.System.Includes(*pod.Pod) && pod.Stage >= evidence.StageImage
 }
 
 // mountsMayBeSlow reports whether pods that wait in silence for their volumes may only be waiting their turn.

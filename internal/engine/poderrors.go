@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
@@ -48,7 +49,11 @@ func (n *node) attachErrors() {
 	}
 	for _, s := range errors {
 		at := find(s.Pod)
-		if pod := &n.states[at]; !pod.cameAfter(s) {
+		switch pod := &n.states[at]; {
+		case pod.cameAfter(s), s.Reason == catalog.SystemPodCrashLooping:
+		case s.Reason == logmatch.ProbeFailing:
+			pod.Probes = append(pod.Probes, s)
+		default:
 			pod.Errors = append(pod.Errors, s)
 		}
 	}

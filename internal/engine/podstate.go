@@ -20,6 +20,8 @@ type PodState struct {
 	// Errors are the kubelet's ongoing failures at it, newest first.
 	Errors []evidence.Series
 	Excuse Excuse
+	// Probes are the failures of its probes.
+	Probes []evidence.Series
 
 	// oldSandboxStays means that it waits for its last sandbox to be taken down.
 	oldSandboxStays bool
@@ -48,6 +50,7 @@ func (n *node) buildStates(before State) {
 	n.excusePods()
 	n.followCanary()
 	n.clearPods()
+	n.followPaths()
 }
 
 // waits reports whether the pod waits for the node to start or to stop it. A pull that has failed is a wait only on an error of the node's.

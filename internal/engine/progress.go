@@ -22,6 +22,7 @@ type progress struct {
 
 	tests   tests
 	inquiry inquiry
+	paths   paths
 	pace    pace
 	pulls   pullProgress
 	drivers map[string]registration
@@ -54,6 +55,9 @@ type podProgress struct {
 	replaced, ran time.Time
 	// timed is when it came, for as long as its start tells how long the node needs.
 	timed time.Time
+	// unready is when it began to run without being ready, and ready when it last became so.
+	unready, ready time.Time
+	wasReady       bool
 	// crashing is when its present run of crashes was first seen, and restartsBefore its count of restarts then.
 	crashing       time.Time
 	restartsBefore int
@@ -113,6 +117,7 @@ func (n *node) nextProgress(state State) progress {
 			after.mounted = n.Now
 		}
 		now.followCrashes(pod, n.Now)
+		now.followReadiness(pod, when(n.stageStamp(pod)), n.Now)
 		for _, stage := range []evidence.Stage{evidence.StageAdmission, evidence.StageCgroup, evidence.StageSandbox} {
 			// A status lags for as long as a pull takes, so the cgroups tell the time where they can.
 			switch {

@@ -19,6 +19,8 @@ func (s *search) recovered() bool {
 		return false
 	case unreadable(s.Evidence, s.problem.Sources()) != nil:
 		return last.Measured // A measurement that can no longer be made leaves its condition Unknown.
+	case s.problem.Paths() != 0:
+		return last.Basis != evidence.OnCanary || s.retested() || !s.pathsCanBeTested() && s.ago(last.Seen) > rule.After
 	case rule.OnlyCanary:
 		return s.retested() || !awaitsCanary && s.ago(last.Seen) > rule.After
 	case rule.Stage == 0 || last.Measured || last.AtStart:
@@ -43,6 +45,9 @@ func (s *search) recovered() bool {
 
 // retested reports whether enough canaries have passed the previous finding's stage since it was last seen.
 func (s *search) retested() bool {
+	if paths := cmp.Or(s.previous.Paths, s.problem.Paths()); paths != 0 {
+		return s.progress.paths.clearedSince(paths, s.previous.Seen)
+	}
 	return s.progress.tests.passedAt(s.previous.Stage).After(s.previous.Seen)
 }
 
@@ -125,7 +130,9 @@ func (s *search) stillWaiting(stage evidence.Stage) (victims []Victim) {
 // standingFinding repeats a finding that nothing has refuted. It names only the
 // pods that still wait, and is not fresh enough to act on.
 func (s *search) standingFinding(r result) Finding {
-	r.Victims = s.stillWaiting(cmp.Or(r.Stage, s.problem.Clear.Stage))
+	if r.Victims = s.stillWaiting(cmp.Or(r.Stage, s.problem.Clear.Stage)); s.problem.HitsRunning {
+		r.Victims = s.unreadyVictims()
+	}
 	r.Evidence = []string{"seen at " + r.Seen.UTC().Format(time.RFC3339) + ", with no sign of recovery since"}
 	f := newFinding(s.problem, r)
 	f.Standing = true

@@ -44,6 +44,8 @@ type result struct {
 	Brief bool
 	// Rate is the canary's, if it rests on that.
 	Rate evidence.Rate
+	// Paths are those that the canary fails at, if it rests on that. An earlier agent's finding has none.
+	Paths evidence.Path
 	// Shared means that the Witnesses fail the same test. Otherwise they pass it. Unanswered means that they have yet to say.
 	Shared, Unanswered bool
 	Witnesses          []string
@@ -101,6 +103,8 @@ func quote(m evidence.Match) string {
 		return "kernel: " + text.Quote(m.Text)
 	case m.Stage == evidence.StageRuntimeDeath:
 		return "systemd: " + text.Quote(m.Text)
+	case m.Stage == evidence.StageProxy:
+		return "kube-proxy: " + text.Quote(m.Text)
 	default:
 		return "kubelet: " + text.Quote(m.Text)
 	}

@@ -99,7 +99,7 @@ func (s *search) run() {
 // addTests adds the canary's rate and the witnesses' answers. A new agent keeps the last rate until it has its own.
 func (s *search) addTests(r *result) {
 	r.Rate = evidence.Rate{}
-	if r.Basis == evidence.OnCanary {
+	if r.Basis == evidence.OnCanary && !s.problem.HitsRunning {
 		if r.Rate = s.progress.tests.of(r.Stage).rate(); r.Rate.Of == 0 && s.previous != nil {
 			r.Rate = s.previous.Rate
 		}
@@ -154,6 +154,10 @@ func (s *search) detect(sign catalog.Sign) (r result) {
 		r = s.podsStuck(sign)
 	case catalog.CanaryFails:
 		r = s.canaryFails(sign)
+	case catalog.PathsFail:
+		r = s.pathsFail(sign)
+	case catalog.ProbesFail:
+		r = s.probesFail(sign)
 	case catalog.Counted:
 		r = s.counted(sign)
 	case catalog.LineRecurs:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -112,5 +113,15 @@ func (s *search) systemPodsCrashing() result {
 			otherwise = undecided
 		}
 	}
-	return list.result(otherwise)
+	r := list.result(otherwise)
+	for _, line := range s.lines[s.problem.Reason] {
+		// Only a saved log has such lines.
+		if line.Conclusive || line.Tries >= enoughTries && line.Time.Sub(line.First) >= s.StartGrace && line.Ongoing(s.Now) {
+			if r.addLine(line); line.Pod.Name != "" {
+				pod := LoggedPod(line.Pod)
+				r.Detail, r.Victims = cmp.Or(r.Detail, pod.FullName()), append(r.Victims, VictimOf(pod))
+			}
+		}
+	}
+	return r
 }

@@ -27,7 +27,7 @@ func (n *node) inquire(before State) {
 	for k, r := range before.standing {
 		problem, _ := catalog.Lookup(k.reason)
 		switch {
-		case !r.Basis.Tested():
+		case !r.Basis.Tested() || problem.HitsRunning:
 		case problem.MayBeShared:
 			stage = max(stage, cmp.Or(n.progress.inquiry.Stage, r.Stage, evidence.StageRunning))
 		case catalog.StopsNewPods(problem.Condition):
@@ -64,6 +64,10 @@ func (s *search) compare(r *result) {
 	if !s.problem.MayBeShared || r.Basis != evidence.OnCanary {
 		return
 	}
+	if s.problem.HitsRunning {
+		s.comparePaths(r, wasShared)
+		return
+	}
 	asked, answer := s.progress.inquiry, s.Canary.Comparison
 	switch {
 	case asked.Stage == 0:
@@ -82,5 +86,9 @@ func (s *search) compare(r *result) {
 // shouldAwaitWitnesses reports whether a result would blame the node for the first time, before others have had their say.
 func (s *search) shouldAwaitWitnesses(r result) bool {
 	blamed := s.previous != nil && s.previous.Basis == evidence.OnCanary
-	return r.Unanswered && !blamed && s.ago(s.progress.inquiry.since) < witnessWait
+	asked := s.progress.inquiry
+	if s.problem.HitsRunning {
+		asked = s.progress.paths.inquiry
+	}
+	return r.Unanswered && !blamed && s.ago(asked.since) < witnessWait
 }

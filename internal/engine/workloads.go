@@ -114,6 +114,16 @@ func podsOnSickNodes(w *evidence.Workload) Finding {
 	return f
 }
 
+func unreadyOnOneNode(w *evidence.Workload, now time.Time, grace time.Duration) Finding {
+	f, first := podsWhere(w, func(p *evidence.ListedPod) bool {
+		return p.Node != "" && readyOnlyElsewhere(&p.Pod, now.Sub(p.Since), grace)
+	})
+	if first != nil {
+		f.Message = "It is " + describeElsewhere(&first.Pod, text.List(sortedSet(f.Nodes), 3)) + "."
+	}
+	return f
+}
+
 func rewrittenReplicaSets(w *evidence.Workload, now time.Time) (f Finding) {
 	// After an edit the controller needs a moment, and under Recreate it first waits for the old pods to go.
 	justEdited := !w.Observed && (w.Saved || now.Sub(w.Written) < time.Minute)

@@ -15,6 +15,8 @@ type Canary struct {
 	Requests []Request `json:",omitzero"`
 	// Comparison is the latest that this node has asked for, or zero.
 	Comparison Comparison `json:",omitzero"`
+	// Paths is what the node shows of the last test of paths.
+	Paths PathRecord `json:",omitzero"`
 }
 
 // CanTell reports whether a canary's result can be waited for.

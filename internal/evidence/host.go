@@ -13,6 +13,11 @@ type Host struct {
 
 	NoPIDs    Streak
 	NoInotify Streak
+	NoFiles   Streak `json:",omitzero"`
+	// TableFull counts the ticks at which the kernel was refusing entries in the conntrack table or a neighbour table.
+	TableFull Streak `json:",omitzero"`
+	// NearLimit counts those at which any of these limits was nearly used up.
+	NearLimit Streak `json:",omitzero"`
 	// ReadOnly and Full count ticks at which the kubelet's folder, the runtime's
 	// or /run was so. Their details name the path, and for Full what ran out.
 	ReadOnly, Full Streak

@@ -82,7 +82,8 @@ func (m Match) Matters() bool {
 	if m.Scope != WorkloadScope {
 		return m.Scope == NodeScope || m.Scope == SavedScope
 	}
-	return m.Pod != kubeletlog.Pod{} && m.Stage >= StageAdmission
+	// At the kubelet's default verbosity, the only line about a broken exec names no pod.
+	return m.Pod != kubeletlog.Pod{} && m.Stage >= StageAdmission || m.Cause == ProbeExecBroken
 }
 
 // RetryGap is the longest that the kubelet leaves between two such lines while
@@ -97,6 +98,8 @@ func (m Match) RetryGap() time.Duration {
 		return 2 * time.Minute // An outage is logged every 5 to 15 s.
 	case m.Frequent && m.Pod == kubeletlog.Pod{}:
 		return 25 * time.Second
+	case m.Stage == StageRunning && m.Scope == WorkloadScope:
+		return 2 * time.Minute // Few probes are further apart than a minute.
 	case m.Stage == StageCgroup:
 		return 2 * time.Minute // A failed sync is tried again after 10 to 15 s.
 	default:

@@ -1,6 +1,9 @@
 package evidence
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Pods is what the API server says of this node.
 type Pods struct {
@@ -28,6 +31,8 @@ type Pod struct {
 	Static bool
 	// Canary means that it is the agent's own test of the node.
 	Canary bool
+	// Paths are those that a canary tries.
+	Paths Path `json:",omitzero"`
 	// Agent means that the agent itself runs in it.
 	Agent bool
 	// Owner is the same for the replicas of one workload.
@@ -80,6 +85,12 @@ type Pod struct {
 	// Changed is when one of its conditions last did.
 	Changed time.Time
 	Ready   bool
+	// NeverReady means that it is known not to have been ready since the kubelet took it on.
+	NeverReady bool `json:",omitzero"`
+	// ReadyDelay is the longest that its spec has the kubelet wait before a first probe.
+	ReadyDelay time.Duration `json:",omitzero"`
+	// Elsewhere is for a listed pod of whose controller no pod is ready on this node. It counts the nodes on which one is.
+	Elsewhere int `json:",omitzero"`
 	// Rejection is status.reason and status.message, if the kubelet refused it.
 	Rejection, RejectionMessage string
 	// Restarts is the sum over its containers, and Crash is about the worst.
@@ -89,6 +100,17 @@ type Pod struct {
 
 // LongRun is how long a container must run for the kubelet to forget its crashes.
 const LongRun = 10 * time.Minute
+
+// ThirdBackOff is the kubelet's pause after a container's third crash in a row.
+const ThirdBackOff = 40 * time.Second
+
+// BackOff reads the length of the pause from the kubelet's words about a container that has crashed.
+func BackOff(message string) (_ time.Duration, told bool) {
+	_, rest, _ := strings.Cut(message, "ack-off ")
+	length, _, _ := strings.Cut(rest, " ")
+	backOff, err := time.ParseDuration(length)
+	return backOff, err == nil
+}
 
 // A Crash is the last end of a container.
 type Crash struct {

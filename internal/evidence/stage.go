@@ -25,10 +25,12 @@ const (
 
 	// StageRuntimeDeath is for the line in which systemd tells of the runtime's death.
 	StageRuntimeDeath
+	// StageProxy is for kube-proxy's lines.
+	StageProxy
 )
 
 // HostStages are those of lines that the kubelet did not write. They name no pod, and still count after it restarts.
-const HostStages = StageKernel | StageRuntimeDeath
+const HostStages = StageKernel | StageRuntimeDeath | StageProxy
 
 // SpecStages are those at which a pod's own spec can hold it up in ways that no pattern knows.
 const SpecStages = StageVolumes | StageSandbox | StageContainer
@@ -42,7 +44,7 @@ func WaitingStages() []Stage {
 func (s Stage) In(set Stage) bool { return s&set != 0 }
 
 var stageNames = map[Stage]string{
-	StageKernel: "kernel", StageKubeletStart: "kubelet start", StageRuntimeDeath: "runtime death",
+	StageKernel: "kernel", StageKubeletStart: "kubelet start", StageRuntimeDeath: "runtime death", StageProxy: "kube-proxy",
 	StageAdmission: "admission", StageCgroup: "cgroup", StageVolumes: "volumes", StageSandbox: "sandbox",
 	StageImage: "image", StageContainer: "container start", StageRunning: "running", StageStop: "stop",
 }

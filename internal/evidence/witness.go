@@ -11,12 +11,40 @@ const (
 	StartTest Test = "start"
 	// PullTest pulls it again first.
 	PullTest Test = "pull"
+	// PathTest starts, and then tries every path but PathEndpoint.
+	PathTest Test = "paths"
+	// EndpointTest tries that one too, which makes every node's kube-proxy change its rules.
+	EndpointTest Test = "endpoint"
 )
+
+// Tests returns them all.
+func Tests() []Test { return []Test{StartTest, PullTest, PathTest, EndpointTest} }
+
+// Paths returns those that the test tries.
+func (t Test) Paths() Path {
+	switch t {
+	case PathTest:
+		return AllPaths &^ PathEndpoint
+	case EndpointTest:
+		return AllPaths
+	}
+	return 0
+}
+
+// TestOf returns the cheapest test that tries those paths.
+func TestOf(paths Path) Test {
+	if PathEndpoint.In(paths) {
+		return EndpointTest
+	}
+	return PathTest
+}
 
 // A Question is whether a test fails at the same stage on other nodes. The zero one asks nothing.
 type Question struct {
 	Test  Test
 	Stage Stage
+	// Path is the one that decides the outcome, in a test of paths.
+	Path Path `json:",omitzero"`
 }
 
 // A Request is another node's wish that this one be its witness.
@@ -32,6 +60,9 @@ type Answer struct {
 	Result CanaryResult `json:"result"`
 	// Stage is where a run that failed was stuck.
 	Stage string `json:"stage,omitempty"`
+	// Passed and Failed are for a test of paths.
+	Passed Path `json:"passed,omitzero"`
+	Failed Path `json:"failed,omitzero"`
 	// Time is when the result was known, by the API server's clock.
 	Time time.Time `json:"time"`
 }
@@ -44,6 +75,8 @@ type Comparison struct {
 	Time time.Time
 	// Passed and Failed name the witnesses that gave those answers.
 	Passed, Failed []string
+	// Own and Shared hold the paths that have those outcomes, in a test of paths.
+	Own, Shared Path `json:",omitzero"`
 }
 
 // A ComparisonOutcome is empty until the witnesses have had their turn.

@@ -110,6 +110,13 @@ func ListJSON[T any](ctx context.Context, c *Client, path string, each func(*T))
 	})
 }
 
+// FirstPageJSON reads at most limit of the objects that a label selector picks, as ListJSON does.
+func FirstPageJSON[T any](ctx context.Context, c *Client, path, selector string, limit int) ([]T, error) {
+	var page struct{ Items []T }
+	err := decodeJSON(c.jsonRequest(path).Param("labelSelector", selector).Param("limit", fmt.Sprint(limit)).Timeout(RequestTimeout).Do(ctx), &page)
+	return page.Items, err
+}
+
 // GetJSON reads one object as ListJSON does.
 func GetJSON[T any](ctx context.Context, c *Client, path string) (object T, err error) {
 	err = decodeJSON(c.jsonRequest(path).Timeout(RequestTimeout).Do(ctx), &object)

@@ -19,6 +19,8 @@ const (
 	// Init is systemd, its bus or its journal.
 	Init
 	Kernel
+	// Proxy is kube-proxy, where that is a service of the host.
+	Proxy
 	// Unnamed is for a line with no prefix, whose own words must show whose it is.
 	Unnamed
 )
@@ -32,6 +34,8 @@ func programOf(unit, identifier string) Program {
 		return Kubelet
 	case unit == "containerd.service", unit == "crio.service", unit == "snap.microk8s.daemon-containerd.service":
 		return Runtime
+	case unit == "kube-proxy.service":
+		return Proxy
 	case initUnit(unit):
 		return Init
 	default:
@@ -49,6 +53,8 @@ func programNamed(identifier string) Program {
 		return Runtime
 	case initProgram(identifier):
 		return Init
+	case identifier == "kube-proxy":
+		return Proxy
 	case identifier == "kernel":
 		return Kernel
 	default:

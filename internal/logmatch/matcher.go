@@ -245,6 +245,9 @@ func (m *Matcher) match(in input) (evidence.Match, bool) {
 	if match.Pod.Name == "" && match.Scope != evidence.NoiseScope && !match.Stage.In(evidence.HostStages) {
 		match.Pod = podIn(trusted, match.Pod)
 	}
+	if match.Reason == ProbeFailing {
+		match = asProbe(match)
+	}
 	return match, true
 }
 

@@ -28,7 +28,7 @@ func (m *Matcher) MatchEvent(reason, message string) (evidence.Match, bool) {
 		"Evicted", "Preempting", "FailedScheduling":
 		return evidence.Match{}, false
 	case "Unhealthy", "ProbeWarning", "ProbeError":
-		return podsOwn(probeFailing, evidence.NoStage, in.text), true
+		return asProbe(podsOwn(ProbeFailing, evidence.NoStage, in.text)), true
 	case "FailedPostStartHook":
 		return podsOwn(badContainerSpec, evidence.StageContainer, in.text), true
 	case "FailedPreStopHook":

@@ -44,7 +44,7 @@ func quotations() []quotation {
 	const nodesOwnPrograms = evidence.StageSandbox | evidence.StageVolumes | evidence.StageStop
 	return []quotation{{
 		// A back-off follows any failure, the node's too, so it excuses no stage.
-		reason: containerCrashing, stage: evidence.NoStage,
+		reason: ContainerCrashing, stage: evidence.NoStage,
 		phrases: "CrashLoopBackOff|Back-off restarting failed|restarting failed container",
 	}, {
 		reason: imageUnavailable, stage: evidence.StageImage,
@@ -120,7 +120,7 @@ func quotations() []quotation {
 		reason: badLimits, stage: evidence.NoStage,
 		phrases: "ResizePodInPlace|UpdateContainerResources|updateContainerResources|Failed to resize",
 	}, {
-		reason: probeFailing, stage: evidence.NoStage,
+		reason: ProbeFailing, stage: evidence.NoStage,
 		phrases: `ExecSync |Probe failed|probe failed|probe errored|Probe errored|probe warning|Probe terminated|probe for "|` +
 			"Non-running container probed|Exec-Probe|HTTP-Probe",
 	}, {

@@ -43,6 +43,9 @@ const (
 		`UnmountVolume.TearDown failed|mounted volumes=[|detected running containers after|TeardownNetwork"`
 )
 
+// ProxyPhrases open kube-proxy's errors for rules that it could not write.
+const ProxyPhrases = "Failed to execute iptables-restore|nftables sync failed|Failed to ensure chain exists|Failed to ensure chain jumps"
+
 // TeardownPhrase is in the kubelet's error for a sandbox that it cannot take down.
 const TeardownPhrase = "KillPodSandboxError"
 
@@ -84,5 +87,6 @@ func stageOpenings() []stageOpening {
 		{evidence.StageImage, ImagePhrases},
 		{evidence.StageContainer, ContainerPhrases},
 		{evidence.StageStop, StopPhrases},
+		{evidence.StageProxy, ProxyPhrases},
 	}
 }

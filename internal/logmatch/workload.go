@@ -8,13 +8,13 @@ import (
 
 // Reasons for failures that a pod's own spec explains, or something outside the node.
 const (
-	containerCrashing evidence.Reason = "ContainerCrashing"
+	ContainerCrashing evidence.Reason = "ContainerCrashing"
 	imageUnavailable  evidence.Reason = "ImageUnavailable"
 	badContainerSpec  evidence.Reason = "BadContainerSpec"
 	badSandboxSpec    evidence.Reason = "BadSandboxSpec"
 	badLimits         evidence.Reason = "BadLimits"
 	missingConfig     evidence.Reason = "MissingConfig"
-	probeFailing      evidence.Reason = "ProbeFailing"
+	ProbeFailing      evidence.Reason = "ProbeFailing"
 	volumeFailing     evidence.Reason = "VolumeFailing"
 	slowContainer     evidence.Reason = "SlowContainerCreation"
 	controlPlaneWait  evidence.Reason = "WaitingForControlPlane"
@@ -23,7 +23,7 @@ const (
 // WorkloadPatterns excuse a pod at the stage of the line, as quotations do.
 // They are tried before the patterns of a node's faults.
 func WorkloadPatterns() []Pattern {
-	return slices.Concat(limitPatterns(), controlPlanePatterns(), volumePatterns(), sandboxPatterns(), imagePatterns(), containerPatterns())
+	return slices.Concat(limitPatterns(), controlPlanePatterns(), volumePatterns(), sandboxPatterns(), imagePatterns(), containerPatterns(), execPatterns())
 }
 
 func limitPatterns() []Pattern {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
@@ -51,6 +52,14 @@ func (o Options) KubeletUnits() []string {
 
 // KubeletDir is the kubelet's default --root-dir.
 const KubeletDir = "/var/lib/kubelet"
+
+// PodLogsDir is the kubelet's default podLogsDir.
+const PodLogsDir = "/var/log/pods"
+
+// PodLogs is the folder of a pod's logs.
+func PodLogs(hostRoot string, pod evidence.Pod) string {
+	return filepath.Join(hostRoot, PodLogsDir, pod.Namespace+"_"+pod.Name+"_"+pod.UID)
+}
 
 // RuntimeDir is where the runtime keeps its images by default, or empty if the
 // runtime is not known. k3s and RKE2 run a containerd of their own.

@@ -43,8 +43,9 @@ type Node struct {
 	Kubelet   string        `json:"kubelet"`
 	Runtime   string        `json:"runtime"`
 	// Quarantine is nil for a node with no taint, probation or recent step.
-	Quarantine *Quarantine         `json:"quarantine,omitempty"`
-	Canary     *evidence.CanaryRun `json:"canary,omitempty"`
+	Quarantine *Quarantine          `json:"quarantine,omitempty"`
+	Canary     *evidence.CanaryRun  `json:"canary,omitempty"`
+	Paths      *evidence.PathRecord `json:"paths,omitempty"`
 	// Details is set only in a report about this one node.
 	Details *Details `json:"story,omitempty"`
 
@@ -128,6 +129,14 @@ func (j *judge) describeNode(object *cluster.Node, e *evidence.Evidence) *Node {
 	}
 	if !n.Ready {
 		n.Doubts = append(n.Doubts, "it is not Ready")
+	}
+	for _, c := range object.Status.Conditions {
+		if cluster.Complains(c) {
+			n.Doubts = append(n.Doubts, "Kubernetes says that it has "+string(c.Type))
+		}
+	}
+	if e.Canary.Paths != (evidence.PathRecord{}) {
+		n.Paths = new(e.Canary.Paths)
 	}
 	if news, ok := fleet.LastRepair(&object.Node); ok {
 		n.Repair = &news

@@ -21,6 +21,7 @@ type jsonRecord struct {
 	Object    jsonPod `json:"object"`
 	Kind      string  `json:"kind"`
 	Event     string  `json:"message"`
+	Output    string  `json:"output"`
 }
 
 // A jsonPod is a pod reference, which the kubelet logs either as a string or as an object with a name and a
@@ -65,6 +66,8 @@ func parseJSON(text string) (Record, bool) {
 		}
 	case r.Message == refusalMessage:
 		r.Err = cmp.Or(r.Err, j.Event)
+	case r.Message == probeMessage:
+		r.Err = cmp.Or(r.Err, j.Output)
 	case strings.HasPrefix(r.Message, "Error syncing pod "):
 		old := ParseFragment(r.Message)
 		r.Message, r.Err, r.Pod = old.Message, old.Err, old.Pod

@@ -54,7 +54,7 @@ func (r *Record) parseStructured(body string) bool {
 		return false
 	}
 	r.Format, r.Message = Structured, message
-	var pod, uid, event, object, kind string
+	var pod, uid, event, object, kind, output string
 	for startsWithKey(rest) {
 		var key, value string
 		key, rest, _ = strings.Cut(rest[1:], "=")
@@ -73,6 +73,8 @@ func (r *Record) parseStructured(body string) bool {
 			kind = cmp.Or(kind, value)
 		case "message":
 			event = cmp.Or(event, value)
+		case "output":
+			output = cmp.Or(output, value)
 		}
 	}
 	if message == eventMessage {
@@ -84,6 +86,9 @@ func (r *Record) parseStructured(body string) bool {
 	if message == refusalMessage {
 		r.Err = cmp.Or(r.Err, event)
 	}
+	if message == probeMessage {
+		r.Err = cmp.Or(r.Err, output)
+	}
 	r.Pod = parsePod(pod)
 	r.Pod.UID = cmp.Or(uid, r.Pod.UID)
 	return true
@@ -94,6 +99,9 @@ const (
 	eventMessage   = "Event occurred"
 	refusalMessage = "Pod admission denied"
 )
+
+// probeMessage is that of the record which gives its cause under the key "output".
+const probeMessage = "Probe failed"
 
 func startsWithKey(text string) bool {
 	for i := 1; i < len(text) && text[0] == ' '; i++ {

@@ -37,7 +37,7 @@ type Record struct {
 	// Message is the log message. For a Klog record that is the whole text, except that a sync error is split into
 	// SyncMessage, Err and Pod in every format.
 	Message string
-	// Err is the error, with one level of quoting removed. For a logged event it is the event's message.
+	// Err is the error, with one level of quoting removed. For a logged event it is the event's message, and for a failed probe its output.
 	Err string
 	Pod Pod
 }

@@ -27,7 +27,7 @@ const lookAlikeWorkloads = 6
 const actsWithin = seconds(20)
 
 var agentConditions = []corev1.NodeConditionType{
-	"PodCgroupProblem", "SystemdProblem", "KubeletSyncProblem", "PodVolumeProblem", "PodTerminationProblem",
+	"PodCgroupProblem", "SystemdProblem", "KubeletSyncProblem", "PodVolumeProblem", "PodTerminationProblem", "PodNetworkProblem",
 }
 
 // A nodeState is what the Node shows at one moment.

@@ -211,26 +211,17 @@ func (r *rig) recordStates(t *testing.T) (stop func() []string) {
 // recordAlarms notes each reason that the agent raises about the node, with its
 // first message, until stop is called.
 func (r *rig) recordAlarms(t *testing.T) (stop func() map[string]string) {
-	ctx, cancel := context.WithCancel(t.Context())
 	alarms := map[string]string{}
-	var watch sync.WaitGroup
-	watch.Go(func() {
-		err := r.WatchNode(ctx, func(node corev1.Node) {
-			for _, c := range node.Status.Conditions {
-				blamesNode := strings.HasSuffix(string(c.Type), "Problem") && c.Type != podProblem
-				if blamesNode && c.Status == corev1.ConditionTrue {
-					alarms[c.Reason] = cmp.Or(alarms[c.Reason], c.Message)
-				}
+	end := r.watchNode(t, func(node *corev1.Node) {
+		for _, c := range node.Status.Conditions {
+			blamesNode := strings.HasSuffix(string(c.Type), "Problem") && c.Type != podProblem
+			if blamesNode && c.Status == corev1.ConditionTrue {
+				alarms[c.Reason] = cmp.Or(alarms[c.Reason], c.Message)
 			}
-		})
-		if ctx.Err() == nil {
-			t.Errorf("the watch of the node broke: %v", err)
 		}
 	})
-	t.Cleanup(watch.Wait)
 	return func() map[string]string {
-		cancel()
-		watch.Wait()
+		end()
 		return alarms
 	}
 }

@@ -3,21 +3,13 @@
 package e2e
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeagent/nodeagent/internal/cluster"
-	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -57,7 +49,7 @@ func TestRegistry(t *testing.T) {
 		began := cutOff(t, one)
 		one.await(t, 90*time.Second, syncProblem, corev1.ConditionTrue, pullsStuck)
 		t.Log("named after", since(began))
-		one.awaitPullFinding(t, 90*time.Second-time.Since(began), pullFinding{tainted: true})
+		labtest.Check(t, one.awaitFinding(t, 90*time.Second-time.Since(began), pullsStuck, standing{tainted: true}))
 		t.Log("tainted after", since(began))
 		if alarms := otherAlarms(); len(alarms) > 0 {
 			t.Errorf("the healthy node's agent raised %q", alarms)
@@ -66,7 +58,7 @@ func TestRegistry(t *testing.T) {
 	one.step(t, "when neither can, the fault is the cluster's", func(t *testing.T) {
 		began := cutOff(t, two)
 		for _, r := range []*rig{two, one} {
-			r.awaitPullFinding(t, lab.Patience, pullFinding{shared: true})
+			labtest.Check(t, r.awaitFinding(t, lab.Patience, pullsStuck, standing{shared: true}))
 			t.Log(r.Name, "has a shared finding and no taint after", since(began))
 		}
 		// The exit code is not zero when status has a problem to tell of.
@@ -94,47 +86,5 @@ func TestRegistry(t *testing.T) {
 	})
 	if twoWasTainted() {
 		t.Error("node2 was tainted")
-	}
-}
-
-// A pullFinding is how a node with ImagePullsStuck stands.
-type pullFinding struct{ shared, tainted bool }
-
-func (r *rig) awaitPullFinding(t *testing.T, limit time.Duration, want pullFinding) {
-	t.Helper()
-	labtest.Await(t, limit, fmt.Sprintf("%s to have %s with %+v", r.Name, pullsStuck, want), func() error {
-		node, err := r.GetNode(t.Context())
-		records := cluster.Records(&node)
-		at := slices.IndexFunc(records, func(record evidence.Record) bool { return record.Reason == pullsStuck })
-		if at < 0 {
-			return errors.Join(err, fmt.Errorf("its findings are %+v", records))
-		}
-		if got := (pullFinding{records[at].Shared, cluster.QuarantineTaint(&node) != nil}); got != want {
-			return fmt.Errorf("it has %+v: %s", got, records[at].Detail)
-		}
-		return nil
-	})
-}
-
-// recordTaint notes whether the node has the agent's taint at any time until stop is called.
-func (r *rig) recordTaint(t *testing.T) (stop func() bool) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var tainted atomic.Bool
-	var watch sync.WaitGroup
-	watch.Go(func() {
-		err := r.WatchNode(ctx, func(node corev1.Node) {
-			if cluster.QuarantineTaint(&node) != nil {
-				tainted.Store(true)
-			}
-		})
-		if ctx.Err() == nil {
-			t.Errorf("the watch of the node broke: %v", err)
-		}
-	})
-	t.Cleanup(watch.Wait)
-	return func() bool {
-		cancel()
-		watch.Wait()
-		return tainted.Load()
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -157,12 +158,43 @@ func TestPoliciesConfineTheActions(t *testing.T) {
 	onlyItsTaint(agent)
 	onlyItsSlot(agent)
 	onlyPodsThatLoseNothing(agent)
+	onlyItsProbes(agent)
 	onlyItsCanary(agent)
 	canaryAsOnOpenShift(agent)
 	canaryRefusalsNameTheirCause(agent)
-	for _, name := range []string{"last-canary", "run-canary", "quarantine"} {
+	for _, name := range []string{"last-canary", "run-canary", "quarantine", "paths"} {
 		agent.expect("PATCH", nodePath+"/status", `metadata: {annotations: {nodeagent/`+name+`: x}}`, "200 OK")
 		agent.expect("PATCH", nodePath+"/status", `metadata: {annotations: {nodeagent/`+name+`: null}}`, "200 OK")
+	}
+}
+
+// onlyItsProbes is for the canaries that test paths, whose probes and environment could otherwise run or reveal anything.
+func onlyItsProbes(agent caller) {
+	t, client := agent.t, agent.clientFor(lab.NodeName, agent.token)
+	node, err := lab.Get[corev1.Node](t.Context(), agent.Cluster, nodePath)
+	agent.check(err)
+	agent.runCanary()
+	var canary corev1.Pod
+	for _, test := range []evidence.Test{evidence.PathTest, evidence.EndpointTest} {
+		uid, err := canarypod.Create(t.Context(), client, &node, test)
+		agent.check(err)
+		canary, err = lab.Get[corev1.Pod](t.Context(), agent.Cluster, ownCanaryPath)
+		agent.check(errors.Join(err, canarypod.Delete(t.Context(), client, uid, true)))
+		if got := cluster.Summarise(&canary).Paths; got != test.Paths() {
+			t.Errorf("the canary of the test %s tries %s", test, got)
+		}
+	}
+	for fields, want := range map[string]string{
+		`env: [{value: "10.0.0.1:10250,[fd00::1]:10250"}]`:                         "201 Created",
+		`env: [{value: "example.com:80"}]`:                                         "addresses of a few peers",
+		`env: [{name: GODEBUG}]`:                                                   "addresses of a few peers",
+		`env: [{value: "", valueFrom: {secretKeyRef: {name: a, key: b}}}]`:         "addresses of a few peers",
+		`readinessProbe: {exec: {command: [/nodeagent, run]}}`:                     "readinessProbe",
+		`livenessProbe: {httpGet: {path: /other}}`:                                 "livenessProbe",
+		`livenessProbe: null`:                                                      "may not have",
+		`startupProbe: {exec: {command: [/nodeagent, version]}, periodSeconds: 1}`: "may not have startupProbe",
+	} {
+		agent.expect("POST", canariesPath+"?dryRun=All", agent.vary(canary, "spec: {containers: [{"+fields+"}]}"), want)
 	}
 }
 

@@ -76,7 +76,11 @@ func (c *cluster) node(name string) (*lab.Node, error) {
 }
 
 func (c *cluster) faults() []faults.Fault {
-	return slices.DeleteFunc(faults.All(), func(f faults.Fault) bool { return !f.Fits(c.nodes[0].Kind) })
+	all := faults.All()
+	if len(c.nodes) > 1 {
+		all = append(all, faults.OfRunningPods()...)
+	}
+	return slices.DeleteFunc(all, func(f faults.Fault) bool { return !f.Fits(c.nodes[0].Kind) })
 }
 
 // expected is what the agent should make of a fault.

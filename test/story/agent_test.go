@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
@@ -31,8 +32,10 @@ type world struct {
 	diagnosis engine.Diagnosis
 
 	taints, restarts int
-	moved            []string
-	canaries         []evidence.Test
+	// warnings counts the remedies' events that warn.
+	warnings int
+	moved    []string
+	canaries []evidence.Test
 	// raised holds the first finding of each reason, notices included, and said all that the agent has told.
 	raised map[catalog.Reason]engine.Finding
 	said   []string
@@ -45,7 +48,11 @@ func newWorld(stateDir string, canaryOn bool, changes ...func(*kubelet)) *world 
 		change(w.kubelet)
 	}
 	w.node = remedytest.NewNode(stateDir, remedytest.Hooks{
-		Event:        func(e remedy.Event) { w.say(e.Message) },
+		Event: func(e remedy.Event) {
+			if w.say(e.Message); e.Warning && !e.LogOnly {
+				w.warnings++
+			}
+		},
 		CreateCanary: w.createCanary, DeleteCanary: w.deleteCanary,
 		Taint:   func(catalog.Reason) { w.taints++ },
 		Release: func(catalog.Reason) {},
@@ -76,6 +83,12 @@ func (w *world) createCanary(test evidence.Test) (uid string) {
 	p.Spec.Containers[0].Image, p.Spec.Containers[0].ImagePullPolicy = agentImage, corev1.PullNever
 	if test == evidence.PullTest {
 		p.Spec.Containers[0].ImagePullPolicy = corev1.PullAlways
+	}
+	if test.Paths() != 0 {
+		p.Spec.Containers[0].LivenessProbe = &corev1.Probe{}
+	}
+	if test == evidence.EndpointTest {
+		p.Labels = map[string]string{cluster.EndpointLabel: "true"}
 	}
 	return string(p.UID)
 }

@@ -40,6 +40,8 @@ type kubelet struct {
 	loaded     bool
 	plugins    evidence.Plugins
 	readySince time.Time
+	// network is nil on a node whose paths cannot be tested.
+	network *network
 
 	cgroups evidence.Cgroups
 	host    evidence.Host
@@ -215,6 +217,9 @@ func (k *kubelet) evidence() evidence.Evidence {
 		Systemd: evidence.Systemd{Known: true, Answered: true, SliceDelegate: "unsupported"},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: k.started},
 		Runtime: evidence.Runtime{Unit: "containerd.service", State: "active", Started: booted},
+	}
+	if k.network != nil {
+		k.network.fill(&e)
 	}
 	k.stream.Flush()
 	k.history.Fill(&e.Log, k.now)

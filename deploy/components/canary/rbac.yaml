@@ -29,6 +29,7 @@ subjects:
   - {kind: ServiceAccount, name: nodeagent, namespace: nodeagent}
 ---
 # A node whose canary fails chooses witnesses among the other nodes, and reads their answers.
+# A test of paths also needs the addresses of a few other nodes, and of cluster DNS's pods there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -37,6 +38,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -30,7 +30,7 @@ spec:
     - name: ourAnnotations
       expression: >-
         ['nodeagent/rule-conditions', 'nodeagent/last-repair', 'nodeagent/findings',
-        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness']
+        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness', 'nodeagent/paths']
     - name: was
       expression: oldObject.status.?conditions.orValue([])
     - name: now
@@ -41,7 +41,8 @@ spec:
       expression: variables.after[?'nodeagent/rule-conditions'].orValue('').split(',')
     - name: builtInConditions
       expression: >-
-        ['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'PodVolumeProblem', 'PodTerminationProblem', 'SystemPodProblem']
+        ['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'PodVolumeProblem', 'PodTerminationProblem', 'SystemPodProblem',
+        'PodNetworkProblem']
     - name: ours
       expression: variables.builtInConditions + variables.ruled + variables.claimed
   validations:

@@ -9,9 +9,18 @@ spec:
       rules:
         - alert: NodeCannotStartPods
           expr: |
-            max by (node, type, reason) (nodeagent_problem{type=~"PodCgroupProblem|SystemdProblem|KubeletSyncProblem"}) == 1
+            max by (node, type, reason) (nodeagent_problem{type=~"PodCgroupProblem|SystemdProblem|KubeletSyncProblem",reason!="ProbesFailing"}) == 1
               unless on (node, reason) nodeagent_problem_shared == 1
           # The wait lets a repair finish first.
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.node }} has {{ $labels.reason }}"
+            runbook: "docs/reasons.md#{{ $labels.reason | toLower }}"
+        - alert: NodePodsCannotWork
+          expr: |
+            max by (node, reason) (nodeagent_problem{type="PodNetworkProblem"} or nodeagent_problem{reason="ProbesFailing"}) == 1
+              unless on (node, reason) nodeagent_problem_shared == 1
           for: 5m
           labels: {severity: critical}
           annotations:

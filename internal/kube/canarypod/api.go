@@ -3,6 +3,7 @@ package canarypod
 import (
 	"context"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
@@ -42,4 +43,15 @@ func (a API) Create(ctx context.Context, test evidence.Test) (uid string, err er
 // Delete removes it.
 func (a API) Delete(ctx context.Context, uid string, force bool) error {
 	return Delete(ctx, a.Client, uid, force)
+}
+
+// DNSQuery is the one that a canary of the view's node has had answered.
+func (a API) DNSQuery() evidence.Query {
+	node, _ := a.View.Node()
+	return cluster.Paths(node).DNS
+}
+
+// Endpoint returns the address of the Service that lists the canary, if one does.
+func (a API) Endpoint(ctx context.Context, uid string) (string, error) {
+	return Endpoint(ctx, a.Client, uid)
 }

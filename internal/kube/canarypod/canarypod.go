@@ -91,10 +91,17 @@ func Create(ctx context.Context, c *kube.Client, node *corev1.Node, test evidenc
 	case err != nil:
 		return "", kube.Explain(err, "get the DaemonSet "+name)
 	}
-	created := &corev1.Pod{}
+	pod, created := template.pod(node, test), &corev1.Pod{}
+	if test.Paths() != 0 {
+		peers, err := findPeers(ctx, c)
+		if err != nil {
+			return "", err
+		}
+		addPaths(pod, test, peers)
+	}
 	// The API server would warn, at each run, of a pod's name that has a node's dots in it.
 	err = c.CoreV1.Post().Namespace(evidence.CanaryNamespace).Resource("pods").WarningHandlerWithContext(rest.NoWarnings{}).
-		Timeout(kube.RequestTimeout).Body(template.pod(node, test)).Do(ctx).Into(created)
+		Timeout(kube.RequestTimeout).Body(pod).Do(ctx).Into(created)
 	return string(created.UID), explainCanary(err, "create")
 }
 

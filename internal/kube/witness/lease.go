@@ -58,7 +58,7 @@ func claimOf(lease *coordinationv1.Lease, now time.Time) claim {
 		return claim{}
 	}
 	c := claim{holder: holder, time: renewed.UTC()}
-	if test := evidence.Test(lease.Annotations[testAnnotation]); test == evidence.StartTest || test == evidence.PullTest {
+	if test := evidence.Test(lease.Annotations[testAnnotation]); slices.Contains(evidence.Tests(), test) {
 		c.test = test
 	}
 	for name := range strings.SplitSeq(lease.Annotations[witnessesAnnotation], ",") {

@@ -34,6 +34,7 @@ func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 	} else {
 		out.Annotate(cluster.CanaryAnnotation, "")
 		out.Annotate(cluster.WitnessAnnotation, "")
+		out.Annotate(cluster.PathsAnnotation, "")
 	}
 	policy := func() quarantine.Policy { return o.Config().Quarantine }
 	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)

@@ -99,6 +99,7 @@ type Remedy struct {
 	// last is the last verdict, and sameSince is when the verdicts last changed.
 	last      evidence.CanaryRun
 	sameSince time.Time
+	paths     pathMemory
 }
 
 // New returns the remedy. It calls policy at each tick.
@@ -130,6 +131,7 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	default:
 		r.startIfDue()
 	}
+	r.rememberPaths()
 	r.plan.Status = remedy.Status{Remedy: Name, Result: cmp.Or(r.last.Result, r.Evidence.Canary.Last.Result)}
 	return r.plan
 }
@@ -229,6 +231,6 @@ func (r *Remedy) report(trigger Trigger, run evidence.CanaryRun, ended, blames b
 	run.Time = remedy.Stamp(run.Time)
 	r.annotate(cluster.CanaryAnnotation, remedy.Encode(run))
 	if ended && trigger == Request {
-		r.answered, r.plan.Answered = r.now, cluster.RunCanaryAnnotation
+		r.answered, r.plan.Answered, r.paths.asked = r.now, cluster.RunCanaryAnnotation, passed && r.Evidence.Network.Testable
 	}
 }

@@ -34,8 +34,11 @@ type run struct {
 	own, seen bool
 	// ended is when its result was given.
 	began, ended time.Time
-	failure      evidence.CanaryRun
-	deleteRetry  remedy.Retry
+	// ran is when a test of paths was seen to run. convicted means that a tested fault of running pods stood meanwhile.
+	ran         time.Time
+	convicted   bool
+	failure     evidence.CanaryRun
+	deleteRetry remedy.Retry
 }
 
 func unknown(why string) evidence.CanaryRun {
@@ -48,6 +51,9 @@ func (r *Remedy) follow(pod *evidence.Pod) {
 		r.run = run{uid: pod.UID, trigger: Start, test: evidence.StartTest, began: r.now}
 		if pod.AlwaysPulls {
 			r.run.test = evidence.PullTest
+		}
+		if pod.Paths != 0 {
+			r.run.test = evidence.TestOf(pod.Paths)
 		}
 		if pod.Terminating {
 			r.run.ended = r.now
@@ -81,6 +87,8 @@ func (r *Remedy) judge(pod *evidence.Pod) {
 	case pod == nil && !r.run.seen && r.ago(r.run.began) < watchLag:
 	case pod == nil || pod.Terminating:
 		r.conclude(cmp.Or(r.run.failure, unknown("it was deleted before it had run")))
+	case r.Canary.Ran && r.run.test.Paths() != 0:
+		r.judgePaths(late)
 	case r.Canary.Ran:
 		r.pass()
 	case pod.Phase == "Failed":
@@ -189,6 +197,10 @@ func (r *Remedy) skipPull(why string) {
 }
 
 func (r *Remedy) conclude(result evidence.CanaryRun) {
+	if result.Result == evidence.CanaryUnknown && r.run.test.Paths() != 0 {
+		r.doubtPaths(result)
+		return
+	}
 	r.end(result)
 	r.report(r.run.trigger, result, true, false)
 }

@@ -53,7 +53,7 @@ type want struct {
 
 // startIfDue starts a run if one is due and can tell anything.
 func (r *Remedy) startIfDue() {
-	wants := r.wants()
+	wants := append(r.wants(), r.pathWants()...)
 	for _, w := range wants {
 		if wait := w.due.Sub(r.now); wait > 0 {
 			r.plan.Again = min(wait, cmp.Or(r.plan.Again, wait))
@@ -69,6 +69,8 @@ func (r *Remedy) startIfDue() {
 	case obstacle == "":
 		r.start(w)
 		return
+	case w.test.Paths() != 0:
+		r.paths.asked = false
 	case w.trigger == Request:
 		r.report(w.trigger, unknown(obstacle), true, false)
 	case w.trigger == Witness:
@@ -88,10 +90,19 @@ func (r *Remedy) start(w want) {
 			r.run.suspected = append(r.run.suspected, s.Namespace)
 		}
 	}
+	for _, s := range r.Canary.Paths.Suspects {
+		if w.test.Paths() != 0 && !s.Due.After(r.now) && !slices.Contains(r.run.suspected, s.Namespace) {
+			r.run.suspected = append(r.run.suspected, s.Namespace)
+		}
+	}
 	if w.trigger == Witness {
 		r.witnessed[w.test] = r.now
 	}
-	r.lastBegan, r.plan.Command = r.now, &createPod{api: r.api, test: w.test}
+	// A witness whose own endpoint is in doubt serves both ends with one run.
+	if w.test == evidence.PathTest && evidence.PathEndpoint.In(r.Canary.Paths.Owed) {
+		r.run.test = evidence.EndpointTest
+	}
+	r.lastBegan, r.plan.Command = r.now, &createPod{api: r.api, test: r.run.test}
 }
 
 // obstacle says why no run can be made now. A routine obstacle is part of a node's ordinary life.

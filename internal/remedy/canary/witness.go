@@ -36,8 +36,12 @@ func (r *Remedy) answerWith(run evidence.CanaryRun) {
 	}
 }
 
-// answerFromFindings spares a node whose own canaries keep failing a run.
+// answerFromFindings spares a run to a node whose own canaries keep failing, or could not be heard.
 func (r *Remedy) answerFromFindings() {
+	if !r.Evidence.Network.Testable {
+		r.answer(evidence.PathTest, evidence.CanaryUnknown, 0)
+		r.answer(evidence.EndpointTest, evidence.CanaryUnknown, 0)
+	}
 	failing := func(f engine.Finding) bool { return f.Basis == evidence.OnCanary }
 	if stage := evidence.StageNamed(r.last.Stage); r.last.Result == evidence.CanaryFailed && r.ago(r.last.Time) < witnessPause &&
 		r.lastResult == evidence.CanaryFailed && slices.ContainsFunc(r.faults(), failing) {
@@ -49,15 +53,18 @@ func (r *Remedy) answerFromFindings() {
 }
 
 func (r *Remedy) answer(test evidence.Test, result evidence.CanaryResult, stage evidence.Stage) {
-	if !slices.Contains(r.unanswered(), test) {
+	r.give(evidence.Answer{Test: test, Result: result, Stage: stage.String()})
+}
+
+func (r *Remedy) give(answer evidence.Answer) {
+	if !slices.Contains(r.unanswered(), answer.Test) {
 		return
 	}
 	// The two nodes each know the API server's time to a second, so the answer is dated no earlier than its request.
-	at := remedy.Stamp(r.now.Add(r.Evidence.Pods.Skew))
+	answer.Time = remedy.Stamp(r.now.Add(r.Evidence.Pods.Skew))
 	for _, request := range r.Evidence.Canary.Requests {
-		at = remedy.Latest(at, request.Time)
+		answer.Time = remedy.Latest(answer.Time, request.Time)
 	}
-	r.answers = slices.DeleteFunc(r.answers, func(a evidence.Answer) bool { return a.Test == test })
-	r.answers = append(r.answers, evidence.Answer{Test: test, Result: result, Stage: stage.String(), Time: at})
+	r.answers = append(slices.DeleteFunc(r.answers, func(a evidence.Answer) bool { return a.Test == answer.Test }), answer)
 	r.annotate(cluster.WitnessAnnotation, remedy.Encode(r.answers))
 }

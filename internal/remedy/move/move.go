@@ -141,6 +141,9 @@ func (r *Remedy) nextPod(t *remedy.Tick) (next evidence.Pod, found bool) {
 
 // stuckBy returns the workloads' pods that a fault holds up. A pod that is stuck for its own spec is not among the waiters.
 func stuckBy(t *remedy.Tick, f engine.Finding) (pods []evidence.Pod) {
+	if f.HitsRunning() {
+		return nil
+	}
 	stages := cmp.Or(quarantine.StageOf(f), quarantine.CanaryStages)
 	// The kubelet pulls one image at a time, so the first in line may be what hangs, and would do the same to the next node.
 	firstPull := slices.IndexFunc(t.Waiters, func(w engine.Waiter) bool { return w.Stage == evidence.StageImage && !w.Failing })

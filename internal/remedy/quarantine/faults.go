@@ -13,12 +13,12 @@ import (
 // CanaryStages are the stages that every canary tests.
 const CanaryStages = evidence.StageAdmission | evidence.StageCgroup | evidence.StageSandbox | evidence.StageContainer
 
-// faultsOf returns the findings that stop new pods, causes before symptoms.
+// faultsOf returns the findings that keep new pods from starting or from working, causes before symptoms.
 func faultsOf(findings []engine.Finding) []engine.Finding {
 	var causes, symptoms []engine.Finding
 	for _, f := range findings {
 		switch {
-		case !f.HoldsUpStarts() || f.Brief():
+		case !f.HoldsUpStarts() && !f.HitsRunning() || f.Brief():
 		case f.Cause == "":
 			causes = append(causes, f)
 		default:
@@ -39,7 +39,10 @@ func (r *Remedy) canaryDecides(f engine.Finding) bool {
 	return r.Evidence.Canary.CanTell() && problem.StopsCanary() && StageOf(f).In(CanaryStages)
 }
 
-func measuredNow(f engine.Finding) bool { return f.Basis == evidence.OnMeasurement && !f.Standing }
+// testedNow reports whether a test fails now that Evidence.Canary does not tell of: a measurement, or a path.
+func testedNow(f engine.Finding) bool {
+	return !f.Standing && (f.Basis == evidence.OnMeasurement || f.Basis.Tested() && f.HitsRunning())
+}
 
 // candidate returns the fault to taint an open node for, or else the first fault
 // that is not enough for a taint, with the reason. It reports false if there is neither.
@@ -47,7 +50,7 @@ func (r *Remedy) candidate() (fault engine.Finding, doubt *remedy.Hold, found bo
 	for _, f := range r.faults {
 		if r.state.Phase == OnProbation && !f.Since.After(r.state.Since) {
 			// A finding from before the probation ends it only if a test fails again.
-			if f.AllowsAction() && (measuredNow(f) || r.Evidence.Canary.FailedSince(r.state.Since)) {
+			if f.AllowsAction() && (testedNow(f) || r.Evidence.Canary.FailedSince(r.state.Since)) {
 				return f, nil, true
 			}
 		} else if why := r.doubt(f); why == nil {
@@ -97,6 +100,8 @@ func verificationOf(f engine.Finding) Verification {
 	// A pod's absent cgroup is a measurement too, but it goes with the pod, and then only another pod can show the end.
 	case f.Basis == evidence.OnMeasurement && f.Stage == 0:
 		return ByMeasurement
+	case f.HitsRunning():
+		return ByMeasurement // Pods start all along, and the finding clears only when its own test passes.
 	case StageOf(f) == evidence.StageContainer:
 		return ByContainer
 	}
@@ -114,6 +119,8 @@ func (r *Remedy) recovery() string {
 	seen := cmp.Or(r.seen, r.state.Since)
 	canary := r.Evidence.Canary.Last
 	switch needed := r.state.Verification; {
+	case needed == ByMeasurement && problem.Paths() != 0:
+		return "the canary's paths work again"
 	case needed == ByMeasurement:
 		return "the node measures well again"
 	case canary.Result == evidence.CanaryPassed && canary.Time.After(seen):

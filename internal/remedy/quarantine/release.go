@@ -44,7 +44,7 @@ func (r *Remedy) whileTainted() {
 		r.recovered = time.Time{}
 	}
 	// The test that shows the fault will also show its end, so no probation is needed while it fails.
-	if len(faults) > 0 && r.Evidence.Canary.Failing() || slices.ContainsFunc(faults, measuredNow) {
+	if len(faults) > 0 && r.Evidence.Canary.Failing() || slices.ContainsFunc(faults, testedNow) {
 		r.testFailed = r.now
 	}
 	untested := r.now.Sub(remedy.Latest(state.Since, r.testFailed))

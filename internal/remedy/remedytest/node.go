@@ -45,6 +45,8 @@ type Node struct {
 	// after the asking. If it is nil, no other node has an agent.
 	Witnesses   func(evidence.Question) []evidence.CanaryResult
 	AnswerDelay time.Duration
+	// FailElsewhere holds the paths that fail on each witness that answers. The rest pass there.
+	FailElsewhere evidence.Path
 	// Requests are those of other nodes.
 	Requests []evidence.Request
 
@@ -83,7 +85,9 @@ func (n *Node) StartAgent() {
 
 // Canary is what the agent adds to the evidence before the engine reads it.
 func (n *Node) Canary() evidence.Canary {
-	return evidence.Canary{On: n.Options.Canary == remedy.On, Last: n.LastRun, Requests: n.Requests, Comparison: n.Comparison}
+	facts := evidence.Canary{On: n.Options.Canary == remedy.On, Last: n.LastRun, Requests: n.Requests, Comparison: n.Comparison}
+	_ = json.Unmarshal([]byte(n.Annotations[cluster.PathsAnnotation]), &facts.Paths) // There may be none.
+	return facts
 }
 
 // Step sets the clock to the evidence's time, and runs one tick. After it reports true, the real agent takes another at once.

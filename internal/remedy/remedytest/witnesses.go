@@ -36,7 +36,11 @@ func (w *witnessAPI) Ask(context.Context, evidence.Test) (witness.Round, error) 
 func (w *witnessAPI) Answers(_ context.Context, node string) ([]evidence.Answer, error) {
 	for i, result := range w.results() {
 		if witnessName(i) == node && result != "" && w.n.now.Sub(w.asked) >= w.n.AnswerDelay {
-			return []evidence.Answer{{Test: w.n.question.Test, Result: result, Stage: w.n.question.Stage.String(), Time: w.n.now}}, nil
+			q := w.n.question
+			return []evidence.Answer{{
+				Test: q.Test, Result: result, Stage: q.Stage.String(), Time: w.n.now,
+				Passed: q.Test.Paths() &^ w.n.FailElsewhere, Failed: q.Test.Paths() & w.n.FailElsewhere,
+			}}, nil
 		}
 	}
 	return nil, nil

@@ -49,5 +49,5 @@ func Actions() (names []catalog.Repair) {
 // Repairable reports whether a policy may add the reason. It must stop new pods, since a pod that starts is what verifies a restart.
 func Repairable(reason catalog.Reason) bool {
 	problem, _ := catalog.Lookup(reason)
-	return problem.Reason == reason && catalog.StopsNewPods(problem.Condition)
+	return problem.Reason == reason && problem.StopsNewPods()
 }

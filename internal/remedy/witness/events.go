@@ -26,6 +26,9 @@ func describe(c evidence.Comparison, silent []string) remedy.Event {
 		e.Step, verdict = StepFailed, "other nodes share the fault, so nothing is done to this one"
 	}
 	e.Message = fmt.Sprintf("The canary's %s test fails here at the stage %s, and %s.", c.Test, c.Stage, verdict)
+	if c.Path != 0 {
+		e.Message = fmt.Sprintf("The canary's test of %s fails here, and %s.", c.Path, verdict)
+	}
 	add := func(what string, nodes []string) {
 		if len(nodes) > 0 {
 			e.Message += " " + what + " " + strings.Join(nodes, ", ") + "."

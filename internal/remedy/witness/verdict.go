@@ -22,6 +22,11 @@ func (r Round) voteOf(w Witness, q evidence.Question) vote {
 	switch {
 	case at < 0:
 		return pending
+	case q.Path.In(w.Answers[at].Passed):
+		return passed
+	case q.Path.In(w.Answers[at].Failed):
+		return failed
+	case q.Path != 0:
 	case w.Answers[at].Result == evidence.CanaryPassed:
 		return passed
 	case w.Answers[at].Result == evidence.CanaryFailed && w.Answers[at].Stage == q.Stage.String():
@@ -65,9 +70,21 @@ func (r Round) outcomeIf(q evidence.Question, assumed vote) evidence.ComparisonO
 
 // settled gives the outcome once the pending witnesses cannot change it, and is empty until then.
 func (r Round) settled(q evidence.Question) evidence.ComparisonOutcome {
-	outcome := r.outcomeIf(q, abstained)
-	if outcome != r.outcomeIf(q, passed) || outcome != r.outcomeIf(q, failed) {
-		return ""
+	for _, path := range append(q.Test.Paths().Each(), q.Path) {
+		one := evidence.Question{Test: q.Test, Stage: q.Stage, Path: path}
+		if outcome := r.outcomeIf(one, abstained); outcome != r.outcomeIf(one, passed) || outcome != r.outcomeIf(one, failed) {
+			return ""
+		}
 	}
-	return outcome
+	return r.outcomeIf(q, abstained)
+}
+
+// pathsWith returns the paths of the question's test that have that outcome. One asking thus serves for all that fail.
+func (r Round) pathsWith(q evidence.Question, outcome evidence.ComparisonOutcome) (paths evidence.Path) {
+	for _, q.Path = range q.Test.Paths().Each() {
+		if r.outcomeIf(q, abstained) == outcome {
+			paths |= q.Path
+		}
+	}
+	return paths
 }

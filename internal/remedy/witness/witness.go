@@ -196,9 +196,14 @@ func (r *Remedy) conclude(round Round, outcome evidence.ComparisonOutcome) {
 	r.shown = evidence.Comparison{
 		Question: question, Outcome: outcome, Time: r.now, Passed: round.voters(question, passed), Failed: round.voters(question, failed),
 	}
+	if r.shown.Shared = round.pathsWith(question, evidence.SharedFault); round.Own {
+		r.shown.Own = round.pathsWith(question, evidence.OwnFault)
+	}
 	event := remedy.Event{LogOnly: true}
 	if changed && len(round.Witnesses) > 0 {
 		event = describe(r.shown, round.voters(question, abstained, pending))
+		// A path that works nowhere may be closed by design.
+		event.LogOnly = question.Path&^r.tick.Canary.Paths.Record.Expected != 0 && outcome != evidence.OwnFault
 	}
 	event.Comparison = new(r.shown)
 	r.plan.Events = append(r.plan.Events, event)

@@ -6,15 +6,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/source"
 )
-
-// podLogsDir is the kubelet's default podLogsDir.
-const podLogsDir = "/var/log/pods"
 
 // findUnstarted notes the pods for which the node shows that no container was ever made, and those whose volumes are mounted.
 //
@@ -29,14 +26,14 @@ func (s *Source) findUnstarted(c *evidence.Cgroups, pods evidence.Pods) {
 		if at < 0 {
 			return false
 		}
-		_, err := os.Stat(s.logsOf(pods.All[at]))
+		_, err := os.Stat(source.PodLogs(s.options.HostRoot, pods.All[at]))
 		return err == nil
 	})
 	for _, pod := range pods.All {
 		if pod.Phase != "Pending" || pod.Static {
 			continue
 		}
-		folders, err := os.ReadDir(s.logsOf(pod))
+		folders, err := os.ReadDir(source.PodLogs(s.options.HostRoot, pod))
 		if err == nil || errors.Is(err, fs.ErrNotExist) && logsAreHere() {
 			c.Mounted[pod.UID] = err == nil
 		}
@@ -48,8 +45,4 @@ func (s *Source) findUnstarted(c *evidence.Cgroups, pods evidence.Pods) {
 		before, seen := s.last.NoContainer[pod.UID]
 		c.NoContainer[pod.UID] = !pod.HasSandbox && !c.Sandboxed[pod.UID] && (before || !seen)
 	}
-}
-
-func (s *Source) logsOf(pod evidence.Pod) string {
-	return filepath.Join(s.options.HostRoot, podLogsDir, pod.Namespace+"_"+pod.Name+"_"+pod.UID)
 }

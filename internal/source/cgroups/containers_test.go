@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/nodeagent/nodeagent/internal/source"
 )
 
 func TestOnlyTheNodeShowsThatNoContainerWasMade(t *testing.T) {
@@ -25,7 +27,7 @@ func TestOnlyTheNodeShowsThatNoContainerWasMade(t *testing.T) {
 	} {
 		s, _ := newTree(t, c.cgroups...)
 		if c.logs != "" {
-			check(t, os.MkdirAll(filepath.Join(s.options.HostRoot, podLogsDir, "shop_web_a-b", c.logs), 0o755))
+			check(t, os.MkdirAll(filepath.Join(s.options.HostRoot, source.PodLogsDir, "shop_web_a-b", c.logs), 0o755))
 		}
 		pod := pending("a-b")
 		pod.Namespace, pod.Name = "shop", "web"

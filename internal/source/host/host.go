@@ -7,15 +7,14 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
@@ -32,6 +31,7 @@ type Source struct {
 
 	// Only the read under way uses these.
 	last       evidence.Host
+	limits     limits
 	folders    []folder
 	mountsRead time.Time
 	runtimeDir string
@@ -67,15 +67,13 @@ func (s *Source) Fill(e *evidence.Evidence) {
 
 func (s *Source) read(e evidence.Evidence, threads int, loadErr error, now time.Time) evidence.Host {
 	host := &s.last
-	pidLimits, pidsErr := readPIDLimits()
-	host.NoPIDs.Extend(now, cmp.Or(e.Cgroups.NoPIDs, pidShortage(pidLimits, threads)))
-	// Making a watch is not free, so it is tried only once the kubelet has complained.
-	complaint := slices.ContainsFunc(e.Log.Series, func(s evidence.Series) bool { return s.Reason == catalog.KernelLimitReached })
-	if complaint || host.NoInotify.Ticks > 0 {
-		host.NoInotify.Extend(now, source.InotifyShortage())
-	}
+	limitsErr := s.limits.read(host, &e, threads, now)
 	host.Known, host.Unreadable = true, nil
-	if err := cmp.Or(s.readFilesystems(e, now), loadErr, pidsErr); err != nil {
+	err := cmp.Or(s.readFilesystems(e, now), loadErr, limitsErr)
+	// With no file handle left the agent can open nothing, and that is the measurement.
+	if errors.Is(err, unix.ENFILE) {
+		host.NoFiles.Extend(now, "fs.file-max is used up")
+	} else if err != nil {
 		host.Unreadable = source.Unreadable(evidence.HostUnreadable, "Cannot measure the host: %v. Check the agent's mounts, and the kernel's log", err)
 	}
 	return *host

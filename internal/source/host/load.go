@@ -5,10 +5,6 @@ package host
 import (
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
-
-	"github.com/nodeagent/nodeagent/internal/source"
 )
 
 // A load is what /proc/loadavg says. Its counts are the host's in every PID namespace.
@@ -38,32 +34,4 @@ func parseLoad(content string) (l load, err error) {
 func (l load) overloads(processors int) bool {
 	const longQueue = 3
 	return l.lastMinute >= float64(longQueue*processors) && l.runnable > processors
-}
-
-// A pidLimit is one of the kernel's two caps on threads.
-type pidLimit struct {
-	name string
-	most int
-}
-
-func readPIDLimits() (limits []pidLimit, err error) {
-	for _, name := range []string{"pid_max", "threads-max"} {
-		content, err := os.ReadFile("/proc/sys/kernel/" + name)
-		if err != nil {
-			return nil, err
-		}
-		if most, err := strconv.Atoi(strings.TrimSpace(string(content))); err == nil {
-			limits = append(limits, pidLimit{name, most})
-		}
-	}
-	return limits, nil
-}
-
-func pidShortage(limits []pidLimit, threads int) string {
-	for _, limit := range limits {
-		if source.NearlyAll(threads, limit.most) {
-			return fmt.Sprintf("kernel.%s is %d, and %d are in use", limit.name, limit.most, threads)
-		}
-	}
-	return ""
 }

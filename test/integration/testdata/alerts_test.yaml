@@ -95,6 +95,22 @@ tests:
         exp_alerts:
           - exp_labels: {node: b, reason: PodsNotStopping, severity: warning}
             exp_annotations: {summary: b has PodsNotStopping, runbook: "docs/reasons.md#podsnotstopping"}
+  - name: pods that run and cannot work have their own alert, unless the fault is shared
+    interval: 1m
+    input_series:
+      - {series: 'nodeagent_problem{node="a",type="KubeletSyncProblem",reason="ProbesFailing"}', values: 1x10}
+      - {series: 'nodeagent_problem{node="b",type="PodNetworkProblem",reason="PodsUnreachable"}', values: 1x10}
+      - {series: 'nodeagent_problem{node="c",type="PodNetworkProblem",reason="ClusterDNSFailing"}', values: 1x10}
+      - {series: 'nodeagent_problem_shared{node="c",reason="ClusterDNSFailing"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: NodeCannotStartPods, exp_alerts: []}
+      - eval_time: 6m
+        alertname: NodePodsCannotWork
+        exp_alerts:
+          - exp_labels: {node: a, reason: ProbesFailing, severity: critical}
+            exp_annotations: {summary: a has ProbesFailing, runbook: "docs/reasons.md#probesfailing"}
+          - exp_labels: {node: b, reason: PodsUnreachable, severity: critical}
+            exp_annotations: {summary: b has PodsUnreachable, runbook: "docs/reasons.md#podsunreachable"}
   - name: with only its own namespace's series, as on OpenShift, a stuck pod and a refused one are found
     interval: 1m
     input_series:

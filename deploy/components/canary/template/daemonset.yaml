@@ -14,6 +14,7 @@ spec:
       labels:
         app.kubernetes.io/name: nodeagent-canary
         sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
         kuma.io/sidecar-injection: disabled
         admission.datadoghq.com/enabled: "false"
       annotations:
@@ -33,6 +34,7 @@ spec:
       priorityClassName: nodeagent-canary
       tolerations:
         - operator: Exists
+      # For a test of paths the agent sets ClusterFirst, and adds two probes and the addresses of some peers.
       dnsPolicy: Default
       enableServiceLinks: false
       terminationGracePeriodSeconds: 1

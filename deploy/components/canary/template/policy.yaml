@@ -26,19 +26,26 @@ spec:
     - {name: openShift, expression: "'openshift.io/sa.scc.uid-range' in variables.given"}
     - name: labels
       expression: >-
-        {'app.kubernetes.io/name': 'nodeagent-canary', 'sidecar.istio.io/inject': 'false',
+        {'app.kubernetes.io/name': 'nodeagent-canary', 'sidecar.istio.io/inject': 'false', 'istio.io/dataplane-mode': 'none',
         'kuma.io/sidecar-injection': 'disabled', 'admission.datadoghq.com/enabled': 'false'}
     - name: annotations
       expression: >-
         {'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true', 'linkerd.io/inject': 'disabled',
         'consul.hashicorp.com/connect-inject': 'false', 'kubernetes.azure.com/no-http-proxy-vars': 'true',
         'openshift.io/required-scc': 'restricted-v2'}
-    # The API server's own admission adds these: PodTopologyLabels, LimitRanger and OpenShift's SCC.
-    - {name: addedLabels, expression: "['topology.kubernetes.io/region', 'topology.kubernetes.io/zone']"}
+    # The agent adds the first. The API server's own admission adds the rest: PodTopologyLabels, LimitRanger and OpenShift's SCC.
+    - {name: addedLabels, expression: "['nodeagent/endpoint', 'topology.kubernetes.io/region', 'topology.kubernetes.io/zone']"}
     - name: addedAnnotations
       expression: >-
         ['kubernetes.io/limit-ranger'] + (variables.openShift ?
         ['openshift.io/scc', 'security.openshift.io/validated-scc-subject-type', 'seccomp.security.alpha.kubernetes.io/pod'] : [])
+    - {name: testsPaths, expression: has(variables.container.livenessProbe)}
+    - name: probes
+      expression: >-
+        {'readinessProbe': {'exec': dyn({'command': ['/nodeagent', 'version']}),
+        'periodSeconds': dyn(5), 'timeoutSeconds': dyn(10), 'successThreshold': dyn(1), 'failureThreshold': dyn(1000)},
+        'livenessProbe': {'httpGet': dyn({'path': dyn('/'), 'port': dyn(20259), 'scheme': dyn('HTTP')}),
+        'periodSeconds': dyn(2), 'timeoutSeconds': dyn(10), 'successThreshold': dyn(1), 'failureThreshold': dyn(1000)}}
     - name: projections
       expression: >-
         [dyn({'secret': {'name': dyn('nodeagent-canary-none'), 'optional': dyn(true)}}),
@@ -51,7 +58,8 @@ spec:
       expression: >-
         {'serviceAccountName': dyn(variables.template), 'automountServiceAccountToken': dyn(false),
         'priorityClassName': dyn(variables.template), 'preemptionPolicy': dyn('Never'), 'schedulerName': dyn('default-scheduler'),
-        'dnsPolicy': dyn('Default'), 'enableServiceLinks': dyn(false), 'restartPolicy': dyn('OnFailure'),
+        'dnsPolicy': dyn(variables.testsPaths ? 'ClusterFirst' : 'Default'),
+        'enableServiceLinks': dyn(false), 'restartPolicy': dyn('OnFailure'),
         'activeDeadlineSeconds': dyn(600), 'terminationGracePeriodSeconds': dyn(1), 'tolerations': dyn([{'operator': 'Exists'}]),
         'volumes': dyn(variables.volumes)}
     # Admission derives the first two. A pull secret can only be one that an admin has put in this namespace.
@@ -63,7 +71,9 @@ spec:
         'volumeMounts': dyn(['disk', 'memory'].map(n, {'name': dyn(n), 'mountPath': dyn('/canary/' + n), 'readOnly': dyn(true)})),
         'terminationMessagePath': dyn('/dev/termination-log'), 'terminationMessagePolicy': dyn('File')}
     # A test of pulls changes the pull policy, and so does AlwaysPullImages. No policy changes which image runs.
-    - {name: otherContainerFields, expression: "['image', 'imagePullPolicy', 'resources', 'securityContext']"}
+    - name: otherContainerFields
+      expression: >-
+        ['image', 'imagePullPolicy', 'resources', 'securityContext'] + (variables.testsPaths ? ['env', 'readinessProbe', 'livenessProbe'] : [])
     - name: podSecurity
       expression: "{'runAsNonRoot': dyn(true), 'seccompProfile': dyn({'type': 'RuntimeDefault'})}"
     - name: containerSecurity
@@ -77,7 +87,8 @@ spec:
     - name: changedFields
       expression: >-
         variables.podFields.filter(k, !(k in variables.pod) || variables.pod[k] != variables.podFields[k]) +
-        variables.containerFields.filter(k, !(k in variables.container) || variables.container[k] != variables.containerFields[k])
+        variables.containerFields.filter(k, !(k in variables.container) || variables.container[k] != variables.containerFields[k]) +
+        variables.probes.filter(k, variables.testsPaths && (!(k in variables.container) || variables.container[k] != variables.probes[k]))
     - name: changedMetadata
       expression: >-
         variables.labels.filter(k, variables.meta.?labels[?k].orValue('') != variables.labels[k]) +
@@ -97,6 +108,10 @@ spec:
       expression: size(variables.changedFields) == 0
     - messageExpression: "'a canary may not differ from its template in the label or annotation ' + variables.changedMetadata.join(', ')"
       expression: size(variables.changedMetadata) == 0
+    - message: a canary's env may hold only the addresses of a few peers
+      expression: |-
+        size(variables.container.?env.orValue([])) <= 2 && variables.container.?env.orValue([]).all(e, !has(e.valueFrom) &&
+          e.name in ['PEER_NODES', 'PEER_PODS'] && e.?value.orValue('').matches('^([0-9a-f.:\\[\\]]{1,47},?){0,9}$'))
     - message: a canary's owners are its node and its template
       expression: >-
         variables.meta.?ownerReferences.orValue([]).map(o, o.apiVersion + ' ' + o.kind + ' ' + o.name) ==
