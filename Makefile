@@ -51,7 +51,7 @@ core: ## Run the end-to-end tests that CI runs (as root)
 
 e2e: ## Run all the end-to-end tests on a real node in QEMU (as root)
 	go run ./test/setup node
-	go test -tags e2e -count 1 -timeout 100m -v ./test/e2e -skip TestCore $(E2E_FLAGS)
+	go test -tags e2e -count 1 -timeout 150m -v ./test/e2e -skip TestCore $(E2E_FLAGS)
 
 record: ## Record each fault from a real node again, for test/replay (as root)
 	go run ./test/setup node

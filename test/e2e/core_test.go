@@ -9,7 +9,7 @@ import (
 )
 
 // TestCore is what CI runs on real nodes. Each step is also a part of TestKubelet115,
-// TestHealing or TestTwoNodes, so 'make e2e' skips it.
+// TestHealing, TestTwoNodes or TestRunningPods, so 'make e2e' skips it.
 func TestCore(t *testing.T) {
 	t.Run("kubelet 1.15", func(t *testing.T) {
 		r := boot(t, lab.Options{Kind: lab.Kubelet115})
@@ -24,5 +24,9 @@ func TestCore(t *testing.T) {
 		r.step(t, "a stalled kubelet is restarted", r.stallIsCured)
 		r.awaitQuarantine(t, lab.Patience, "")
 	})
-	t.Run("two nodes", TestTwoNodes)
+	t.Run("two nodes", func(t *testing.T) {
+		r := twoNodes(t, lab.Containerd)
+		r.awaitPaths(t, 0)
+		r.step(t, "a frozen kube-proxy is named, tainted and cleared", r.frozenProxy)
+	})
 }

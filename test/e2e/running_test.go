@@ -29,7 +29,7 @@ const (
 func TestRunningPods(t *testing.T) {
 	r := boot(t, lab.Options{Nodes: 2, Services: true})
 	r.deploy(t, healingConfig, lab.EveryAction()...)
-	r.awaitPaths(t)
+	r.awaitPaths(t, 0)
 	unmoved := r.startProbedPods(t)
 	t.Run("a quiet node runs no canary", r.runsNoCanary)
 	for _, fault := range faults.OfRunningPods() {
@@ -40,12 +40,38 @@ func TestRunningPods(t *testing.T) {
 	unmoved(t)
 }
 
-// awaitPaths waits for each node's first test, which every path but the new endpoint must pass.
-func (r *rig) awaitPaths(t *testing.T) {
+// TestClosedPaths has a cluster whose pods can reach no other node, from before the agent comes.
+func TestClosedPaths(t *testing.T) {
+	r := boot(t, lab.Options{Nodes: 2, Services: true})
+	for _, n := range r.nodes {
+		_, err := n.CutPodsOffOtherNodes(t.Context())
+		labtest.Check(t, err)
+	}
+	r.deploy(t, healingConfig, lab.EveryAction()...)
+	alarms, otherAlarms := r.recordAlarms(t), r.on(r.nodes[1]).recordAlarms(t)
+	r.awaitPaths(t, evidence.PathNode|evidence.PathPod)
+	if raised, others, events := alarms(), otherAlarms(), r.countEvents(t, "WitnessesFailed"); len(raised)+len(others)+events > 0 {
+		t.Errorf("the agents raised %q and %q, and gave %d events of a shared fault", raised, others, events)
+	}
+	r.step(t, "a request lists the paths", func(t *testing.T) {
+		labtest.Check(t, r.Annotate(t.Context(), cluster.RunCanaryAnnotation, "now"))
+		contains(t, r.event(t, "PathsTested", "").Message, "a Service's new endpoint, cluster DNS. Closed, and no fault: another node, a pod on another node")
+	})
+	r.step(t, "a path that did work is still tested", r.frozenProxy)
+}
+
+func (r *rig) frozenProxy(t *testing.T) {
+	chosen, err := faults.Choose(faults.OfRunningPods(), "proxy")
+	labtest.Check(t, err)
+	r.namesTaintsAndClears(t, chosen[0])
+}
+
+// awaitPaths waits for each node's first test, in which every path must pass but the closed ones.
+func (r *rig) awaitPaths(t *testing.T, closed evidence.Path) {
 	for _, n := range r.nodes {
 		labtest.Await(t, 2*lab.Patience, n.Name+" to have tested its paths", func() error {
 			node, err := n.GetNode(t.Context())
-			if record := cluster.Paths(&node); record.Expected&evidence.PathTest.Paths() != evidence.PathTest.Paths() {
+			if record := cluster.Paths(&node); record.Passed&^evidence.PathEndpoint != evidence.PathTest.Paths()&^closed || record.Failed != closed {
 				return errors.Join(err, fmt.Errorf("its record is %q", node.Annotations[cluster.PathsAnnotation]))
 			}
 			return nil
@@ -115,6 +141,9 @@ func (r *rig) namesTaintsAndClears(t *testing.T, fault faults.Fault) {
 		t.Error(err)
 	}
 	t.Log("tainted after", since(began))
+	if reason == "NetworkTableFull" {
+		r.event(t, "KernelLimitNear", "are in use")
+	}
 
 	labtest.Check(t, fix(t.Context()))
 	fixed := time.Now()

@@ -18,17 +18,18 @@ const (
 	reportLag = 30 * time.Second
 	// freshRun is how much older than a request a run may be, and still answer it. A path that has passed is not tried again.
 	freshRun = 10 * time.Second
+	// longestDoubt limits the pause after runs that could not tell.
+	longestDoubt = 6 * time.Hour
 )
 
 // pathMemory is what the remedy remembers of its tests of paths.
 type pathMemory struct {
 	// asked means that a person's request has had its test of starting, and is owed one of paths.
 	asked bool
-	// doubt says why the last run could not tell, which was at doubted.
+	// doubt says why the last run could not tell, which was at doubted. doubts counts such runs in a row.
 	doubt   string
 	doubted time.Time
-	// faultSince is when a path began to be owed a pass.
-	faultSince time.Time
+	doubts  int
 	// stored is the annotation's last value.
 	stored string
 }
@@ -44,7 +45,7 @@ func (r *Remedy) pathWants() (wants []want) {
 	}
 	spread, earliest := r.spread(), time.Time{}
 	if r.paths.doubt != "" {
-		earliest = r.paths.doubted.Add(max(recent/6, spread))
+		earliest = r.paths.doubted.Add(max(spread, remedy.Doubled(time.Minute, r.paths.doubts-1, longestDoubt)))
 	}
 	add := func(trigger Trigger, test evidence.Test, at time.Time, within time.Duration, notBefore time.Time) {
 		wants = append(wants, want{trigger, test, remedy.Latest(at.Add(time.Duration(r.turn*float64(within))), notBefore, earliest)})
@@ -67,21 +68,20 @@ func (r *Remedy) pathWants() (wants []want) {
 	case p.Record.Time.IsZero():
 		// What passes now is what a later failure is held against.
 		add(Start, evidence.PathTest, r.started, spread, r.lastEnd().Add(r.pause()))
+	case r.paths.doubt != "":
+		add(Recheck, evidence.PathTest, earliest, 0, earliest)
 	case period > 0:
 		add(Period, evidence.PathTest, p.Record.Time.Add(period), period/5, r.lastEnd().Add(r.pause()))
 	}
 	return wants
 }
 
-// pathPause is the time between two canaries while a path fails. A fault that is old, or that a large fleet shares, is tried less often.
+// pathPause is the time between two canaries while a path fails. A fault that a large fleet may share is tried less often.
 func (r *Remedy) pathPause() time.Duration {
-	switch own := r.Evidence.Canary.Comparison.Outcome == evidence.OwnFault; {
-	case r.ago(r.paths.faultSince) > recent/2:
-		return max(time.Minute, r.spread())
-	case own || r.spread() <= eagerPause:
+	if r.Evidence.Canary.Comparison.Outcome == evidence.OwnFault {
 		return eagerPause
 	}
-	return r.spread()
+	return max(eagerPause, r.spread())
 }
 
 // judgePaths follows a canary that runs. It stays while a path fails, since its next try is the cheapest way to see a fix.
@@ -91,7 +91,7 @@ func (r *Remedy) judgePaths(late bool) {
 		r.run.ran = r.now
 	}
 	if p.Judged {
-		r.paths.doubt = ""
+		r.paths.doubt, r.paths.doubts = "", 0
 		r.answerWithPaths()
 	}
 	recorded := p.Record.Time.After(r.run.began)
@@ -156,6 +156,7 @@ func (r *Remedy) doubtPaths(why evidence.CanaryRun) {
 		r.tellOfPaths(why.Message, true)
 	}
 	r.paths.doubt, r.paths.doubted, r.paths.asked = why.Message, r.now, false
+	r.paths.doubts++
 	r.answer(r.run.test, evidence.CanaryUnknown, 0)
 	r.endPaths(why.Result, why.Message)
 }
@@ -167,9 +168,6 @@ func (r *Remedy) tellOfPaths(message string, warning bool) {
 // rememberPaths keeps the engine's record on the node, but not each step of a run.
 func (r *Remedy) rememberPaths() {
 	p := &r.Canary.Paths
-	if p.Owed == 0 || r.paths.faultSince.IsZero() {
-		r.paths.faultSince = r.now
-	}
 	r.run.convicted = r.run.convicted || slices.ContainsFunc(r.Findings, func(f engine.Finding) bool { return f.HitsRunning() && f.Basis.Tested() })
 	record := p.Record
 	record.Time, record.Doubt = remedy.Stamp(record.Time), r.paths.doubt

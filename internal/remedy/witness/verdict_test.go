@@ -78,3 +78,22 @@ func TestNoLaterAnswerChangesASettledOutcome(t *testing.T) {
 		}
 	}
 }
+
+func TestEachPathHasItsOwnOutcome(t *testing.T) {
+	q := evidence.Question{Test: evidence.PathTest, Stage: evidence.StageRunning, Path: evidence.PathHTTP}
+	failing := func(sameZone bool, paths evidence.Path) Witness {
+		// No witness has a peer's pod to try.
+		passed := q.Test.Paths() &^ paths &^ evidence.PathPod
+		return Witness{"a", sameZone, []evidence.Answer{{Test: q.Test, Result: evidence.CanaryFailed, Passed: passed, Failed: paths, Time: epoch}}}
+	}
+	// The zone has lost the way to other nodes, and one node elsewhere has a fault of its own.
+	round := Round{Since: epoch, Witnesses: []Witness{failing(true, evidence.PathNode), failing(false, evidence.PathDNS), failing(false, 0)}}
+	own, shared := round.pathsWith(q, evidence.OwnFault), round.pathsWith(q, evidence.SharedFault)
+	if round.settled(q) != evidence.OwnFault || shared != evidence.PathNode || own != q.Test.Paths()&^evidence.PathNode&^evidence.PathPod {
+		t.Errorf("it settles as %q, with %q shared and %q its own", round.settled(q), shared, own)
+	}
+	// The last could still change the outcome for DNS.
+	if round.Witnesses[2].Answers = nil; round.settled(q) != "" {
+		t.Error("it settles while a path is open")
+	}
+}

@@ -27,8 +27,9 @@ type use struct {
 	used, most int
 }
 
-func (u use) near() bool   { return u.most > 0 && u.used >= u.most-u.most/10 }
-func (u use) usedUp() bool { return u.most > 0 && source.NearlyAll(u.used, u.most) }
+func (u use) near() bool      { return u.most > 0 && u.used >= u.most-u.most/10 }
+func (u use) stillNear() bool { return u.most > 0 && u.used >= u.most-u.most/5 }
+func (u use) usedUp() bool    { return u.most > 0 && source.NearlyAll(u.used, u.most) }
 func (u use) String() string {
 	return fmt.Sprintf("%s is %d, and %d are in use", u.sysctl, u.most, u.used)
 }
@@ -66,8 +67,12 @@ func (l *limits) read(host *evidence.Host, e *evidence.Evidence, threads int, no
 		l.inotify, l.inotifyTried = source.InotifyShortage(), now
 	}
 	host.NoInotify.Extend(now, l.inotify)
-	near := []string{describe(slices.Concat(tables, pids, []use{files}), use.near), l.inotify}
-	host.NearLimit.Extend(now, strings.Trim(strings.Join(near, "; "), "; "))
+	all := slices.Concat(tables, pids, []use{files})
+	near := describe(all, use.near)
+	if near == "" && host.NearLimit.Ticks > 0 {
+		near = describe(all, use.stillNear) // A use that hovers must not give an event at each rise.
+	}
+	host.NearLimit.Extend(now, strings.Trim(near+"; "+l.inotify, "; "))
 	return nil
 }
 

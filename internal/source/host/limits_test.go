@@ -65,5 +65,8 @@ func TestALimitIsNearAtNineTenthsAndFullOnlyWhenTheKernelRefuses(t *testing.T) {
 		if read(nil); host.TableFull.Ticks > 0 {
 			t.Errorf("%s: it is still full with no new refusal", name)
 		}
+		if read(map[string]string{conntrack: "850"}); (host.NearLimit.Ticks > 0) != (c.near != "") {
+			t.Errorf("%s: at 85%% it says %q", name, host.NearLimit.Detail)
+		}
 	}
 }

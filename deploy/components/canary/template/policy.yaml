@@ -39,7 +39,7 @@ spec:
       expression: >-
         ['kubernetes.io/limit-ranger'] + (variables.openShift ?
         ['openshift.io/scc', 'security.openshift.io/validated-scc-subject-type', 'seccomp.security.alpha.kubernetes.io/pod'] : [])
-    - {name: testsPaths, expression: has(variables.container.livenessProbe)}
+    - {name: testsPaths, expression: "has(variables.container.livenessProbe) && variables.pod.dnsPolicy == 'ClusterFirst'"}
     - name: probes
       expression: >-
         {'readinessProbe': {'exec': dyn({'command': ['/nodeagent', 'version']}),
