@@ -128,7 +128,8 @@ func (n *node) takeTrial(pod *PodState) {
 			// The canary's readiness is the kubelet's own word that the probe has run.
 			try, tried = evidence.Try{Passed: pod.Ready, Failures: int(n.ago(p.run.began) / (twoTicks / 2)), Error: "it does not become ready"}, true
 		}
-		if tried && !try.Passed {
+		// An endpoint that the control plane has not listed says nothing of the rules that were stale.
+		if tried && !try.Passed || !tried && path.In(evidence.PathEndpoint&p.failing()) {
 			n.takeFailure(path, try)
 			continue
 		}

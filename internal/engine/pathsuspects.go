@@ -26,10 +26,10 @@ type PathState struct {
 
 // A PathSuspect is a reason to test the paths.
 type PathSuspect struct {
-	// Namespace is that of the pod that gives the reason, if one does.
-	Namespace string
-	Test      evidence.Test
-	Due       time.Time
+	// Budget is what the run is counted against: a pod's namespace, or else a check of the agent's, whose name no namespace can have.
+	Budget string
+	Test   evidence.Test
+	Due    time.Time
 }
 
 const (
@@ -90,24 +90,24 @@ func (n *node) troubledSince(pod *PodState) (since, due time.Time) {
 func (n *node) pathSuspects() (suspects []PathSuspect) {
 	p := &n.progress.paths
 	// A trouble of the whole node's that a run did not explain is tested again, since it may hide a later fault.
-	suspectNode := func(since, tested time.Time, test evidence.Test) {
+	suspectNode := func(budget string, since, tested time.Time, test evidence.Test) {
 		if since.After(tested) || n.ago(tested) >= excuseLasts {
-			suspects = append(suspects, PathSuspect{Test: test, Due: since})
+			suspects = append(suspects, PathSuspect{budget, test, since})
 		}
 	}
 	if proxy := n.Network.Proxy; proxy.Ticks >= 2 && (!n.Network.ProxyGone || proxy.Since.After(p.endpointTested)) {
-		suspectNode(proxy.Since, p.endpointTested, evidence.EndpointTest)
+		suspectNode("/kube-proxy", proxy.Since, p.endpointTested, evidence.EndpointTest)
 	}
 	if dns := n.Network.DNS; dns.Ticks >= enoughTries {
-		suspectNode(dns.Since, p.record.Time, evidence.PathTest)
+		suspectNode("/dns", dns.Since, p.record.Time, evidence.PathTest)
 	}
 	for i := range n.Log.Series {
 		switch line := &n.Log.Series[i]; {
 		case line.Tries < 2 || !n.current(line) || !line.Ongoing(n.Now) || line.Pod.Namespace == evidence.CanaryNamespace:
 		case line.Cause == evidence.ProbeExecBroken:
-			suspectNode(line.First, p.record.Time, evidence.PathTest)
+			suspectNode("/log", line.First, p.record.Time, evidence.PathTest)
 		case line.Stage == evidence.StageProxy:
-			suspectNode(line.First, p.endpointTested, evidence.EndpointTest)
+			suspectNode("/log", line.First, p.endpointTested, evidence.EndpointTest)
 		}
 	}
 	return append(suspects, n.suspectPods()...)
@@ -126,12 +126,12 @@ func (n *node) suspectPods() (suspects []PathSuspect) {
 		}
 	}
 	workloads := slices.SortedFunc(maps.Values(byOwner), func(a, b PathSuspect) int {
-		return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Namespace, b.Namespace))
+		return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Budget, b.Budget))
 	})
 	for _, s := range workloads {
-		suspects = append(suspects, PathSuspect{s.Namespace, evidence.PathTest, s.Due.Add(alone)})
+		suspects = append(suspects, PathSuspect{s.Budget, evidence.PathTest, s.Due.Add(alone)})
 		if len(workloads) >= n.Owners {
-			suspects = append(suspects, PathSuspect{s.Namespace, evidence.EndpointTest, latest(s.Due, workloads[n.Owners-1].Due)})
+			suspects = append(suspects, PathSuspect{s.Budget, evidence.EndpointTest, latest(s.Due, workloads[n.Owners-1].Due)})
 		}
 	}
 	return suspects

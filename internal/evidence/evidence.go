@@ -16,7 +16,7 @@ type Evidence struct {
 	Log     Log
 	Pods    Pods
 	Canary  Canary
-	Network Network `json:",omitzero"`
+	Network Network
 	// Saved is nil but for saved files.
 	Saved *Saved
 	// Object is zero but for listed objects.

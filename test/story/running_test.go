@@ -137,6 +137,19 @@ func TestABrokenExecIsSuspectedFromTheLogAlone(t *testing.T) {
 	}
 }
 
+func TestAnEndpointThatIsNotListedClearsNoStaleRules(t *testing.T) {
+	playWith(t, "", network{}, 0, func(t *testing.T, w *world) {
+		w.network.broken = evidence.PathEndpoint
+		w.wantTaint(t, time.Minute, true)
+		w.network.absent = evidence.PathEndpoint
+		if w.runUntil(10*time.Minute, w.is(catalog.PodNetworkProblem, engine.False)) {
+			t.Error("it cleared with no test")
+		}
+		w.network.absent, w.network.broken = 0, 0
+		w.wantClear(t, 30*time.Second, catalog.ServicesUnreachable)
+	})
+}
+
 func TestASharedBreakBlamesNoNodeFromItsStartToItsEnd(t *testing.T) {
 	for lasts := 3 * time.Minute; lasts < 6*time.Minute; lasts += 14 * time.Second {
 		playWith(t, lasts.String(), network{}, 0, func(t *testing.T, w *world) {

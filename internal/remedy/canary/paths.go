@@ -60,7 +60,7 @@ func (r *Remedy) pathWants() (wants []want) {
 	for _, test := range []evidence.Test{evidence.EndpointTest, evidence.PathTest} {
 		for _, s := range p.Suspects {
 			if s.Test == test {
-				add(Suspicion, test, s.Due, min(spread, time.Minute), r.budget.next(s.Namespace))
+				add(Suspicion, test, s.Due, min(spread, time.Minute), r.budget.next(s.Budget))
 			}
 		}
 	}

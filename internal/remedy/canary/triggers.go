@@ -91,8 +91,8 @@ func (r *Remedy) start(w want) {
 		}
 	}
 	for _, s := range r.Canary.Paths.Suspects {
-		if w.test.Paths() != 0 && !s.Due.After(r.now) && !slices.Contains(r.run.suspected, s.Namespace) {
-			r.run.suspected = append(r.run.suspected, s.Namespace)
+		if w.test.Paths() != 0 && !s.Due.After(r.now) && !slices.Contains(r.run.suspected, s.Budget) {
+			r.run.suspected = append(r.run.suspected, s.Budget)
 		}
 	}
 	if w.trigger == Witness {

@@ -108,9 +108,9 @@ func (s *Source) callEndpoint(ctx context.Context, uid string) {
 			s.endpoint.try, s.endpoint.unlisted = try, unlisted
 		}
 	}
-	address, err := s.api.Endpoint(ctx, uid)
-	for began := time.Now(); address == "" && err == nil && time.Since(began) < listLimit && reach.Pause(ctx, time.Second); {
-		address, err = s.api.Endpoint(ctx, uid)
+	address := ""
+	for began := time.Now(); address == "" && time.Since(began) < listLimit && reach.Pause(ctx, time.Second); {
+		address, _ = s.api.Endpoint(ctx, uid) // After an error it is not known to be listed, and the path is not tried.
 	}
 	if address == "" {
 		note(evidence.Try{}, true)
