@@ -22,6 +22,8 @@ type objectReport struct {
 	findings []Finding
 	// waiting names the nodes on which several workloads wait, with no finding to say why.
 	waiting []string
+	// complaints has a clause for each of Kubernetes' own conditions that says that something is wrong.
+	complaints []string
 	// healthy means that the objects alone show that every chosen node is.
 	healthy bool
 }
@@ -40,6 +42,7 @@ func (a *Analyzer) judgeObjects() (r objectReport) {
 		j := objectJudge{a, snapshot, status.Judge(snapshot, a.settings)}
 		r.findings = joinObjectFindings(r.findings, j.findings())
 		r.waiting = append(r.waiting, j.waitingNodes()...)
+		r.complaints = append(r.complaints, j.complaints()...)
 		canClear := snapshot == o.Dated && o.PodsListed && a.options.covers(j.moment(j.report.Time))
 		j.mentionNodes(canClear)
 		if snapshot == o.Dated {
@@ -62,6 +65,17 @@ func (j objectJudge) moment(at time.Time) logformat.Moment {
 		return logformat.Moment{}
 	}
 	return logformat.Moment{Time: at.UTC(), Dated: true}
+}
+
+func (j objectJudge) complaints() (clauses []string) {
+	for _, n := range j.report.Nodes {
+		for _, kind := range n.Complaints {
+			if j.options.picks(n.Name) && j.options.covers(j.moment(j.report.Time)) {
+				clauses = append(clauses, text.Quote(n.Name)+" has "+string(kind))
+			}
+		}
+	}
+	return clauses
 }
 
 // mentionNodes adds the objects' nodes to those of the logs.

@@ -148,6 +148,8 @@ func (a *Analyzer) sortedMatches() []Match {
 
 func (a *Analyzer) doubts(r Report, nodes []*node, fromObjects objectReport) (doubts []string) {
 	switch {
+	case len(fromObjects.complaints) > 0:
+		doubts = append(doubts, "Kubernetes says that "+text.List(fromObjects.complaints, 3))
 	case r.KubeletLines > 0, fromObjects.healthy:
 	case a.objects.Count > 0:
 		doubts = append(doubts, "to show that a node is healthy takes its kubelet's log, or its pods and its agent's conditions")

@@ -81,3 +81,16 @@ func TestWhatAJournalShowsOfRunningPods(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuietLogDoesNotClearANodeThatKubernetesComplainsOf(t *testing.T) {
+	const times = "   Tue, 01 Jan 2030 00:10:00 +0000   Tue, 01 Jan 2030 00:00:00 +0000   "
+	for name, node := range map[string]string{
+		"YAML":     listInYAML("Node", strings.Replace(savedNode("n1", 20), "conditions: [", `conditions: [{type: NetworkUnavailable, status: "True"}, `, 1)),
+		"describe": "Name: n1\nRoles: <none>\nConditions:\n  NetworkUnavailable   True" + times + "NoRoute   No route\n  Ready   True" + times + "KubeletReady   ready\n",
+	} {
+		r := analysePaths(t, folder(t, map[string]string{"node.txt": node, "kubelet.log": everyMinute(0)}))
+		if r.Verdict != Unknown || !slices.Contains(r.Doubts, "Kubernetes says that n1 has NetworkUnavailable") {
+			t.Errorf("%s: it is %s, with the doubts %q", name, r.Verdict, r.Doubts)
+		}
+	}
+}

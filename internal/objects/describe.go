@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/pkg/kubeletlog"
 )
 
@@ -24,6 +26,8 @@ type describeState struct {
 	status        corev1.PodStatus
 	priorityClass string
 	controller    string
+	// complaints are a node's conditions that say that something is wrong. kubectl prints them before Ready.
+	complaints []corev1.NodeCondition
 	// state is the container's state whose fields are being read.
 	state *corev1.ContainerState
 	// oldest is the age of its oldest event.
@@ -191,8 +195,12 @@ func (t *Reader) seeCondition(words []string) {
 		Type: corev1.NodeConditionType(words[0]), Status: corev1.ConditionStatus(words[1]),
 		Reason: words[reason], Message: strings.Join(words[reason+1:], " "),
 	}
+	d := &t.describe
+	if cluster.Complains(c) && !slices.ContainsFunc(d.complaints, func(known corev1.NodeCondition) bool { return known.Type == c.Type }) {
+		d.complaints = append(d.complaints, c)
+	}
 	if c.Type == corev1.NodeReady {
-		t.addPastedNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: t.describe.node, ResourceVersion: "1"}}, c)
+		t.addPastedNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: d.node, ResourceVersion: "1"}}, append(d.complaints, c)...)
 	}
 	c.LastTransitionTime.Time = since
 	t.handler.PastedCondition(t.describe.node, c)

@@ -174,9 +174,9 @@ func (t *Reader) seeNodeRow(words []string) bool {
 	return true
 }
 
-func (t *Reader) addPastedNode(node *corev1.Node, ready corev1.NodeCondition) {
+func (t *Reader) addPastedNode(node *corev1.Node, conditions ...corev1.NodeCondition) {
 	if t.roomForPasted(t.line()) {
-		node.Status.Conditions = []corev1.NodeCondition{ready}
+		node.Status.Conditions = conditions
 		t.set.Pasted.Now = pastedAt
 		t.set.Pasted.AddNode(node)
 		t.countObject()

@@ -50,7 +50,9 @@ type Node struct {
 	Details *Details `json:"story,omitempty"`
 
 	Findings []Finding `json:"-"`
-	traits   cluster.Traits
+	// Complaints are Kubernetes' own conditions that say that something is wrong, other than Ready.
+	Complaints []corev1.NodeConditionType `json:"-"`
+	traits     cluster.Traits
 }
 
 func (j *judge) judgeNodes() {
@@ -132,7 +134,7 @@ func (j *judge) describeNode(object *cluster.Node, e *evidence.Evidence) *Node {
 	}
 	for _, c := range object.Status.Conditions {
 		if cluster.Complains(c) {
-			n.Doubts = append(n.Doubts, "Kubernetes says that it has "+string(c.Type))
+			n.Complaints, n.Doubts = append(n.Complaints, c.Type), append(n.Doubts, "Kubernetes says that it has "+string(c.Type))
 		}
 	}
 	if e.Canary.Paths != (evidence.PathRecord{}) {

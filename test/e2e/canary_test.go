@@ -72,6 +72,15 @@ func (r *rig) canary(t *testing.T) {
 	r.step(t, "a quota or a missing image means that it cannot tell", r.canaryCannotTell)
 	r.step(t, "one runs when the bus has restarted", func(t *testing.T) {
 		before := r.askCanary(t)
+		// A test of paths follows a request, and one that started after the restart would make another run needless.
+		labtest.Await(t, lab.Patience, "the paths to be tested", func() error {
+			node, err := r.GetNode(t.Context())
+			if paths := cluster.Paths(&node); paths.Time.Before(before.Time) || paths.Passed != evidence.PathExec|evidence.PathHTTP {
+				return errors.Join(err, fmt.Errorf("the record is %+v", paths))
+			}
+			return nil
+		})
+		r.awaitNoCanary(t)
 		labtest.Sh(t, r, "systemctl restart dbus")
 		if run := r.awaitCanary(t, before.Time, evidence.CanaryPassed); run.Trigger != "restart" {
 			t.Errorf("got %+v", run)
