@@ -329,6 +329,15 @@ func TestAFailingPathHoldsUpNoTestOfStarting(t *testing.T) {
 	})
 }
 
+func TestAnUntestedFindingHoldsUpNoTestOfPaths(t *testing.T) {
+	playWith(t, "", network{}, 0, func(t *testing.T, w *world) {
+		w.tenants(3, failsAt(evidence.StageContainer, "layer not known"))
+		w.wantFinding(t, 5*time.Minute, catalog.ImageStoreDamaged, evidence.OnStuckPods)
+		w.network.broken, w.network.dnsIsSilent = evidence.PathDNS, true
+		w.wantFinding(t, time.Minute, catalog.ClusterDNSFailing, evidence.OnCanary)
+	})
+}
+
 func TestARequestAlsoTestsThePaths(t *testing.T) {
 	playWith(t, "", network{}, 0, func(t *testing.T, w *world) {
 		w.node.Annotations[cluster.RunCanaryAnnotation] = "now"

@@ -37,7 +37,10 @@ type pathMemory struct {
 // pathWants returns the reasons to test the paths. There are none while canaries may not even start.
 func (r *Remedy) pathWants() (wants []want) {
 	p, e := &r.Canary.Paths, &r.Evidence
-	if !e.Network.Testable || r.Canary.Owed != 0 || len(r.faults()) > 0 || r.last.Result == evidence.CanaryFailed || r.last.Result == evidence.CanaryUnknown {
+	// A finding that tenants can bring about must not keep the paths from being tested.
+	stopsCanaries := slices.ContainsFunc(r.faults(), func(f engine.Finding) bool { return f.Basis.Tested() })
+	starts := r.Canary.Owed == 0 && !stopsCanaries && (r.last.Result == evidence.CanaryPassed || r.last.Result == "")
+	if !e.Network.Testable || !starts {
 		return nil
 	}
 	if r.paths.asked {
@@ -95,9 +98,14 @@ func (r *Remedy) judgePaths(late bool) {
 		r.answerWithPaths()
 	}
 	recorded := p.Record.Time.After(r.run.began)
-	if recorded && r.paths.asked && r.run.trigger == Request {
+	switch {
+	case !r.paths.asked || r.run.trigger != Request:
+	case recorded:
 		r.paths.asked = false
 		r.tellOfPaths("The canary has tested the paths. "+p.Record.String(), p.Record.Failed.In(p.Record.Expected))
+	case late:
+		r.paths.asked = false
+		r.tellOfPaths("The canary cannot tell: it had not tried every path within canary.timeout", true)
 	}
 	switch {
 	case !p.Reported && r.ago(r.run.ran) >= reportLag:
