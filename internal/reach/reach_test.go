@@ -105,6 +105,13 @@ func TestEachPathIsTriedUntilItPasses(t *testing.T) {
 	}
 	call("kube-probe/1.34")
 	await(func(tries map[evidence.Path]evidence.Try) bool { return tries[evidence.PathHTTP].Passed })
+
+	// Lines that came faster would keep a frozen containerd's shim busy, and so hide the freeze.
+	await(func(tries map[evidence.Path]evidence.Try) bool { return tries[evidence.PathService].Failures >= 3 })
+	last := time.Now()
+	if await(func(map[evidence.Path]evidence.Try) bool { return true }); time.Since(last) < 2*time.Second {
+		t.Errorf("a lasting failure is told again after %s", time.Since(last))
+	}
 }
 
 func TestAfterAFailureOneAnswerOfThreeIsEnough(t *testing.T) {

@@ -66,7 +66,7 @@ type trial struct {
 }
 
 // Run answers the kubelet's probes on listener, and tries each path until it passes.
-// It prints an evidence.Trial on one line whenever that has changed, until ctx ends.
+// It prints its progress as lines that each hold an evidence.Trial, until ctx ends.
 func Run(ctx context.Context, listener net.Listener, targets Targets, out io.Writer) error {
 	t := &trial{Trial: evidence.Trial{Tries: map[evidence.Path]evidence.Try{}}}
 	probed := make(chan struct{})
@@ -103,14 +103,24 @@ func Run(ctx context.Context, listener net.Listener, targets Targets, out io.Wri
 	return t.print(ctx, out)
 }
 
+// print tells at once of a pass, and of a path's first failures. The rest waits, since containerd's shim uses CPU for each line,
+// and the agent knows a frozen containerd by 1.5 s in which its unit uses none.
 func (t *trial) print(ctx context.Context, out io.Writer) error {
-	for last := ""; Pause(ctx, 500*time.Millisecond); {
+	const firstFailures, quiet = 3, 3 * time.Second
+	var printed time.Time
+	for lastNews := -1; Pause(ctx, 500*time.Millisecond); {
+		news, failing := 0, false
 		t.mu.Lock()
+		for _, try := range t.Tries {
+			if news, failing = news+min(try.Failures, firstFailures), failing || !try.Passed; try.Passed {
+				news += firstFailures + 1
+			}
+		}
 		line, err := json.Marshal(t.Trial)
 		t.mu.Unlock()
-		if err == nil && string(line) != last {
-			last = string(line)
-			_, err = io.WriteString(out, last+"\n")
+		if err == nil && (news != lastNews || failing && time.Since(printed) >= quiet) {
+			lastNews, printed = news, time.Now()
+			_, err = out.Write(append(line, '\n'))
 		}
 		if err != nil {
 			return err
