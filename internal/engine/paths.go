@@ -47,6 +47,8 @@ type pathResult struct {
 	since, failed time.Time
 	// cleared is when the path last passed, had nothing at its end, or was excused.
 	cleared, excused time.Time
+	// passed means that it was a pass that cleared it.
+	passed bool
 	// blocked is when something else last accounted for its failure.
 	blocked time.Time
 	grace   time.Duration
@@ -133,7 +135,7 @@ func (n *node) takeTrial(pod *PodState) {
 			n.takeFailure(path, try)
 			continue
 		}
-		if *p.of(path) = (pathResult{cleared: n.Now}); tried {
+		if *p.of(path) = (pathResult{cleared: n.Now, passed: tried}); tried {
 			p.run.passed |= path
 		}
 	}

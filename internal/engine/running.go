@@ -46,7 +46,14 @@ func (n *node) describePaths(first evidence.Path) string {
 	if first.In(evidence.PathService|evidence.PathEndpoint) && n.Network.Proxy.Ticks > 0 {
 		said += ", and " + n.Network.Proxy.Detail
 	}
-	rest := evidence.PathRecord{Expected: failing, Failed: failing &^ first, Passed: (p.record.Passed | p.run.passed) &^ p.failing()}.String()
+	others := evidence.PathRecord{Expected: failing, Failed: failing &^ first}
+	for _, path := range (evidence.AllPaths &^ p.failing()).Each() {
+		// A pass from before the fault says nothing of the path now.
+		if r := p.of(path); r.passed && !r.cleared.Before(p.of(first).since) {
+			others.Passed |= path
+		}
+	}
+	rest := others.String()
 	if rest == "" {
 		return said
 	}

@@ -150,6 +150,16 @@ func TestAnEndpointThatIsNotListedClearsNoStaleRules(t *testing.T) {
 	})
 }
 
+func TestAPathThatWasNotTriedIsNotSaidToWork(t *testing.T) {
+	playWith(t, "", network{}, 0, func(t *testing.T, w *world) {
+		w.network.broken, w.network.absent = evidence.PathNode, evidence.PathPod
+		w.wantFinding(t, time.Minute, catalog.PodsUnreachable, evidence.OnCanary)
+		if message := w.raised[catalog.PodsUnreachable].Message; strings.Contains(message, evidence.PathPod.String()) || !strings.Contains(message, "cluster DNS") {
+			t.Errorf("it says: %s", message)
+		}
+	})
+}
+
 func TestASharedBreakBlamesNoNodeFromItsStartToItsEnd(t *testing.T) {
 	for lasts := 3 * time.Minute; lasts < 6*time.Minute; lasts += 14 * time.Second {
 		playWith(t, lasts.String(), network{}, 0, func(t *testing.T, w *world) {
