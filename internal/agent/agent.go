@@ -166,13 +166,6 @@ func (a *Agent) awaitSources(ctx context.Context) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
 // diagnose reads the sources, and judges the node.
 func (a *Agent) diagnose() (evidence.Evidence, engine.Diagnosis) {
 	e := a.sources.read()

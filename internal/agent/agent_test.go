@@ -22,6 +22,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/reach"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/source"
 )
@@ -112,7 +113,7 @@ func TestTheLoopHurriesOnlyWhileSomethingIsSuspected(t *testing.T) {
 		var pauses []time.Duration
 		a.rest = func(ctx context.Context, _ <-chan struct{}, _, period time.Duration) {
 			f.with(func() { pauses = slices.Compact(append(pauses, period)) })
-			sleep(ctx, period)
+			reach.Pause(ctx, period)
 		}
 		go a.Run(t.Context())
 		f.pass(time.Minute)
@@ -155,7 +156,7 @@ func TestABadConfigIsToldOnceAndTheLastGoodOneStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fakeNode{full: "/run has no room"}
 		a := newFakeAgent(t, f)
-		a.rest = func(ctx context.Context, _ <-chan struct{}, _, period time.Duration) { sleep(ctx, period) }
+		a.rest = func(ctx context.Context, _ <-chan struct{}, _, period time.Duration) { reach.Pause(ctx, period) }
 		// The agent was made with the defaults, as one that stood by through this change was.
 		writeConfig(t, a, "disabledReasons: [FilesystemFull]")
 		go a.Run(t.Context())

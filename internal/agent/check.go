@@ -11,6 +11,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/reach"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
@@ -44,7 +45,7 @@ func (a *Agent) Check(ctx context.Context, patience time.Duration, waiting func(
 			break
 		}
 		waiting(c.Suspicions)
-		sleep(ctx, time.Second)
+		reach.Pause(ctx, time.Second)
 	}
 	for i := range c.Verdicts {
 		doubt(&c.Verdicts[i], c.Suspicions)

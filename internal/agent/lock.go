@@ -11,6 +11,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeagent/nodeagent/internal/reach"
 )
 
 // lock waits until no other agent, whether a pod or a host service, is active on the node. The
@@ -37,7 +39,7 @@ func (a *Agent) lock(ctx context.Context) (release func(), locked bool) {
 		if err = nil; !a.standby.Swap(true) {
 			a.Log.Info("standing by: another agent on this node holds the lock", zap.String("lock", path))
 		}
-		if sleep(ctx, time.Second); ctx.Err() != nil {
+		if reach.Pause(ctx, time.Second); ctx.Err() != nil {
 			_ = file.Close()
 			return nil, false
 		}

@@ -95,8 +95,9 @@ func (a *Agent) canaryEvidence() evidence.Canary {
 	if a.view != nil {
 		node, _ = a.view.Node()
 	}
-	if facts.Paths = cluster.Paths(node); a.lastCanary.Load() != nil {
-		facts.Last = *a.lastCanary.Load()
+	facts.Paths = cluster.Paths(node)
+	if last := a.lastCanary.Load(); last != nil {
+		facts.Last = *last
 	} else {
 		facts.Last, _ = cluster.LastCanary(node)
 	}

@@ -36,9 +36,13 @@ func (s *search) lineRecurs(sign catalog.Sign) (r result) {
 func (n *node) recurs(s *evidence.Series) bool {
 	// A few blips, minutes apart, are no fault. The kubelet's slowest loops take two minutes.
 	const slowestPace = 150 * time.Second
+	return s.Pod == kubeletlog.Pod{} && s.Ongoing(n.Now) && steadyFor(s, n.LogGrace, slowestPace)
+}
+
+// steadyFor reports whether the lines have come for the grace, and on average at least at that pace.
+func steadyFor(s *evidence.Series, grace, slowestPace time.Duration) bool {
 	lasted := s.Time.Sub(s.First)
-	steady := s.Tries >= enoughTries && lasted/time.Duration(s.Tries-1) <= slowestPace
-	return s.Pod == kubeletlog.Pod{} && s.Ongoing(n.Now) && steady && lasted >= n.LogGrace
+	return s.Tries >= enoughTries && lasted >= grace && lasted/time.Duration(s.Tries-1) <= slowestPace
 }
 
 // unexplainedErrors finds the errors that go on after anything last accounted for them. A problem's last lines outlive it.

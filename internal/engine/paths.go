@@ -94,7 +94,7 @@ func (n *node) followPaths() {
 	if !p.loaded {
 		p.record, p.loaded = n.Canary.Paths, true
 		p.record.Time, p.record.Doubt = slices.MinFunc([]time.Time{p.record.Time, n.Now}, time.Time.Compare), ""
-		if p.endpointTested = p.record.Time; p.record.Failed&p.record.Expected == 0 {
+		if p.endpointTested = p.record.Time; p.record.Faults() == 0 {
 			p.allWorked = p.record.Time
 		}
 	}
@@ -118,7 +118,7 @@ func (n *node) takeTrial(pod *PodState) {
 	if p.run.uid != pod.UID {
 		asked := slices.ContainsFunc(n.Canary.Requests, func(r evidence.Request) bool { return r.Test.Paths() != 0 })
 		suspects := slices.ContainsFunc(n.pathSuspects(), func(s PathSuspect) bool { return !s.Due.After(n.Now) })
-		p.run = pathRun{uid: pod.UID, began: n.Now, witnessing: asked && !suspects && p.failing()|p.record.Failed&p.record.Expected == 0}
+		p.run = pathRun{uid: pod.UID, began: n.Now, witnessing: asked && !suspects && p.failing()|p.record.Faults() == 0}
 		for i := range p.results {
 			p.results[i].first, p.results[i].try = time.Time{}, evidence.Try{}
 		}
@@ -284,7 +284,7 @@ func (n *node) recordRun(pod *PodState) {
 	if evidence.PathEndpoint.In(pod.Paths) {
 		p.endpointTested = p.run.began
 	}
-	if p.run.failed&p.record.Expected == 0 {
+	if p.record.Faults() == 0 {
 		p.allWorked = p.run.began
 	}
 }

@@ -84,7 +84,7 @@ func (n *node) unreadyVictims() (victims []Victim) {
 // pathsPassedSince reports whether the node's record shows a run since then that found no fault.
 func (n *node) pathsPassedSince(then time.Time) bool {
 	record := n.Canary.Paths
-	return record.Time.After(then) && record.Failed&record.Expected == 0
+	return record.Time.After(then) && record.Faults() == 0
 }
 
 // probesFail is the detector of probes that keep failing, for where no canary can test the node.
@@ -105,9 +105,7 @@ func (s *search) probesFail(sign catalog.Sign) (r result) {
 		}
 		for j := range pod.Probes {
 			line := &pod.Probes[j]
-			lasted := line.Time.Sub(line.First)
-			steady := line.Tries >= enoughTries && lasted/time.Duration(line.Tries-1) <= slowestPace
-			if line.Cause == sign.Probe && steady && lasted >= s.duration(sign.For) && !s.pathsPassedSince(line.First) {
+			if line.Cause == sign.Probe && steadyFor(line, s.duration(sign.For), slowestPace) && !s.pathsPassedSince(line.First) {
 				owners[pod.Owner], r.Stage = true, evidence.StageRunning
 				r.addVictim(pod, line.Tries)
 				r.addLine(line)

@@ -125,6 +125,9 @@ type PathRecord struct {
 	Doubt string `json:"doubt,omitempty"`
 }
 
+// Faults returns the paths that failed, less those that are closed by design.
+func (r PathRecord) Faults() Path { return r.Failed & r.Expected }
+
 // String says which paths work and which do not.
 func (r PathRecord) String() string {
 	var parts []string
@@ -133,7 +136,7 @@ func (r PathRecord) String() string {
 			parts = append(parts, label+paths.String())
 		}
 	}
-	add("Failing: ", r.Failed&r.Expected)
+	add("Failing: ", r.Faults())
 	add("Working: ", r.Passed)
 	add("Closed, and no fault: ", r.Failed&^r.Expected)
 	if r.Doubt != "" {

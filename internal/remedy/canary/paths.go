@@ -102,7 +102,7 @@ func (r *Remedy) judgePaths(late bool) {
 	case !r.paths.asked || r.run.trigger != Request:
 	case recorded:
 		r.paths.asked = false
-		r.tellOfPaths("The canary has tested the paths. "+p.Record.String(), p.Record.Failed.In(p.Record.Expected))
+		r.tellOfPaths("The canary has tested the paths. "+p.Record.String(), p.Record.Faults() != 0)
 	case late:
 		r.paths.asked = false
 		r.tellOfPaths("The canary cannot tell: it had not tried every path within canary.timeout", true)
