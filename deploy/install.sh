@@ -9,6 +9,8 @@ case ${1:-} in
   manifests)
     choose_components
     config=$(chosen_config)
+    read_system_pods "$config"
+    choose_components
     render_agent "${config:-$(cat "$deploy/base/config.yaml")}"
     ;;
 
@@ -20,13 +22,14 @@ case ${1:-} in
     if ! has_policies; then
       echo "Kubernetes 1.$minor is too old for confinement, so each agent's token can write to any node." >&2
       CONFINEMENT=off
-      choose_components
     fi
 
     # The cluster's config stays unless the user has chosen another. The ConfigMap is left out altogether,
     # since applying it with no data would remove the keys that were last applied.
-    configured=$($kubectl get --ignore-not-found --namespace nodeagent configmap nodeagent --output name)
+    configured=$($kubectl get --ignore-not-found --namespace nodeagent configmap nodeagent --output yaml)
     [ -n "$config$configured" ] || config=$(cat "$deploy/base/config.yaml")
+    read_system_pods "${config:-$configured}"
+    choose_components
     render_agent "$config" >"$work/agent.yaml"
     remove_other_components
     apply "$work/agent.yaml"

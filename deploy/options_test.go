@@ -32,7 +32,7 @@ type option struct {
 func readOptions(t *testing.T) (options []option) {
 	for line := range strings.Lines(read(t, "options.txt")) {
 		row := strings.Fields(line)
-		if len(row) == 0 || strings.HasPrefix(line, "#") || row[1] == "-" {
+		if len(row) == 0 || strings.HasPrefix(line, "#") || strings.HasPrefix(line, "ACTION=") || row[1] == "-" {
 			continue
 		}
 		name, setting, _ := strings.Cut(row[1], "=")

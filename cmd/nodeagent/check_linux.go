@@ -140,6 +140,9 @@ func printCheck(p *terminal.Printer, report checkReport, e evidence.Evidence) {
 
 func describeDryRun(r *restart.DryRunResult) string {
 	description := "An agent with --repair=on would restart " + r.Unit
+	if r.Action == catalog.ReplaceSystemPod {
+		description = "An agent with --repair=on would replace the pod " + r.Unit
+	}
 	if r.Hold != nil {
 		description = fmt.Sprintf("Held (%s): %s", r.Hold.Code, r.Hold.Message)
 	}

@@ -18,7 +18,7 @@ import (
 
 func configCommand() *cobra.Command {
 	var samples []string
-	var asConfigMap bool
+	var asConfigMap, systemPods bool
 	validate := &cobra.Command{
 		Use: "validate FILE", Short: "Say whether a config loads, and what its rules match in a sample log", Args: cobra.ExactArgs(1),
 		Long: "Say whether a config loads, and what its rules match in a sample log.\n\n" +
@@ -33,6 +33,8 @@ func configCommand() *cobra.Command {
 				return errors.New("the config and the log cannot both be the standard input: put one in a file")
 			case asConfigMap && len(samples) > 0:
 				return errors.New("--configmap and --log cannot be used together: leave one out")
+			case systemPods && (asConfigMap || len(samples) > 0):
+				return errors.New("--system-pods cannot be used with --configmap or --log: leave one out")
 			}
 			input, err := configmap.Load(args[0], cmd.InOrStdin())
 			if err != nil {
@@ -40,6 +42,12 @@ func configCommand() *cobra.Command {
 			}
 			if asConfigMap {
 				return input.WriteManifest(cmd.OutOrStdout())
+			}
+			if systemPods {
+				for _, set := range input.Config.Repair.Replaceable() {
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), set)
+				}
+				return err
 			}
 			p := terminal.New(cmd.OutOrStdout())
 			p.Line(terminal.Good, 0, fmt.Sprintf("%s loads, with %s.", input.Name, text.Count(len(input.Config.Diagnosis.Rules), "rule")))
@@ -51,6 +59,7 @@ func configCommand() *cobra.Command {
 	}
 	validate.Flags().StringArrayVar(&samples, "log", nil, "`path` of a sample log to try the rules on, in any form that analyze reads; may be repeated")
 	validate.Flags().BoolVar(&asConfigMap, "configmap", false, "print the config and its rule files as the agent's ConfigMap")
+	validate.Flags().BoolVar(&systemPods, "system-pods", false, "print each DaemonSet whose pod the config lets the agent delete, as NAMESPACE/NAME")
 	cmd := &cobra.Command{
 		Use: "config", Short: "Work with the config file", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },

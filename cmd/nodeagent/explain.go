@@ -140,13 +140,9 @@ func printProblem(p *terminal.Printer, problem *catalog.Problem) {
 	p.Field("What", problem.Title+". "+problem.Meaning)
 	p.Field("Signs", problem.Detection())
 	p.Field("Advice", problem.Advice)
-	switch problem.Repair {
-	case catalog.RestartKubelet:
-		p.Field("Repair", "With --repair=on the agent restarts the kubelet, once a canary or a measurement shows the fault.")
-	case catalog.RestartRuntime:
-		p.Field("Repair", "With --repair=on, and restart-runtime in the config's repair.actions, the agent restarts the runtime, "+
-			"once a canary or a measurement shows the fault.")
-	case catalog.NoRepair:
+	if problem.Ladder.Parts != 0 {
+		p.Field("Repair", "With --repair=on, once a canary or a measurement shows the fault, the agent restarts "+problem.Ladder.String()+
+			". It takes only the steps that repair.actions allows, and that no known cause rules out.")
 	}
 }
 
@@ -165,9 +161,9 @@ func writeReasonsPage(out io.Writer, problems []*catalog.Problem) error {
 	var page strings.Builder
 	page.WriteString("# Reasons\n\n<!-- Made by 'make docs' from the catalogue in internal/catalog. -->\n\n" +
 		"What each reason means, and what to do. `nodeagent explain REASON` prints the same.\n" +
-		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Shows in | Repair |\n|---|---|---|\n")
+		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Shows in | [Ladder](repair.md#the-ladder) |\n|---|---|---|\n")
 	for i, e := range explanations(problems) {
-		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), source(problems[i]), e.Repair)
+		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), source(problems[i]), cmp.Or(problems[i].Ladder.String(), "none"))
 	}
 	page.WriteString("\n## When a line is confirmed\n\n" +
 		"Any pod can put text in the log, so a line alone is only a hint. It counts in these ways:\n\n")

@@ -14,7 +14,7 @@ import (
 
 // quarantines prints every taint, since the cap keeps them few, and groups the other nodes by their last step.
 func (p statusPrinter) quarantines() {
-	var tainted, onProbation, others, slots []string
+	var tainted, onProbation, handedOver, others, slots []string
 	alike := map[string][]*status.Node{}
 	for _, n := range p.report.Nodes {
 		q := n.Quarantine
@@ -25,6 +25,9 @@ func (p statusPrinter) quarantines() {
 			tainted = append(tainted, fmt.Sprintf("%s for %s (%s)", n.Name, q.Reason, p.age(q.Since)))
 		case q.Probation:
 			onProbation = append(onProbation, fmt.Sprintf("%s after %s (%s)", n.Name, q.Reason, p.age(q.Since)))
+		}
+		if q.HandOver != "" {
+			handedOver = append(handedOver, n.Name+": "+q.HandOver)
 		}
 		// The Tainted and Probation lines already show these two steps, so only a report about one node repeats them.
 		if last := q.Last; last != nil && (n.Details != nil || last.Step != quarantine.StepTainted && last.Step != quarantine.StepProbation) {
@@ -45,12 +48,13 @@ func (p statusPrinter) quarantines() {
 		}
 		slots = append(slots, line)
 	}
-	if len(tainted)+len(onProbation)+len(others)+len(slots) == 0 {
+	if len(tainted)+len(onProbation)+len(handedOver)+len(others)+len(slots) == 0 {
 		return
 	}
 	p.Blank()
 	p.Line(terminal.Bold, 0, "Quarantine")
 	p.Field("Tainted", tainted...)
+	p.Field("Hand-over", handedOver...)
 	p.Field("Probation", p.few(onProbation)...)
 	p.Field("Last step", others...)
 	p.Field("Slots", slots...)

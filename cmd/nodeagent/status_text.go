@@ -141,6 +141,9 @@ func (p statusPrinter) why(n *status.Node) string {
 	} else if q != nil && q.Hold() != "" {
 		reasons = append(reasons, "not tainted: "+string(q.Hold()))
 	}
+	if q := n.Quarantine; q != nil && q.HandOver != "" {
+		reasons = append(reasons, "handed over")
+	}
 	return strings.Join(append(reasons, n.Doubts...), "; ")
 }
 
@@ -194,7 +197,7 @@ func (p statusPrinter) repairs() {
 	for _, slot := range p.report.Slots {
 		doing := "is about to act"
 		if slot.Reason != "" {
-			doing = "restarted its kubelet for " + slot.Reason + ", and has not shown a cure"
+			doing = "has tried a remedy for " + slot.Reason + ", and has not shown a cure"
 		}
 		p.Field("Slot", fmt.Sprintf("%s: %s %s. It is free in %s.", slot.Name, slot.Holder, doing, text.Age(slot.Until.Sub(p.report.Time))))
 	}

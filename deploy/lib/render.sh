@@ -23,10 +23,10 @@ nodeagent() {
 
 options() { grep '^[A-Z]' "$deploy/options.txt"; }
 
-# Checks the variables against options.txt, and sets $components to those that they choose.
+# Checks the variables against options.txt, and sets $components to those that they and $system_pods choose.
 choose_components() {
-  choices=
-  for variable in $(options | sed '/^WITH=/d; s/=.*//' | uniq); do
+  choices=${system_pods:+ACTION=replace-system-pod}
+  for variable in $(options | sed '/^WITH=/d; /^ACTION=/d; s/=.*//' | uniq); do
     settings=$(options | sed -n "s/^$variable=\([^ ]*\).*/\1/p" | uniq)
     eval "setting=\${$variable:-$(echo "$settings" | head -n 1)}"
     echo "$settings" | grep -qxF -- "$setting" || refuse "$variable=$setting: choose from $(echo $settings | sed 's/ /, /g')"
@@ -48,7 +48,7 @@ choose_components() {
       applied=$choice
       [ "$component" = - ] || components="$components $component"
     elif [ -n "$message" ]; then
-      refuse "$choice $message"
+      refuse "${choice#ACTION=} $message"
     fi
   done <"$work/options"
   # WITH also takes a component of the user's own, which has no row.
@@ -82,6 +82,27 @@ chosen_config() {
   [ -z "${CONFIG:-}" ] || nodeagent config validate --configmap -- "$CONFIG" || exit 2
 }
 
+# Usage: read_system_pods CONFIGMAP. Sets $system_pods to the DaemonSets whose pods that config lets the agent delete.
+# The program is not run for a config that never names the action, so that an install needs it no more than it must.
+read_system_pods() {
+  case $1 in
+    *replace-system-pod*) system_pods=$(printf '%s\n' "$1" | nodeagent config validate --system-pods -) ;;
+    *) system_pods= ;;
+  esac
+}
+
+# Prints the patches that put $system_pods into the components' lists.
+system_pod_patches() {
+  [ -z "${system_pods:-}" ] || cat <<END
+  - target: {kind: ClusterRole, name: nodeagent-system-pods-dry-run}
+    patch: |
+      - {op: replace, path: /rules/0/resourceNames, value: [$(printf '%s\n' $system_pods | sed "s|.*/\(.*\)|'\1'|" | paste -s -d , -)]}
+  - target: {kind: ValidatingAdmissionPolicy, name: nodeagent-system-pods}
+    patch: |
+      - {op: replace, path: /spec/variables/0/expression, value: "[$(printf "'%s'\n" $system_pods | paste -s -d , -)]"}
+END
+}
+
 # Usage: render FOLDER COMPONENTS [PATCH [CONFIGMAP]]. Prints the objects of that folder and those components, with $IMAGE.
 render() {
   # kustomize takes only relative paths, so the overlay goes beside a copy.
@@ -98,6 +119,7 @@ patches:
   - target: {kind: Namespace, name: nodeagent-canary}
     patch: |
       - {op: replace, path: /metadata/annotations/nodeagent~1canary-image, value: "$IMAGE"}
+$(system_pod_patches)
   ${3:-}
 END
   # Policies are printed before the rights that they confine. An old cluster's kubectl may not know sortOptions.

@@ -27,6 +27,12 @@
     {{- include "nodeagent.setContainerValues" (dict "agent" (first .spec.template.spec.containers) "values" $values) }}
   {{- else if eq $id "ConfigMap nodeagent" }}
     {{- $_ := set . "data" (merge (dict "config.yaml" (printf "%s\n" (toYaml $values.config))) ($values.configFiles | default dict)) }}
+  {{- else if eq $id "ClusterRole nodeagent-system-pods-dry-run" }}
+    {{- $names := list }}
+    {{- range include "nodeagent.systemPods" $values | fromJsonArray }}{{ $names = append $names (base .) }}{{ end }}
+    {{- $_ := set (first .rules) "resourceNames" $names }}
+  {{- else if eq $id "ValidatingAdmissionPolicy nodeagent-system-pods" }}
+    {{- $_ := set (first .spec.variables) "expression" (include "nodeagent.systemPods" $values | replace "\"" "'") }}
   {{- else if eq $id "Namespace nodeagent-canary" }}
     {{- $_ := set .metadata.annotations "nodeagent/canary-image" $image }}
   {{- else if and (hasPrefix "monitoring.coreos.com/" .apiVersion) $values.monitoringLabels }}

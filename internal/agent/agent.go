@@ -72,6 +72,8 @@ type Agent struct {
 	standby    atomic.Bool
 	lastCanary atomic.Pointer[evidence.CanaryRun]
 	comparison atomic.Pointer[evidence.Comparison]
+	// handOver is nil until the remedy has decided, so that a new agent leaves the condition as it is.
+	handOver atomic.Pointer[engine.Verdict]
 	// inForce is a copy of Config, for the remedies.
 	inForce atomic.Pointer[config.Config]
 

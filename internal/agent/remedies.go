@@ -15,6 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/systempod"
 	"github.com/nodeagent/nodeagent/internal/kube/taint"
 	"github.com/nodeagent/nodeagent/internal/kube/witness"
 	"github.com/nodeagent/nodeagent/internal/metrics"
@@ -53,7 +54,10 @@ func (a *Agent) canaryAPI() canarypod.API {
 }
 
 func (a *Agent) restartOptions(api restart.Fleet) restart.Options {
-	return restart.Options{Mode: a.Mode, Offline: a.Offline, StateDir: a.StateDir, Host: host.New(a.Host), Fleet: api}
+	return restart.Options{
+		Mode: a.Mode, Offline: a.Offline, StateDir: a.StateDir, Host: host.New(a.Host), Fleet: api,
+		SystemPods: systempod.API{Client: a.RepairClient, Node: func() (*corev1.Node, error) { return a.view.Node() }},
+	}
 }
 
 // output is the agent's remedy.Output.
@@ -61,6 +65,15 @@ type output struct {
 	agent *Agent
 	reporter
 	*metrics.Remedies
+}
+
+func (o output) Status(s remedy.Status) {
+	if o.Remedies.Status(s); s.Verdict.Condition == "" {
+		return
+	}
+	if before := o.agent.handOver.Swap(&s.Verdict); before == nil || *before != s.Verdict {
+		o.agent.nudge()
+	}
 }
 
 func (o output) Event(e remedy.Event) {

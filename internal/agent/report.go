@@ -14,6 +14,9 @@ import (
 
 // report shows a tick on the node, in the log and in the metrics.
 func (a *Agent) report(e evidence.Evidence, d engine.Diagnosis) {
+	if handOver := a.handOver.Load(); handOver != nil {
+		d.Verdicts = append(slices.Clip(d.Verdicts), *handOver)
+	}
 	a.reporter.Publish(d.Verdicts, a.state.Records(), e.Now)
 	for _, event := range a.notices.due(e.Now, d.Findings) {
 		a.Log.Warn(event.Message, zap.String("reason", event.Reason))
@@ -44,8 +47,9 @@ func (a *Agent) logVerdict(v engine.Verdict, findings []engine.Finding) {
 	case engine.False:
 		level = zap.InfoLevel
 	case engine.True:
-		at := slices.IndexFunc(findings, func(f engine.Finding) bool { return f.Condition == v.Condition })
-		fields = append(fields, zap.Strings("evidence", findings[at].Evidence))
+		if at := slices.IndexFunc(findings, func(f engine.Finding) bool { return f.Condition == v.Condition }); at >= 0 {
+			fields = append(fields, zap.Strings("evidence", findings[at].Evidence))
+		}
 	}
 	a.Log.Log(level, v.Message, fields...)
 }

@@ -13,10 +13,22 @@ func TestAnActionNeedsADeclarationAndATest(t *testing.T) {
 			t.Errorf("a problem that declares nothing allows an action by %s", basis)
 		}
 		for _, p := range Detectable() {
-			// Mounts are tested only where the canary's own are stuck, and then no pod starts.
-			want := tested && (StopsNewPods(p.Condition) || p.Condition == PodNetworkProblem || p.Reason == MountsStuck)
+			want := tested && (StopsNewPods(p.Condition) || p.Condition == PodNetworkProblem || p.Ladder.Parts != 0)
 			if p.AllowsAction(basis) != want {
 				t.Errorf("%s by %s: allowed is %t", p.Reason, basis, !want)
+			}
+		}
+	}
+}
+
+func TestALadderEndsInTheKnownCure(t *testing.T) {
+	for _, p := range Problems() {
+		if parts := p.Ladder.Parts.Each(); p.Repair != "" && (parts == nil || RepairOf(parts[len(parts)-1]) != p.Repair) {
+			t.Errorf("the ladder of %s is %q, and its cure is %s", p.Reason, p.Ladder, p.Repair)
+		}
+		for cause, left := range p.Ladder.ByCause {
+			if left&^p.Ladder.Parts != 0 {
+				t.Errorf("%s: %q leaves a part that is not on the ladder", p.Reason, cause)
 			}
 		}
 	}

@@ -11,7 +11,7 @@ const CanaryFailing Reason = "CanaryFailing"
 
 func canaryProblems() []Problem {
 	return []Problem{{
-		Reason: CanaryFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
+		Reason: CanaryFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true, Ladder: containerLadder,
 		Title: "The agent's own test pod does not run, for no known cause",
 		Fix:   "Describe the pod of this node's name in nodeagent-canary",
 		Meaning: "The canary asks for no driver or device, and its program only waits. " +

@@ -14,16 +14,6 @@ import (
 // A Reason names a problem, or the want of one.
 type Reason = evidence.Reason
 
-// A Repair is what the agent could do about a finding.
-type Repair string
-
-// The repairs.
-const (
-	NoRepair       Repair = "none"
-	RestartKubelet Repair = "restart-kubelet"
-	RestartRuntime Repair = "restart-runtime"
-)
-
 // A Problem is declared once, with all that the agent knows of it.
 type Problem struct {
 	Reason Reason
@@ -67,9 +57,10 @@ type Problem struct {
 	// Causes are the problems of which this one can be a symptom.
 	Causes []Reason
 
-	// Actionable means that once it is tested, the agent may taint the node, move pods and make a restart for it.
+	// Actionable means that once it is tested, the agent may act on it. Only one that keeps pods from starting or working brings a taint.
 	Actionable bool
-	// Repair is set only once it has been seen to cure the problem on a real node.
+	Ladder     Ladder
+	// Repair is the last step of the ladder, if that has been seen to cure the problem on a real node.
 	Repair Repair
 	// WordingNamesRepair means that a report names the Repair even for an untested finding, as from a saved log.
 	WordingNamesRepair bool

@@ -26,7 +26,7 @@ var insideKubelet = Clear{Stage: evidence.StageCgroup, Restart: true}
 
 func cgroupProblems() []Problem {
 	return []Problem{{
-		Reason: DelegationMismatch, Condition: PodCgroupProblem, Actionable: true,
+		Reason: DelegationMismatch, Condition: PodCgroupProblem, Actionable: true, Ladder: kubeletLadder,
 		Title: "The kubelet asks systemd for Delegate= on pod slices and is refused, so no new pod can start",
 		Fix:   "Restart the kubelet",
 		Meaning: "Kubelets 1.11 to 1.16 test once, at start-up, whether systemd takes Delegate= on a slice, and a race can give " +
@@ -43,7 +43,7 @@ func cgroupProblems() []Problem {
 		Clear:  insideKubelet,
 		Repair: RestartKubelet, WordingNamesRepair: true,
 	}, {
-		Reason: StaleDBusConnection, Condition: PodCgroupProblem, Actionable: true,
+		Reason: StaleDBusConnection, Condition: PodCgroupProblem, Actionable: true, Ladder: kubeletLadder,
 		Title:   "The kubelet keeps using a closed D-Bus connection, so no new pod can start",
 		Fix:     "Restart the kubelet",
 		Meaning: "dbus was restarted, often by a package update, and this kubelet does not connect again.",
@@ -203,7 +203,7 @@ func cgroupProblems() []Problem {
 		},
 		Signs: InLog(),
 	}, {
-		Reason: PodCgroupMissing, Condition: PodCgroupProblem, Actionable: true,
+		Reason: PodCgroupMissing, Condition: PodCgroupProblem, Actionable: true, Ladder: kubeletLadder,
 		Title: "Pods that the kubelet has accepted have no cgroup",
 		Fix:   "Read the kubelet's log and the pods' events",
 		Meaning: "The kubelet makes a pod's cgroup before anything else, within a second or so. It has not, or the cgroup has " +

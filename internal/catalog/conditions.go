@@ -72,8 +72,8 @@ func infoOf(c Condition) ConditionInfo {
 	return ConditionInfo{}
 }
 
-// BuiltIn reports whether the catalogue feeds the condition.
-func BuiltIn(c Condition) bool { return infoOf(c).Type != "" }
+// BuiltIn reports whether the agent writes the condition with no rule's help.
+func BuiltIn(c Condition) bool { return infoOf(c).Type != "" || c == RemediationNeeded }
 
 // StopsNewPods reports whether the condition's problems keep any new pod from starting.
 func StopsNewPods(c Condition) bool { return infoOf(c).StopsNewPods }

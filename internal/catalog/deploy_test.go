@@ -11,6 +11,7 @@ import (
 // TestTheManifestsListTheCataloguesConditions fails when a list in deploy/ or in the README drifts.
 func TestTheManifestsListTheCataloguesConditions(t *testing.T) {
 	var all, stopping []string
+	handOver := []string{string(RemediationNeeded)}
 	for _, c := range Conditions() {
 		all = append(all, string(c.Type))
 		if c.StopsNewPods {
@@ -21,12 +22,13 @@ func TestTheManifestsListTheCataloguesConditions(t *testing.T) {
 		file, pattern string
 		want          []string
 	}{
-		{"deploy/components/confinement/policy.yaml", `'(\w+Problem)'`, all},
+		{"deploy/components/confinement/policy.yaml", `'(\w+Problem|RemediationNeeded)'`, slices.Concat(all, handOver)},
 		{"deploy/components/monitoring/alerts.yaml", `(?:type=~?"|\|)(\w+Problem)`, all},
-		{"deploy/examples/machinehealthcheck.yaml", `\{type: (\w+Problem)`, stopping},
-		{"deploy/examples/nodehealthcheck.yaml", `\{type: (\w+Problem)`, stopping},
+		{"deploy/examples/machinehealthcheck.yaml", `\{type: (\w+)`, handOver},
+		{"deploy/examples/nodehealthcheck.yaml", `\{type: (\w+)`, handOver},
 		{"deploy/examples/nodereadinessrule.yaml", `\{type: (\w+Problem)`, stopping},
-		{"deploy/examples/karpenter.sh", `"(\w+Problem)"`, stopping},
+		{"deploy/examples/karpenter.sh", `eq .type "(\w+)"`, handOver},
+		{"deploy/examples/kured.yaml", `type==\\"(\w+)`, handOver},
 		{"README.md", "\\| `(\\w+Problem)` \\|", all},
 	} {
 		content, err := os.ReadFile(filepath.Join("../..", list.file))

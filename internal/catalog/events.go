@@ -102,10 +102,9 @@ func eventProblems() []Problem {
 		},
 		Signs: []Sign{{Kind: Counted, Count: DroppedLines}, {Kind: Counted, Count: LoggedTries, Times: 1}},
 	}, {
-		Reason:      DevicesFailing,
-		ExcusesPods: true,
-		Title:       "The kubelet cannot give pods their devices",
-		Fix:         "Check the device plugin or the DRA driver",
+		Reason: DevicesFailing, ExcusesPods: true, Actionable: true, Ladder: devicesLadder,
+		Title: "The kubelet cannot give pods their devices",
+		Fix:   "Check the device plugin or the DRA driver",
 		Meaning: "A device plugin or a DRA driver fails or has gone. Only pods that ask for its devices suffer, so this sets no " +
 			"condition.",
 		Advice: "Read the log of the plugin's pod on this node, and delete that pod to make it register again. Check the devices' " +

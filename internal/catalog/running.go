@@ -22,7 +22,7 @@ const CauseConntrack = "the conntrack table (net.netfilter.nf_conntrack_max)"
 func runningProblems() []Problem {
 	inSavedLog, untilRetested := Sign{Kind: LineRecurs, SavedOnly: true}, Clear{OnlyCanary: true, After: 10 * time.Minute}
 	return []Problem{{
-		Reason: ProbesFailing, Condition: KubeletSyncProblem, Actionable: true, HitsRunning: true, MayBeShared: true,
+		Reason: ProbesFailing, Condition: KubeletSyncProblem, Actionable: true, HitsRunning: true, MayBeShared: true, Ladder: probeLadder,
 		Title: "Pods run, and their probes do not work",
 		Fix:   "Try 'kubectl exec' in a pod on this node",
 		Meaning: "New pods that have such a probe never become ready. Where the runtime cannot run a probe at all, the kubelet keeps " +
@@ -60,7 +60,7 @@ func runningProblems() []Problem {
 		Needs:      []evidence.Source{evidence.HostSource},
 		Signs:      []Sign{{Kind: Measured, Measure: TableRefuses, For: HostGrace}, inSavedLog},
 	}, {
-		Reason: PodsUnreachable, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true,
+		Reason: PodsUnreachable, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true, Ladder: podNetworkLadder,
 		Title:   "Pods run, and their traffic does not get through",
 		Fix:     "Look at the network plugin's pod on this node",
 		Meaning: "The kubelet cannot reach the node's pods, or they cannot reach other nodes. Those with no probe still look ready.",
@@ -75,7 +75,7 @@ func runningProblems() []Problem {
 		Clear:  untilRetested,
 		Causes: []Reason{NetworkTableFull},
 	}, {
-		Reason: ServicesUnreachable, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true,
+		Reason: ServicesUnreachable, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true, Ladder: serviceLadder,
 		Title: "The node's rules for Services are missing or stale",
 		Fix:   "Look at kube-proxy on this node",
 		Meaning: "kube-proxy, or the network plugin in its place, turns a Service's address into a pod's. With stale rules old Services " +
@@ -97,7 +97,7 @@ func runningProblems() []Problem {
 		Clear:  untilRetested,
 		Causes: []Reason{NetworkTableFull, PodsUnreachable},
 	}, {
-		Reason: ClusterDNSFailing, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true,
+		Reason: ClusterDNSFailing, Condition: PodNetworkProblem, Actionable: true, HitsRunning: true, MayBeShared: true, Ladder: dnsLadder,
 		Title:   "Pods get no answer from cluster DNS",
 		Fix:     "Look at what serves and filters port 53",
 		Meaning: "The node's other paths work, and the name of the API server's Service does not resolve.",

@@ -17,8 +17,6 @@ const (
 )
 
 const (
-	causeNoAddress = "the pod network has no free address"
-
 	// needsImages are the stages that read the runtime's store of images.
 	needsImages = evidence.StageSandbox | evidence.StageImage | evidence.StageContainer
 	// layerName captures the folder of a layer, or else its digest.
@@ -43,7 +41,7 @@ func startCauses(more ...Reason) []Reason {
 // pluginRefused is for a network plugin whose credentials have lapsed. It needs them to take a sandbox down too.
 func pluginRefused(stages evidence.Stage) logmatch.Pattern {
 	return logmatch.Says("error getting ClusterInformation|Multus: ", "Unauthorized|certificate has expired|certificate signed by unknown").
-		At(stages).Because("the API server refuses the network plugin").
+		At(stages).Because(causePluginRefused).
 		ReportedAt("https://github.com/projectcalico/calico/issues/9428").
 		ReportedAt("https://github.com/kubernetes-sigs/kubespray/issues/12002").
 		Example("error getting ClusterInformation: connection is unauthorized: Unauthorized")
@@ -110,7 +108,7 @@ func startProblems() []Problem {
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute, OwnImage: true},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
+		Reason: SandboxFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true, Ladder: sandboxLadder,
 		Title: "The runtime cannot make pod sandboxes",
 		Fix:   "Check the network plugin and the runtime",
 		Meaning: "A sandbox is a pod's namespaces, address and pause container. When it fails for unrelated workloads, the fault " +
@@ -133,7 +131,7 @@ func startProblems() []Problem {
 				Example("add cmd: failed to assign an IP address to container"),
 			logmatch.Says("failed to get sandbox image|failed pulling image|failed to pull image|"+
 				"pinging container registry|initializing source").
-				At(evidence.StageSandbox).Because("the pause image cannot be had").Conclusive().
+				At(evidence.StageSandbox).Because(causeNoPauseImage).Conclusive().
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "ensurePauseImageExists").
 				From("cri-o/cri-o", "server/sandbox_run_linux.go", "runPodSandbox").
 				Example(`failed to pull image "registry.example/pause:3": failed to do request: dial tcp: i/o timeout`).
@@ -143,7 +141,7 @@ func startProblems() []Problem {
 			logmatch.Says("failed to find plugin|failed to load flannel|/run/flannel/subnet.env|"+
 				"/var/lib/calico/nodename|already has an IP address different|"+
 				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request|"+
-				"cni plugin not initialized").At(evidence.StageSandbox|evidence.NoStage).Because("the network plugin is broken").
+				"cni plugin not initialized").At(evidence.StageSandbox|evidence.NoStage).Because(causePluginBroken).
 				From("containernetworking/cni", "pkg/invoke/find.go", "FindInPath").
 				From("containernetworking/plugins", "plugins/main/bridge/bridge.go", "ensureAddr").
 				From("flannel-io/cni-plugin", "flannel.go", "cmdAdd").
@@ -154,13 +152,13 @@ func startProblems() []Problem {
 				SeenOnCRIO("failed to create pod network sandbox k8s_web_shop_1_0(12ab): no CNI configuration file in /etc/cni/net.d/. " +
 					"Has your network provider started?"),
 			logmatch.Says("incompatible CNI versions|unsupported CNI result version|does not support config version").
-				At(evidence.StageSandbox).Because("the network plugin does not fit its config").
+				At(evidence.StageSandbox).Because(causePluginMisfit).
 				From("containernetworking/cni", "pkg/skel/skel.go", "checkVersionAndCall").
 				From("containernetworking/cni", "libcni/api.go", "validatePlugin").
 				Example(`incompatible CNI versions; config is "1.1.0", plugin supports ["0.4.0" "1.0.0"]`),
 			pluginRefused(evidence.StageSandbox | evidence.NoStage),
 			logmatch.Says("failed to reserve sandbox name|error reserving pod name|already in use by|"+logmatch.StillCreatingPhrase).At(evidence.StageSandbox).
-				Because("the runtime still holds their names").Generic().
+				Because(causeNamesHeld).Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "RunPodSandbox").
 				From("cri-o/cri-o", "internal/lib/container_server.go", "ReservePodName").
 				Example(`failed to reserve sandbox name "web_shop_1_0": name "web_shop_1_0" is reserved for "12ab"`).
@@ -169,17 +167,17 @@ func startProblems() []Problem {
 			logmatch.Says("failed to setup network for sandbox|failed to set up pod|"+
 				"failed to create pod network sandbox|Error adding network|"+
 				"Error while adding to cni|failed (add)").At(evidence.StageSandbox|evidence.NoStage).
-				Because("the network plugin fails").Generic().
+				Because(causePluginFails).Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "RunPodSandbox").
 				From("cri-o/cri-o", "server/sandbox_network.go", "networkStart").
 				Example(`failed to setup network for sandbox "12ab": a cause never seen`),
 			logmatch.Says("failed to destroy network for|failed to teardown pod").At(evidence.StageSandbox).
-				Because("the network plugin fails").Generic().
+				Because(causePluginFails).Generic().
 				From("containerd/containerd", "internal/cri/server/sandbox_stop.go", "stopPodSandbox").
 				Example(`failed to destroy network for sandbox "12ab": a cause never seen`),
 			// This is all that the kubelet learns while CRI-O holds a name: CRI-O waits until the call has timed out.
 			logmatch.Says("desc = context deadline exceeded").At(evidence.StageSandbox).
-				Because("the runtime does not answer in time").Generic().
+				Because(causeSlowRuntime).Generic().
 				SeenOnCRIO("rpc error: code = DeadlineExceeded desc = context deadline exceeded"),
 			logmatch.Says(logmatch.SandboxPhrases+"|"+logmatch.TeardownPhrase).At(evidence.StageSandbox).Generic().
 				From("kubernetes/kubernetes", "pkg/kubelet/kuberuntime/kuberuntime_sandbox.go", "createPodSandbox").
@@ -194,7 +192,7 @@ func startProblems() []Problem {
 		Clear:  untilPodsStart,
 		Causes: startCauses(),
 	}, {
-		Reason: ContainerNameReserved, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true,
+		Reason: ContainerNameReserved, Condition: KubeletSyncProblem, Actionable: true, SparesCanary: true, Ladder: runtimeLadder,
 		Title:   "The runtime holds names for containers that the kubelet does not know, so it cannot make them again",
 		Fix:     "Remove those containers, or restart the runtime",
 		Meaning: "A request timed out or the runtime crashed, and the half-made container kept its name. Slow disks make it common.",
@@ -216,7 +214,7 @@ func startProblems() []Problem {
 		Signs:  InLog(),
 		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull),
 	}, {
-		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
+		Reason: ContainerStartFailing, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true, Ladder: containerLadder,
 		Title: "The runtime cannot start containers",
 		Fix:   "Read the runtime's log",
 		Meaning: "Sandboxes and images are ready, but the runtime fails to create or to start the containers of unrelated workloads. " +
@@ -225,7 +223,7 @@ func startProblems() []Problem {
 			"an OCI hook, an NRI plugin or a security agent, and compare their versions with a healthy node's.",
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("unable to retrieve OCI runtime error|failed to start shim").At(evidence.StageContainer).
-				Unless("no space left|argument list too long").Because("the OCI runtime or its shim does not run").
+				Unless("no space left|argument list too long").Because(causeNoShim).
 				From("containerd/containerd", "cmd/containerd-shim-runc-v2/process/init.go", "runtimeError").
 				Example(`failed to start shim: exec: "containerd-shim": executable file not found in $PATH`).
 				Example("OCI runtime create failed: unable to retrieve OCI runtime error: fork/exec /usr/bin/runc: " +
@@ -233,21 +231,21 @@ func startProblems() []Problem {
 			// CRI-O does not say that the exit status is conmon's. Which error comes depends on how soon conmon has ended.
 			logmatch.Says("failed to wait exit status |CreateContainerError: |Failed: Error: exit status |fork/exec ").At(evidence.StageContainer).
 				Matching(`failed to wait exit status |Error: "?exit status \d+"?$|fork/exec \S*/conmon: `).
-				Because("conmon cannot be run, or ends at once").
+				Because(causeNoConmon).
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				SeenOnCRIO("failed to wait exit status 127 after failing with: write child: broken pipe").
 				SeenOnCRIO("fork/exec /usr/bin/conmon: no such file or directory"),
 			logmatch.Says("eBPF device filter|`devices.allow`|bpf_prog_query|bpf create |bpf attach").At(evidence.StageContainer).
-				Because("the runtime cannot set their rules for devices").
+				Because(causeDeviceRules).
 				From("containers/crun", "src/libcrun/cgroup-systemd.c", "verify_ebpf_device_filter_installed").
 				ReportedAt("https://github.com/containers/crun/issues/1589").
 				Example("container create failed: writing file `devices.allow`: Operation not permitted"),
 			logmatch.Says("get apparmor_parser version").At(evidence.StageContainer).
-				Because("the runtime cannot load its default AppArmor profile").
+				Because(causeNoAppArmor).
 				ReportedAt("https://github.com/containerd/containerd/issues/7547").
 				Example(`get apparmor_parser version: exec: "apparmor_parser": executable file not found in $PATH`),
 			logmatch.Says("create container timeout|context deadline exceeded").At(evidence.StageContainer).
-				Because("the runtime does not answer in time").Generic().
+				Because(causeSlowRuntime).Generic().
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				Example("create container timeout"),
 			logmatch.Says(logmatch.ContainerPhrases).At(evidence.StageContainer).Generic().
@@ -263,7 +261,7 @@ func startProblems() []Problem {
 		Clear:  Clear{Stage: evidence.StageContainer, After: 10 * time.Minute},
 		Causes: startCauses(ContainerNameReserved),
 	}, {
-		Reason: ImagePullsStuck, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true,
+		Reason: ImagePullsStuck, Condition: KubeletSyncProblem, Actionable: true, MayBeShared: true, Ladder: imageLadder,
 		Title: "The node cannot pull images",
 		Fix:   "Check its way to the registries",
 		Meaning: "The kubelet pulls one image at a time unless told otherwise, so one pull that hangs holds up every other. " +
@@ -290,12 +288,12 @@ func startProblems() []Problem {
 			// These steps touch only the runtime's own store. CRI-O also reads the image's name when it is asked for its status.
 			logmatch.Says("failed to commit snapshot|failed to prepare extraction snapshot|Failed to inspect image|ImageInspectError: ").
 				At(evidence.StageImage).Unless("short name|short-name|reference|repository name|already exists").
-				Because("the runtime's store fails").Generic().
+				Because(causeStoreFails).Generic().
 				From("containerd/containerd", "core/unpack/unpacker.go", "unpack").
 				From("kubernetes/kubernetes", "pkg/kubelet/images/image_manager.go", "imagePullPrecheck").
 				Example("failed to prepare extraction snapshot: a cause never seen"),
 			logmatch.Says("input/output error|structure needs cleaning|disk quota exceeded|too many open files|cannot allocate memory").
-				At(evidence.StageImage).Because("the runtime's store fails").Generic().
+				At(evidence.StageImage).Because(causeStoreFails).Generic().
 				From("containerd/containerd", "core/unpack/unpacker.go", "unpack").
 				Example("failed to extract layer sha256:12ab: write /var/lib/containerd/tmpmounts/a: input/output error"),
 		},

@@ -117,7 +117,7 @@ func syncProblems() []Problem {
 		Signs:  []Sign{{Kind: Counted, Count: RuntimeDeaths, LinesOf: RuntimeDied, ConfirmedBy: RuntimeWasRestarted}},
 		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
-		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true, Ladder: runtimeLadder,
 		Title:   "The kubelet cannot reach the container runtime",
 		Fix:     "Check containerd or CRI-O",
 		Meaning: "The runtime is stopped or frozen, keeps crashing, or does not serve the CRI on the socket that the kubelet was given.",
@@ -221,7 +221,7 @@ func syncProblems() []Problem {
 		Causes: runtimeCauses(FilesystemReadOnly, FilesystemFull, CheckpointInvalid, KernelLimitReached, DelegationMismatch,
 			CgroupDriverMismatch, CgroupLimitReached, KubepodsMissing, CgroupControllerMissing, SliceCreationFailed, SystemdUnresponsive),
 	}, {
-		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: PLEGUnhealthy, Condition: KubeletSyncProblem, Actionable: true, Ladder: runtimeLadder,
 		Title: "The runtime is too slow to list its containers, so the kubelet has stopped syncing pods",
 		Fix:   "Find what the runtime hangs on",
 		Meaning: "The kubelet lists all containers each second. After three minutes without a list it skips every pod. One hung " +
@@ -252,7 +252,7 @@ func syncProblems() []Problem {
 		Frequent: true,
 		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
-		Reason: APIConnectionStuck, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: APIConnectionStuck, Condition: KubeletSyncProblem, Actionable: true, Ladder: kubeletLadder,
 		Title: "The kubelet keeps using a closed connection to the API server",
 		Fix:   "Restart the kubelet",
 		Meaning: "Kubelets before 1.19.5 can hold on to a dead HTTP/2 connection for hours, and so hear of no new pod. D-Bus has " +
@@ -271,7 +271,7 @@ func syncProblems() []Problem {
 		Frequent: true,
 		Signs:    InLog(Sign{Kind: LineRecurs}),
 	}, {
-		Reason: KubeletStalled, Condition: KubeletSyncProblem, Actionable: true,
+		Reason: KubeletStalled, Condition: KubeletSyncProblem, Actionable: true, Ladder: kubeletLadder,
 		Title: "The kubelet has stopped taking on new pods",
 		Fix:   "Fix what it waits for, then restart it",
 		Meaning: "The kubelet admits pods one at a time, in its main loop. A device plugin that never answers blocks that loop, " +

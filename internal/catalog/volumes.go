@@ -15,7 +15,7 @@ const (
 
 func volumeProblems() []Problem {
 	return []Problem{{
-		Reason: VolumeDriverMissing, Condition: PodVolumeProblem,
+		Reason: VolumeDriverMissing, Condition: PodVolumeProblem, Actionable: true, Ladder: storageLadder,
 		Title:   "A storage driver that pods need is not registered with the kubelet",
 		Fix:     "Check the driver's pod on this node",
 		Meaning: "The driver's node plugin is not scheduled here, has crashed, or has lost its socket. Pods with its volumes wait for ever.",
@@ -37,7 +37,7 @@ func volumeProblems() []Problem {
 		Signs: InLog(Sign{Kind: Measured, Measure: DriverAbsent, For: HostGrace, Stage: evidence.StageVolumes, Unless: PluginIsStarting}),
 		Clear: Clear{Stage: evidence.StageVolumes, After: 10 * time.Minute, Unless: DriverStaysAway},
 	}, {
-		Reason: MountsStuck, Condition: PodVolumeProblem, Actionable: true, MayBeShared: true,
+		Reason: MountsStuck, Condition: PodVolumeProblem, Actionable: true, MayBeShared: true, Ladder: kubeletLadder,
 		Title: "The volumes of unrelated pods do not mount",
 		Fix:   "Check the storage driver and its server",
 		Meaning: "Mounts hang or fail for several workloads, and none of them lacks a Secret, a claim or an attachment. " +

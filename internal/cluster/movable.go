@@ -26,7 +26,7 @@ func movable(pod *corev1.Pod) bool {
 		return false
 	}
 	tied := slices.ContainsFunc(spec.Volumes, mayBeLocal) || slices.ContainsFunc(spec.ResourceClaims, sharedClaim)
-	wouldReturn := !scheduled(pod) || pinned(spec) || slices.ContainsFunc(spec.Tolerations, toleratesQuarantine)
+	wouldReturn := !scheduled(pod) || pinned(spec) || slices.ContainsFunc(spec.Tolerations, ToleratesQuarantine)
 	return !tied && !wouldReturn
 }
 
@@ -82,7 +82,8 @@ func pinned(spec *corev1.PodSpec) bool {
 	return len(slices.Compact(names)) <= 1
 }
 
-// toleratesQuarantine ignores the toleration's value, since the taint's can change.
-func toleratesQuarantine(t corev1.Toleration) bool {
+// ToleratesQuarantine ignores the toleration's value, since the taint's can change.
+// ToleratesQuarantine reports whether the toleration lets a pod past the agent's taint.
+func ToleratesQuarantine(t corev1.Toleration) bool {
 	return (t.Key == "" || t.Key == catalog.TaintKey) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 }

@@ -56,12 +56,18 @@ func ReadySince(node *corev1.Node) time.Time {
 	return cmp.Or(ready.LastTransitionTime.Time, node.CreationTimestamp.Time)
 }
 
-// AgentConditions returns the conditions that an agent has written on the node.
+// AgentConditions returns the conditions in which an agent has judged the node. RemediationNeeded is none of them.
 func AgentConditions(node *corev1.Node) []corev1.NodeCondition {
 	fromRules := strings.Split(node.Annotations[RuleConditionsAnnotation], ",")
 	return slices.DeleteFunc(slices.Clone(node.Status.Conditions), func(c corev1.NodeCondition) bool {
-		return !catalog.BuiltIn(catalog.Condition(c.Type)) && !slices.Contains(fromRules, string(c.Type))
+		kind := catalog.Condition(c.Type)
+		return kind == catalog.RemediationNeeded || !catalog.BuiltIn(kind) && !slices.Contains(fromRules, string(kind))
 	})
+}
+
+// Remediation returns the condition RemediationNeeded, which is zero if the node has none.
+func Remediation(node *corev1.Node) corev1.NodeCondition {
+	return Condition(node, corev1.NodeConditionType(catalog.RemediationNeeded))
 }
 
 // Records returns the findings that an agent has left on the node. The

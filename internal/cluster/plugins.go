@@ -36,14 +36,23 @@ func Plugins(node *corev1.Node) evidence.Plugins {
 	return p
 }
 
-// pluginOf goes by the kubelet's folders that a pod mounts, which no ordinary pod may.
-func pluginOf(pod *corev1.Pod) (plugin evidence.Plugin) {
+// pluginOf goes by the host's folders that a pod mounts, which no ordinary pod may. kube-proxy
+// and a DNS cache mount none of their own, so they go by name, which is the DaemonSet's or a static pod's.
+func pluginOf(pod *corev1.Pod, name string) (plugin evidence.Plugin) {
+	switch {
+	case strings.Contains(name, "kube-proxy"):
+		plugin.Networking = evidence.PartProxy
+	case slices.Contains(strings.Split(name, "-"), "dns") || strings.Contains(name, "localdns") || strings.Contains(name, "coredns"):
+		plugin.Networking = evidence.PartDNS
+	}
 	registers := false
 	for _, volume := range pod.Spec.Volumes {
 		if volume.HostPath == nil {
 			continue
 		}
 		switch parent, folder := path.Split(path.Clean(volume.HostPath.Path)); {
+		case folder == "net.d", folder == "cni", folder == "bin" && path.Base(parent) == "cni":
+			plugin.Networking |= evidence.PartNetwork
 		case folder == "plugins_registry":
 			registers = true
 		case folder == "device-plugins":

@@ -38,8 +38,11 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Controller = owner.Kind + "/" + owner.Name
 		if owner.Kind == "DaemonSet" {
-			p.Agent, p.Plugin = pod.Labels[AppLabel] == AgentApp, pluginOf(pod)
+			p.Agent, p.Plugin = pod.Labels[AppLabel] == AgentApp, pluginOf(pod, owner.Name)
 		}
+	}
+	if p.Static {
+		p.Plugin.Networking = pluginOf(pod, strings.TrimSuffix(pod.Name, "-"+pod.Spec.NodeName)).Networking
 	}
 	if p.Terminating {
 		// The kubelet sets the grace period to zero once the pod has stopped. After that only a finalizer keeps the pod.
@@ -102,7 +105,7 @@ func Summarise(pod *corev1.Pod) evidence.Pod {
 	if p.Canary {
 		p.Paths = pathsOf(pod)
 	}
-	p.Features, p.AwaitsHook = featuresOf(pod), awaitsHook(pod)
+	p.Features, p.AwaitsHook, p.HasVolume = featuresOf(pod), awaitsHook(pod), driverVolume(pod.Spec.Volumes) != ""
 	if len(pod.Spec.Containers) > 0 {
 		first := &pod.Spec.Containers[0]
 		p.FirstRegistry, p.AlwaysPulls, p.Pulled = registryOf(first.Image), first.ImagePullPolicy == corev1.PullAlways, pulled(pod, first)

@@ -223,7 +223,7 @@ func (s *Snapshot) AddNode(object *corev1.Node) {
 	}
 	kept := AgentConditions(object)
 	for _, c := range object.Status.Conditions {
-		if c.Type == corev1.NodeReady || Complains(c) {
+		if c.Type == corev1.NodeReady || Complains(c) || c.Status == corev1.ConditionTrue && c.Type == Remediation(object).Type {
 			kept = append(kept, c)
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 	"github.com/nodeagent/nodeagent/internal/text"
@@ -34,6 +35,7 @@ type Config struct {
 	Repair     restart.Policy
 	Canary     canary.Policy
 	Quarantine quarantine.Policy
+	HandOver   handover.Policy
 	// Files are the files that it was read from. Digest changes when any of them does.
 	Files  []string
 	Digest [sha256.Size]byte
@@ -43,7 +45,7 @@ type Config struct {
 func Default() Config {
 	return Config{
 		Diagnosis: engine.DefaultSettings(), Repair: restart.DefaultPolicy(),
-		Canary: canary.DefaultPolicy(), Quarantine: quarantine.DefaultPolicy(),
+		Canary: canary.DefaultPolicy(), Quarantine: quarantine.DefaultPolicy(), HandOver: handover.DefaultPolicy(),
 	}
 }
 
@@ -58,6 +60,7 @@ type file struct {
 	Repair          restart.Policy    `yaml:"repair"`
 	Canary          canary.Policy     `yaml:"canary"`
 	Quarantine      quarantine.Policy `yaml:"quarantine"`
+	HandOver        handover.Policy   `yaml:"handOver"`
 }
 
 // Load reads the named file, or returns the defaults if name is empty. An error in a file starts with
@@ -75,7 +78,7 @@ func Load(name string) (c Config, err error) {
 	}
 	f := file{
 		Thresholds: c.Diagnosis.Thresholds, SystemPods: c.Diagnosis.System, ClearAfter: 10 * time.Minute,
-		Repair: c.Repair, Canary: c.Canary, Quarantine: c.Quarantine,
+		Repair: c.Repair, Canary: c.Canary, Quarantine: c.Quarantine, HandOver: c.HandOver,
 	}
 	if isNPDFile(content) {
 		c.Diagnosis.Rules, err = npdRules(name, content, f.ClearAfter, &ruleBudget{})
@@ -89,7 +92,7 @@ func Load(name string) (c Config, err error) {
 		return c, err
 	}
 	c.Diagnosis = engine.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
-	c.Repair, c.Canary, c.Quarantine = f.Repair, f.Canary, f.Quarantine
+	c.Repair, c.Canary, c.Quarantine, c.HandOver = f.Repair, f.Canary, f.Quarantine, f.HandOver
 	if c.Diagnosis.Rules, err = loadRules(&reader, top, f); err != nil {
 		return c, err
 	}
@@ -149,7 +152,8 @@ func (f file) check(top location) error {
 	if i := slices.Index(f.SystemPods.PriorityClasses, ""); i >= 0 {
 		return top.at("systemPods", "priorityClasses", index(i)).errorf("an empty name would match every ordinary pod: remove it")
 	}
-	return cmp.Or(checkRepair(top.at("repair"), f.Repair), checkCanary(top.at("canary"), f), checkQuarantine(top.at("quarantine"), f.Quarantine))
+	return cmp.Or(checkRepair(top.at("repair"), f.Repair), checkCanary(top.at("canary"), f), checkQuarantine(top.at("quarantine"), f.Quarantine),
+		checkHandOver(top.at("handOver"), f.HandOver))
 }
 
 // decode fills f from a single document, and rejects unknown keys.

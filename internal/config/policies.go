@@ -4,6 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeagent/nodeagent/internal/catalog"
+	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
@@ -28,6 +32,9 @@ func checkRepair(l location, p restart.Policy) error {
 			return l.at("ignore", index(i)).errorf("%q cannot be ignored: choose from %v", code, restart.Ignorable())
 		}
 	}
+	if err := checkSystemPods(l.at("systemPods"), p); err != nil {
+		return err
+	}
 	const maxSlots, maxAttempts = 100, 100
 	switch {
 	case p.Slots > maxSlots:
@@ -36,6 +43,37 @@ func checkRepair(l location, p restart.Policy) error {
 		return l.at("maxAttempts").errorf("give %d or fewer", maxAttempts)
 	case p.SlotHold < p.VerifyTimeout+p.Settle:
 		return l.at("slotHold").errorf("it must be at least verifyTimeout plus settle")
+	}
+	return nil
+}
+
+// checkSystemPods allows only real names, since the installer puts them into a policy's expression.
+func checkSystemPods(l location, p restart.Policy) error {
+	const most = 50
+	switch count := len(p.SystemPods); {
+	case count > most:
+		return l.errorf("%d DaemonSets are over the limit of %d", count, most)
+	case count == 0 && slices.Contains(p.Actions, catalog.ReplaceSystemPod):
+		return l.errorf("name at least one DaemonSet, or take %s out of repair.actions", catalog.ReplaceSystemPod)
+	}
+	for i, set := range p.SystemPods {
+		switch entry := l.at(index(i)); {
+		case set.Namespace == "" || set.Name == "":
+			return entry.errorf("give both keys, as in {namespace: kube-system, daemonSet: kube-proxy}")
+		case validation.IsDNS1123Label(set.Namespace) != nil:
+			return entry.at("namespace").errorf("%.80q is not a namespace's name: write it in full, with no pattern", set.Namespace)
+		case validation.IsDNS1123Subdomain(set.Name) != nil:
+			return entry.at("daemonSet").errorf("%.80q is not a DaemonSet's name: write it in full, with no pattern", set.Name)
+		case slices.Contains(p.SystemPods[:i], set):
+			return entry.errorf("%s is listed twice: remove one", set)
+		}
+	}
+	return nil
+}
+
+func checkHandOver(l location, p handover.Policy) error {
+	if p.After < 20*time.Second {
+		return l.at("after").errorf("a node could be handed over before its first remedy has begun: give 20s or more")
 	}
 	return nil
 }

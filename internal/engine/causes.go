@@ -27,7 +27,7 @@ func deferBacklog(before State, after *State, d *Diagnosis, now time.Time) {
 		problem, _ := catalog.Describe(f.Reason)
 		causeCleared := slices.ContainsFunc(problem.Causes, foundLately) && !slices.ContainsFunc(problem.Causes, foundNow)
 		backlog := causeCleared && len(f.Victims) > 0 && !f.result.Measured
-		f.result.Brief = f.result.Brief || backlog
+		f.result.Brief, f.Backlog = f.result.Brief || backlog, causeCleared
 		if backlog && !foundLately(f.Reason) {
 			delete(after.standing, key{reason: f.Reason})
 			d.Suspicions = append(d.Suspicions, problem)

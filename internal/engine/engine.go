@@ -65,6 +65,7 @@ func judge(before State, e *evidence.Evidence, s *Settings) (State, Diagnosis) {
 			r = *search.previous
 			r.Basis, r.Brief = search.previousBasis(), false
 			search.addTests(&r)
+			search.addLadder(&r)
 			d.Findings = append(d.Findings, search.standingFinding(r))
 		default:
 			continue

@@ -38,11 +38,15 @@ type Finding struct {
 	Seen  time.Time `json:"-"`
 	// Standing means that it is not seen now, but that nothing shows a recovery.
 	Standing bool `json:"-"`
+	// Backlog means that a cause of its kind has only just cleared, so that it may be no more than what that left behind.
+	Backlog bool `json:"-"`
 	// FromRule means that it is a user's rule's.
 	FromRule bool     `json:"-"`
 	Victims  []Victim `json:"-"`
 	// Stage is where the victims are stuck, if they are.
 	Stage evidence.Stage `json:"-"`
+	// SystemPods serve the parts of its ladder, in that order.
+	SystemPods []SystemPod `json:"-"`
 	// Reported means that a listed node's agent found it.
 	Reported bool `json:"-"`
 	// Nodes are those that an object's finding involves. Command, if set, fixes the problem of an object.
@@ -89,7 +93,8 @@ func (f Finding) StopsCanary() bool { return hasCanary(f.Victims) }
 func newFinding(p *catalog.Problem, r result) Finding {
 	r.pods = nil
 	f := Finding{
-		Reason: p.Reason, Condition: p.Condition, Advice: p.Advice, Repair: catalog.NoRepair, Evidence: []string{}, Pods: []string{},
+		Reason: p.Reason, Condition: p.Condition, Advice: p.Advice + r.replacement(), Repair: catalog.NoRepair,
+		Evidence: []string{}, Pods: []string{}, SystemPods: r.SystemPods,
 		Since: r.Since, Seen: r.Seen, Stage: r.Stage, Basis: r.Basis, Shared: r.Shared, Victims: distinct(r.Victims), result: r,
 	}
 	for _, line := range r.Evidence {
@@ -124,7 +129,7 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	default:
 		f.Repair = p.RepairOn(r.Basis)
 	}
-	f.Message = f.summary + ". " + fix + "." + f.Basis.Caveat()
+	f.Message = f.summary + ". " + fix + "." + r.replacement() + f.Basis.Caveat()
 	return f
 }
 

@@ -49,6 +49,11 @@ type result struct {
 	// Shared means that the Witnesses fail the same test. Otherwise they pass it. Unanswered means that they have yet to say.
 	Shared, Unanswered bool
 	Witnesses          []string
+	// RuledOut holds the parts of the problem's ladder that the cause rules out. HasCause means that a canary's error gave it.
+	RuledOut evidence.Part
+	HasCause bool
+	// SystemPods serve the rest of the ladder, in its order.
+	SystemPods []SystemPod
 	// Weight is for a problem that only saved files give.
 	Weight Weight
 

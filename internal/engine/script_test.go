@@ -111,7 +111,7 @@ func describe(d engine.Diagnosis) map[string]string {
 		problem, _ := catalog.Describe(f.Reason)
 		message := strings.TrimSuffix(f.Message, f.Basis.Caveat())
 		// The title and the fix are the catalogue's, and would only repeat it here.
-		if rest := strings.TrimSuffix(strings.TrimPrefix(message, problem.Title), ". "+problem.Fix+"."); rest != "" {
+		if rest := strings.Replace(strings.TrimPrefix(message, problem.Title), ". "+problem.Fix+".", "", 1); rest != "" {
 			line += " [" + strings.TrimLeft(rest, ":. ") + "]"
 		}
 		switch {

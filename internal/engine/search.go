@@ -80,6 +80,7 @@ func (s *search) run() {
 	if r.Outcome == present {
 		r.Basis, r.Brief = s.basisOf(r)
 		s.addTests(&r)
+		s.addLadder(&r)
 		s.stopsCanary, s.awaitsCanary = hasCanary(r.Victims), s.shouldAwaitCanary(r)
 		if s.awaitsCanary || s.shouldAwaitWitnesses(r) {
 			r = result{Outcome: suspected}

@@ -11,9 +11,23 @@ type Plugins struct {
 	NoDevices []string
 }
 
-// A Plugin is the part that a DaemonSet's pod plays for the kubelet.
+// A Plugin is what a DaemonSet's pod, or a static one, does for the node.
 type Plugin struct {
 	// Driver is the name of a CSI driver's folder, which is the driver's own name by convention.
 	Driver  string
 	Devices bool
+	// Networking holds PartDNS, PartProxy and PartNetwork.
+	Networking Part `json:",omitzero"`
+}
+
+// Parts returns all that the pod serves.
+func (p Plugin) Parts() Part {
+	parts := p.Networking
+	if p.Driver != "" {
+		parts |= PartStorage
+	}
+	if p.Devices {
+		parts |= PartDevices
+	}
+	return parts
 }

@@ -60,6 +60,8 @@ type Pod struct {
 	HasSandbox bool
 	// Volume describes its first volume that the kubelet cannot mount alone.
 	Volume string
+	// HasVolume means that it has such a volume. Volume is set only while it starts.
+	HasVolume bool `json:",omitzero"`
 	// Registry is that of the next image it may pull, or empty if it pulls none.
 	Registry string
 	// FirstRegistry is that of its first container's image, pulled or not.

@@ -45,6 +45,8 @@ type Question struct {
 	Stage Stage
 	// Path is the one that decides the outcome, in a test of paths.
 	Path Path `json:",omitzero"`
+	// Reason stands in for Stage, for a fault that the canary may not show. A witness that has it too has failed.
+	Reason Reason `json:",omitzero"`
 }
 
 // A Request is another node's wish that this one be its witness.
@@ -63,6 +65,8 @@ type Answer struct {
 	// Passed and Failed are for a test of paths.
 	Passed Path `json:"passed,omitzero"`
 	Failed Path `json:"failed,omitzero"`
+	// Faults are the witness's own tested findings.
+	Faults []Reason `json:"faults,omitempty"`
 	// Time is when the result was known, by the API server's clock.
 	Time time.Time `json:"time"`
 }

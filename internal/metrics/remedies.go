@@ -36,7 +36,7 @@ func (m *Metrics) NewRemedies(canaryMode, quarantineMode remedy.Mode) *Remedies 
 			r.steps[step] = counters.WithLabelValues(string(step))
 		}
 	}
-	outcomes := []remedy.Step{restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepFailed}
+	outcomes := []remedy.Step{restart.StepStarted, restart.StepCured, restart.StepUnproven, restart.StepIneffective, restart.StepFailed}
 	countSteps("nodeagent_repair_steps_total", "Steps of repairs, named as their events are.", append(outcomes, restart.StepHeld, restart.StepDryRun)...)
 	r.restarts = m.counters("nodeagent_repair_restarts_total", "Restarts that were begun, and how they ended.", "action", "step")
 	r.repairHeld.gauges = m.gauges("nodeagent_repair_held", "1 for the reason that a repair is held now.", "hold")

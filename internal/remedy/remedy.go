@@ -81,6 +81,8 @@ type Status struct {
 	Reason catalog.Reason
 	// Result is the latest result of a remedy that tests the node.
 	Result evidence.CanaryResult
+	// Verdict is the condition of a remedy that keeps one.
+	Verdict engine.Verdict
 }
 
 // A Mode is the value of the flag that turns a remedy on.

@@ -1,9 +1,11 @@
 package status
 
 import (
+	"cmp"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/cluster"
@@ -20,6 +22,8 @@ type Quarantine struct {
 	// Reason and Since are those of the taint, or of the probation.
 	Reason catalog.Reason `json:"reason,omitempty"`
 	Since  time.Time      `json:"since,omitzero"`
+	// HandOver is the message of RemediationNeeded, while that is True.
+	HandOver string `json:"handOver,omitempty"`
 	// Last is the agent's latest step.
 	Last *remedy.Event `json:"last,omitempty"`
 }
@@ -53,6 +57,9 @@ func quarantineOf(object *cluster.Node, now time.Time) *Quarantine {
 		}
 	} else if state.Phase == quarantine.OnProbation {
 		q.Probation, q.Reason, q.Since = true, catalog.Reason(text.Quote(string(state.Reason))), state.Since
+	}
+	if c := cluster.Remediation(&object.Node); c.Status == corev1.ConditionTrue {
+		q.HandOver = cmp.Or(c.Message, c.Reason, string(c.Type))
 	}
 	last := state.Last
 	outdated := last.Step == quarantine.StepTainted && !q.Tainted || last.Step == quarantine.StepLifted && now.Sub(last.Time) > shownFor

@@ -12,6 +12,10 @@ import (
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
@@ -87,6 +91,19 @@ func (n *node) forget(ctx context.Context) error {
 	}
 	n.acted = false
 	return n.replaceAgent(ctx)
+}
+
+// awaitFirstCanary lets an agent finish the test of paths that it makes on a new node, since a fault would catch that canary halfway.
+func (n *node) awaitFirstCanary(ctx context.Context) error {
+	return lab.Await(ctx, lab.Patience, "the agent's first canary to end", func() error {
+		object, nodeErr := n.GetNode(ctx)
+		canaries, err := lab.Get[corev1.PodList](ctx, n.Cluster, "/api/v1/namespaces/"+evidence.CanaryNamespace+"/pods")
+		untested := object.Annotations[cluster.WitnessAnnotation] != "" && object.Annotations[cluster.PathsAnnotation] == ""
+		if untested || len(canaries.Items) > 0 {
+			return errors.New("it has not")
+		}
+		return cmp.Or(nodeErr, err)
+	})
 }
 
 // replaceAgent has the DaemonSet make a new pod.

@@ -26,7 +26,7 @@ const evidenceFile = "/var/lib/nodeagent/evidence.jsonl"
 // record makes the fault under a new agent, so that the recording holds all that the agent has seen.
 func (n *node) record(ctx context.Context, dir string, f faults.Fault) (outcome, error) {
 	n.acted = true
-	if err := n.forget(ctx); err != nil {
+	if err := cmp.Or(n.awaitFirstCanary(ctx), n.forget(ctx)); err != nil {
 		return outcome{}, err
 	}
 	// The recording begins with a healthy node.

@@ -84,6 +84,9 @@ func (n *node) drill(ctx context.Context, f faults.Fault) (outcome, error) {
 
 // runFault makes the fault, and fixes it when its time is up unless the agent has cured it.
 func (n *node) runFault(ctx context.Context, f faults.Fault) (outcome, error) {
+	if err := n.awaitFirstCanary(ctx); err != nil {
+		return outcome{}, err
+	}
 	say("%s", f.Title)
 	n.latest = f.Key
 	if f.EndsAgent && n.setup.name != watching.name {

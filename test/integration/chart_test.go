@@ -56,7 +56,7 @@ func TestHelmAndMakeAgree(t *testing.T) {
 	byComponent := map[string]choices{}
 	for line := range strings.Lines(string(read(t, deployDir+"options.txt"))) {
 		row := append(strings.Fields(line), "")
-		if len(row) == 1 || strings.HasPrefix(line, "#") || row[1] == "-" {
+		if len(row) == 1 || strings.HasPrefix(line, "#") || strings.HasPrefix(line, "ACTION=") || row[1] == "-" {
 			continue
 		}
 		needed := byComponent[row[3]]

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -155,35 +154,6 @@ func TestExamplesActOnlyOnConditionsThatCanStopPods(t *testing.T) {
 			t.Errorf("%s deletes machines that are slow to join", name)
 		}
 	}
-}
-
-func TestKarpenterExampleReplacesOneNodeOrNone(t *testing.T) {
-	s := newBareCluster(t)
-	set := func(node, condition, status string, age time.Duration) {
-		s.request("PATCH", "/api/v1/nodes/"+node+"/status", fmt.Sprintf(`{"status":{"conditions":[{"type":%q,"status":%q,"lastTransitionTime":%q}]}}`,
-			condition, status, time.Now().Add(-age).Format(time.RFC3339)))
-	}
-	for _, node := range []string{"a", "b"} {
-		s.check(s.AddNode(t.Context(), node, "karpenter.sh/nodepool: default"))
-	}
-	run := func(wantCode int, wantLeft string) {
-		t.Helper()
-		s.script(wantCode, "examples/karpenter.sh")
-		if left := s.kubectl("get", "nodes", "--output=jsonpath={.items[*].metadata.name}"); left != wantLeft {
-			t.Errorf("it leaves %q, not %q", left, wantLeft)
-		}
-	}
-	set("other", syncProblem, "True", 2*time.Hour)
-	set("b", podProblem, "True", 2*time.Hour)
-	set("b", syncProblem, "Unknown", 2*time.Hour)
-	set("a", syncProblem, "True", 50*time.Minute)
-	run(0, "a b node1 other")
-	set("a", systemdProblem, "True", 70*time.Minute)
-	set("b", cgroupProblem, "True", time.Minute)
-	run(1, "a b node1 other")
-	set("b", cgroupProblem, "False", 0)
-	run(0, "b node1 other")
-	contains(t, s.script(2, "examples/karpenter.sh", "1h"), "give a number of minutes")
 }
 
 func TestHostServiceMayRunOnlyTheCanary(t *testing.T) {

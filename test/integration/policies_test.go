@@ -162,7 +162,7 @@ func TestPoliciesConfineTheActions(t *testing.T) {
 	onlyItsCanary(agent)
 	canaryAsOnOpenShift(agent)
 	canaryRefusalsNameTheirCause(agent)
-	for _, name := range []string{"last-canary", "run-canary", "quarantine", "paths"} {
+	for _, name := range []string{"last-canary", "run-canary", "quarantine", "paths", "hand-over"} {
 		agent.expect("PATCH", nodePath+"/status", `metadata: {annotations: {nodeagent/`+name+`: x}}`, "200 OK")
 		agent.expect("PATCH", nodePath+"/status", `metadata: {annotations: {nodeagent/`+name+`: null}}`, "200 OK")
 	}

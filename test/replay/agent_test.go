@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy"
@@ -31,6 +33,9 @@ func play(ctx context.Context, stateDir string, r Recording) *transcript {
 	p := &player{transcript: &transcript{made: r.Made, blamed: map[evidence.Reason]evidence.Basis{}}}
 	p.node = remedytest.NewNode(stateDir, p.hooks())
 	p.node.Size, p.node.Booted, p.node.LastRun = fleetSize, r.Made.Add(-time.Hour), r.Ticks[0].Evidence.Canary.Last
+	if paths := r.Ticks[0].Evidence.Canary.Paths; paths != (evidence.PathRecord{}) {
+		p.node.Annotations[cluster.PathsAnnotation] = remedy.Encode(paths)
+	}
 	for i, tick := range r.Ticks {
 		p.mark(r.Made, tick, labMakes)
 		p.mark(r.Fixed, tick, labFixes)
@@ -91,7 +96,15 @@ func (p *player) hooks() remedytest.Hooks {
 		Taint:        func(reason evidence.Reason) { p.add(tainted, string(reason), "") },
 		Release:      func(reason evidence.Reason) { p.add(released, string(reason), "") },
 		Move:         func(pod evidence.Pod) { p.add(moved, pod.FullName(), "") },
-		Restart:      func(unit string) { p.add(restarted, unit, "") },
+		Restart:      p.restart,
+	}
+}
+
+func (p *player) restart(unit string) {
+	if strings.Contains(p.lines[len(p.lines)-1].detail, "to see whether that cures it") {
+		p.add(tried, unit, "")
+	} else {
+		p.add(restarted, unit, "")
 	}
 }
 

@@ -28,6 +28,8 @@ const (
 	moved     kind = "move"
 	restarted kind = "restart"
 	released  kind = "release"
+	// tried is a restart that is not known to cure. The recorded agent may not have made it.
+	tried kind = "try"
 )
 
 // The subjects of the lab's lines.

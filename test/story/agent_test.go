@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,12 @@ type world struct {
 	engine    engine.State
 	diagnosis engine.Diagnosis
 
-	taints, restarts int
+	// curedBy holds the parts whose restart ends the fault. successor is the outcome of a system pod that replaces another.
+	curedBy   evidence.Part
+	successor outcome
+	// steps names each unit that was restarted, and each DaemonSet whose pod was replaced.
+	steps  []string
+	taints int
 	// warnings counts the remedies' events that warn.
 	warnings int
 	moved    []string
@@ -60,10 +66,7 @@ func newWorld(stateDir string, canaryOn bool, changes ...func(*kubelet)) *world 
 			w.moved = append(w.moved, pod.FullName())
 			w.remove(pod.UID)
 		},
-		Restart: func(string) {
-			w.restarts++
-			w.restart()
-		},
+		Restart: w.restartUnit, Replace: w.replace,
 	})
 	// The node has the fleet's last turn for a canary.
 	w.node.Size, w.node.Chance, w.node.Booted = fleetSize, 1, booted
@@ -75,6 +78,17 @@ func newWorld(stateDir string, canaryOn bool, changes ...func(*kubelet)) *world 
 	w.run(3 * time.Minute)
 	w.canaries = nil
 	return w
+}
+
+func (w *world) restartUnit(unit string) {
+	part := evidence.PartRuntime
+	if unit == "kubelet.service" {
+		part = evidence.PartKubelet
+		w.restart()
+	} else {
+		w.runtimeStarted = w.now.Add(time.Second)
+	}
+	w.took(strings.TrimSuffix(unit, ".service"), part)
 }
 
 func (w *world) createCanary(test evidence.Test) (uid string) {
@@ -147,7 +161,7 @@ func (w *world) tick() (acted bool) {
 
 func (w *world) tainted() bool { return w.node.Shown.Tainted }
 
-func (w *world) actions() int { return w.taints + len(w.moved) + w.restarts }
+func (w *world) actions() int { return w.taints + len(w.moved) + len(w.steps) }
 
 // condition returns the verdict of the last tick.
 func (w *world) condition(c catalog.Condition) engine.Verdict {

@@ -122,8 +122,8 @@ func TestACanarysDeletionTestsStopping(t *testing.T) {
 			t.Fatalf("it cleared with the fault in place, or left %d canaries behind", len(w.orphans))
 		}
 		w.stop = nil
-		if !w.runUntil(150*time.Second, w.is(catalog.PodTerminationProblem, engine.False)) || w.actions() > 0 {
-			t.Errorf("it outlasted the kubelet's next try, or led to %d actions", w.actions())
+		if !w.runUntil(150*time.Second, w.is(catalog.PodTerminationProblem, engine.False)) || w.taints+len(w.moved) > 0 {
+			t.Errorf("it outlasted the kubelet's next try, or led to %d taints and the moves %v", w.taints, w.moved)
 		}
 	})
 }

@@ -102,20 +102,20 @@ func TestAnExcuseThatNoSpecConfirmsIsNoAllClear(t *testing.T) {
 
 func TestTheFoundingBugIsCuredWithNoCanary(t *testing.T) {
 	play(t, "", false, func(t *testing.T, w *world) {
-		w.fault = foundingBug
+		w.fault, w.curedBy = foundingBug, evidence.PartKubelet
 		w.tenants(1, nil, withMemory("512Mi"))
 		w.wantFinding(t, tickEvery, catalog.DelegationMismatch, evidence.OnMeasurement)
 		w.wantTaint(t, 10*time.Second, true)
 		w.run(time.Minute)
-		if verdict := w.condition(catalog.PodCgroupProblem); w.restarts+len(w.moved) == 0 && verdict.Status == engine.True {
+		if verdict := w.condition(catalog.PodCgroupProblem); len(w.steps)+len(w.moved) == 0 && verdict.Status == engine.True {
 			t.Errorf("nothing was done for %s", verdict.Reason)
 		}
 	})
 	play(t, "for a pod that cannot be moved", false, func(t *testing.T, w *world) {
-		w.fault = foundingBug
+		w.fault, w.curedBy = foundingBug, evidence.PartKubelet
 		stuck := w.bind("shop", "db", nil, nil)
-		if w.run(2 * time.Minute); w.restarts != 1 || !stuck.container || w.tainted() {
-			t.Errorf("after %d restarts the pod runs: %t, and the node is tainted: %t", w.restarts, stuck.container, w.tainted())
+		if w.run(2 * time.Minute); len(w.steps) != 1 || !stuck.container || w.tainted() {
+			t.Errorf("after %d restarts the pod runs: %t, and the node is tainted: %t", len(w.steps), stuck.container, w.tainted())
 		}
 	})
 }

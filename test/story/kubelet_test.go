@@ -24,13 +24,13 @@ var booted = time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)
 
 // A kubelet stands for the node and for the agent's sources.
 type kubelet struct {
-	now, started time.Time
+	now, started, runtimeStarted time.Time
 	// skew is how far the API server's clock is ahead of the node's.
 	skew time.Duration
 	pods []*pod
 	made int
-	// fault is the outcome of each pod that has none of its own, the canary included. Restarted is what a restart leaves of it.
-	fault, restarted outcome
+	// fault is the outcome of each pod that has none of its own, the canary included.
+	fault outcome
 	// stop is the outcome of each try to stop a pod. With none the pod goes.
 	stop outcome
 	// orphans are the UIDs of the cgroups that have outlived their pods.
@@ -60,7 +60,7 @@ type pod struct {
 }
 
 func newKubelet() *kubelet {
-	k := &kubelet{now: booted.Add(time.Hour), started: booted, readySince: booted, host: evidence.Host{Known: true, ImagesGrew: booted, RuntimeReceived: booted}}
+	k := &kubelet{now: booted.Add(time.Hour), started: booted, runtimeStarted: booted, readySince: booted, host: evidence.Host{Known: true, ImagesGrew: booted, RuntimeReceived: booted}}
 	k.plugins.Known = true
 	k.stream = logmatch.Stream{Matcher: catalog.Matcher(), Matched: func(m evidence.Match) { k.history.Add(m) }}
 	k.history.Enter("first", booted)
@@ -68,7 +68,7 @@ func newKubelet() *kubelet {
 }
 
 func (k *kubelet) restart() {
-	k.started, k.fault = k.now.Add(time.Second), k.restarted
+	k.started = k.now.Add(time.Second)
 	k.history.Enter(k.started.String(), k.started)
 }
 
@@ -132,13 +132,16 @@ func (k *kubelet) mend() {
 func (k *kubelet) reboot() {
 	k.now = k.now.Add(2 * time.Minute)
 	for _, p := range k.pods {
+		if p.Status.Phase != corev1.PodRunning {
+			continue
+		}
 		status := &p.Status.ContainerStatuses[0]
 		ended := corev1.ContainerStateTerminated{ExitCode: 255, Reason: "Unknown", StartedAt: status.State.Running.StartedAt, FinishedAt: metav1.Time{Time: k.now}}
 		status.State = corev1.ContainerState{Terminated: &ended}
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: ended.FinishedAt}}
 		p.cgroup, p.sandbox, p.next = false, false, k.now
 	}
-	k.readySince, k.restarted = k.now, k.fault
+	k.readySince = k.now
 	k.restart()
 }
 
@@ -216,7 +219,7 @@ func (k *kubelet) evidence() evidence.Evidence {
 		Now: k.now, Cgroups: c, Host: k.host, Pods: pods, Log: evidence.Log{Known: true},
 		Systemd: evidence.Systemd{Known: true, Answered: true, SliceDelegate: "unsupported"},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: k.started},
-		Runtime: evidence.Runtime{Unit: "containerd.service", State: "active", Started: booted},
+		Runtime: evidence.Runtime{Unit: "containerd.service", State: "active", Started: k.runtimeStarted},
 	}
 	if k.network != nil {
 		k.network.fill(&e)

@@ -129,7 +129,7 @@ func TestNoPodsAndNoLinesCauseAnAction(t *testing.T) {
 			wait(rapid.SampledFrom([]time.Duration{0, 0, retry, time.Minute}).Draw(t, "wait"))
 		}
 		if wait(5 * time.Minute); w.actions() > 0 {
-			t.Fatal(fmt.Sprintln(w.taints, "taints,", len(w.moved), "moves,", w.restarts, "restarts") + strings.Join(w.said, "\n"))
+			t.Fatal(fmt.Sprintln(w.taints, "taints,", len(w.moved), "moves,", len(w.steps), "restarts") + strings.Join(w.said, "\n"))
 		}
 		runs++
 		for _, f := range w.raised {

@@ -35,8 +35,10 @@ func playWith(t *testing.T, name string, n network, failElsewhere evidence.Path,
 
 func (w *world) wantOnly(t *testing.T, reasons ...catalog.Reason) {
 	t.Helper()
-	if got := slices.Sorted(maps.Keys(w.raised)); !slices.Equal(got, reasons) || len(w.moved)+w.restarts > 0 {
-		t.Errorf("it had the findings %v, moved %v and made %d restarts", got, w.moved, w.restarts)
+	// Of the paths, only the probes have the runtime and the kubelet on their ladder.
+	restarted := len(w.steps) > 0 && !slices.Contains(reasons, catalog.ProbesFailing)
+	if got := slices.Sorted(maps.Keys(w.raised)); !slices.Equal(got, reasons) || len(w.moved) > 0 || restarted {
+		t.Errorf("it had the findings %v, moved %v and made %d restarts", got, w.moved, len(w.steps))
 	}
 }
 

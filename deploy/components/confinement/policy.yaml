@@ -30,7 +30,8 @@ spec:
     - name: ourAnnotations
       expression: >-
         ['nodeagent/rule-conditions', 'nodeagent/last-repair', 'nodeagent/findings',
-        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness', 'nodeagent/paths']
+        'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness', 'nodeagent/paths',
+        'nodeagent/hand-over']
     - name: was
       expression: oldObject.status.?conditions.orValue([])
     - name: now
@@ -42,7 +43,7 @@ spec:
     - name: builtInConditions
       expression: >-
         ['PodCgroupProblem', 'SystemdProblem', 'KubeletSyncProblem', 'PodVolumeProblem', 'PodTerminationProblem', 'SystemPodProblem',
-        'PodNetworkProblem']
+        'PodNetworkProblem', 'RemediationNeeded']
     - name: ours
       expression: variables.builtInConditions + variables.ruled + variables.claimed
   validations:

@@ -103,7 +103,7 @@ spec:
           expr: sum by (node) (increase(nodeagent_repair_steps_total{step="RepairFailed"}[1h])) > 0
           labels: {severity: warning}
           annotations:
-            summary: "A kubelet restart did not cure {{ $labels.node }}"
+            summary: "A step of a repair did not cure {{ $labels.node }}"
             runbook: docs/repair.md#a-stuck-slot
         - alert: NodeAgentTaintAbandoned
           # An agent that runs with quarantine off cannot lift the taint either.

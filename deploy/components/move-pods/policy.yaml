@@ -22,6 +22,12 @@ spec:
       expression: >-
         request.namespace != 'nodeagent-canary' ||
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) != [request.name]
+    # The marker comes with the policy of system-pods, which judges a DaemonSet's pod.
+    - name: not-a-replacement
+      expression: >-
+        !oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind == 'DaemonSet') ||
+        !authorizer.group('nodeagent').resource('agents').check('replace-system-pods').allowed() ||
+        authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - name: containers
       expression: oldObject.status.?initContainerStatuses.orValue([]) + oldObject.status.?containerStatuses.orValue([])

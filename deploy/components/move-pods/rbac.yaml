@@ -10,10 +10,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # This marker allows nothing. The policies know the agent by it, whatever an overlay names the account.
+  # These markers allow nothing. The policies know the agent by the first, whatever an overlay names the account.
+  # By the second, the policy of system-pods knows that other pods have a policy of their own.
   - apiGroups: [nodeagent]
     resources: [agents]
-    verbs: [confine]
+    verbs: [confine, move-pods]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -65,6 +65,8 @@ func (r *Reporter) plan(node *corev1.Node, now time.Time) (patch kube.StatusPatc
 		shown := cluster.Condition(node, corev1.NodeConditionType(c.Condition))
 		r.inherit(c, shown, now)
 		due = due || string(shown.Status) != string(c.Status) || shown.Reason != string(c.Reason)
+		// The hand-over's message holds no times, and changes only with news.
+		due = due || c.Condition == catalog.RemediationNeeded && shown.Message != c.Message
 		patch.Status.Conditions = append(patch.Status.Conditions, kube.ConditionPatch{
 			Type: string(c.Condition), Status: string(c.Status), Reason: string(c.Reason), Message: c.Message,
 			Heartbeat: metav1.NewTime(now), Transition: metav1.NewTime(c.since),

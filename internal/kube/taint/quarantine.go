@@ -12,11 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
+	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 )
 
@@ -59,6 +61,19 @@ func (q *Quarantine) Node() (quarantine.Node, bool) {
 		q.started, q.slots.MayHold = true, shown.Tainted || shown.Stored.Claim > 0
 	}
 	return shown, true
+}
+
+// HandOver is what the watch shows.
+func (q *Quarantine) HandOver() handover.Node {
+	node, _ := q.view.Node()
+	if node == nil {
+		return handover.Node{}
+	}
+	c := cluster.Remediation(node)
+	return handover.Node{
+		Shown:  engine.Verdict{Status: engine.Status(c.Status), Message: c.Message},
+		Stored: handover.Decode(node.Annotations[handover.Annotation]), Boot: node.Status.NodeInfo.BootID,
+	}
 }
 
 // Survey reads the pauses and the fleet's size from the API server.

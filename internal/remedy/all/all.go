@@ -6,6 +6,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/move"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
@@ -17,18 +18,35 @@ type Options struct {
 	Canary, Quarantine, MovePods remedy.Mode
 	CanaryAPI                    canary.API
 	WitnessAPI                   witness.API
-	QuarantineAPI                move.API
+	QuarantineAPI                QuarantineAPI
 	Restart                      restart.Options
 	// Config returns the config that is in force. It is called concurrently.
 	Config func() *config.Config
 }
 
+// A QuarantineAPI serves the taint, and the two remedies that follow it.
+type QuarantineAPI interface {
+	move.API
+	handover.API
+}
+
 // NewRunner returns a runner with every remedy that the options call for.
 func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 	runner := remedy.NewRunner(out)
+	progress := func() restart.Progress { return restart.Untried(remedy.Off) }
+	o.Restart.Taints = o.Quarantine != remedy.Off
+	ladder := restart.New(o.Restart, func() restart.Policy { return o.Config().Repair })
+	if o.Restart.Mode != remedy.Off {
+		progress = ladder.Progress
+	}
+	policy := func() quarantine.Policy { return o.Config().Quarantine }
+	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)
+	handOver := handover.New(taints, o.QuarantineAPI, func() handover.Policy { return o.Config().HandOver }, progress)
 	if o.Canary == remedy.On {
 		runner.Add(canary.New(o.CanaryAPI, func() canary.Policy { return o.Config().Canary }))
-		runner.Add(witness.New(o.WitnessAPI))
+		witnesses := witness.New(o.WitnessAPI)
+		witnesses.Wish = handOver.Wish
+		runner.Add(witnesses)
 		// Other nodes know by this annotation that the agent would answer. The canary puts its answers there.
 		out.Annotate(cluster.WitnessAnnotation, "[]")
 	} else {
@@ -36,11 +54,9 @@ func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 		out.Annotate(cluster.WitnessAnnotation, "")
 		out.Annotate(cluster.PathsAnnotation, "")
 	}
-	policy := func() quarantine.Policy { return o.Config().Quarantine }
-	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)
-	runner.Add(taints, move.New(taints, o.QuarantineAPI, o.MovePods, o.Restart.Mode, policy))
+	runner.Add(taints, move.New(taints, o.QuarantineAPI, o.MovePods, o.Restart.Mode, policy), handOver)
 	if o.Restart.Mode != remedy.Off {
-		runner.Add(restart.New(o.Restart, func() restart.Policy { return o.Config().Repair }))
+		runner.Add(ladder)
 	}
 	return runner
 }

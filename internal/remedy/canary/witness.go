@@ -60,6 +60,11 @@ func (r *Remedy) give(answer evidence.Answer) {
 	if !slices.Contains(r.unanswered(), answer.Test) {
 		return
 	}
+	for _, f := range r.Findings {
+		if f.Basis.Tested() && f.Condition != "" {
+			answer.Faults = append(answer.Faults, f.Reason)
+		}
+	}
 	// The two nodes each know the API server's time to a second, so the answer is dated no earlier than its request.
 	answer.Time = remedy.Stamp(r.now.Add(r.Evidence.Pods.Skew))
 	for _, request := range r.Evidence.Canary.Requests {

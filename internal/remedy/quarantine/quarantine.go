@@ -36,12 +36,13 @@ type Remedy struct {
 
 	// These are the input and the output of one Reconcile.
 	remedy.Tick
-	now     time.Time
-	policy  Policy
-	node    Node
-	faults  []engine.Finding
-	plan    remedy.Plan
-	settled *Settled
+	now      time.Time
+	policy   Policy
+	node     Node
+	faults   []engine.Finding
+	plan     remedy.Plan
+	settled  *Settled
+	upheldBy []engine.Finding
 
 	// state is stored on the node. The rest is lost with the agent.
 	state   State

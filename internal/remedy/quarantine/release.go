@@ -34,8 +34,27 @@ type Settled struct {
 // Settled returns nil unless the last Reconcile found such a taint.
 func (r *Remedy) Settled() *Settled { return r.settled }
 
+// Standing is how the taint stood at the last Reconcile.
+type Standing struct {
+	// Needed means that the node has the taint, and has not been seen to recover. A taint may outlast that, so that it does not flap.
+	Needed bool
+	Reason catalog.Reason
+	// Faults are the findings that keep it on.
+	Faults []engine.Finding
+}
+
+// Standing is for the hand-over.
+func (r *Remedy) Standing() Standing {
+	recovered := !r.recovered.IsZero() && r.now.Sub(r.recovered) >= firstRecovery
+	return Standing{r.IsOn() && r.node.Tainted && !recovered, r.state.Reason, r.upheldBy}
+}
+
+// IsOn reports whether it may taint the node.
+func (r *Remedy) IsOn() bool { return r.mode == remedy.On }
+
 func (r *Remedy) whileTainted() {
 	state, faults := &r.state, r.upholding()
+	r.upheldBy = faults
 	recovery := ""
 	if len(faults) == 0 {
 		recovery = r.recovery()

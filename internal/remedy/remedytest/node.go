@@ -15,6 +15,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/all"
 	"github.com/nodeagent/nodeagent/internal/remedy/canary"
+	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
 )
@@ -28,6 +29,8 @@ type Hooks struct {
 	Taint, Release func(catalog.Reason)
 	Move           func(evidence.Pod)
 	Restart        func(unit string)
+	// Replace is needed only by a test that has system pods.
+	Replace func(evidence.Pod)
 }
 
 // A Node is one node of a fleet in which every request succeeds, a slot is free, and no restart has a risk.
@@ -47,10 +50,19 @@ type Node struct {
 	AnswerDelay time.Duration
 	// FailElsewhere holds the paths that fail on each witness that answers. The rest pass there.
 	FailElsewhere evidence.Path
+	// FaultsElsewhere holds the tested findings of each witness that answers.
+	FaultsElsewhere []catalog.Reason
 	// Requests are those of other nodes.
 	Requests []evidence.Request
 
+	// Cluster and PodSurvey are what the API server says when it is asked.
+	Cluster   remedy.Cluster
+	PodSurvey restart.PodSurvey
+	// HoldsSlot means that the node has marked a repair slot, and has not freed it.
+	HoldsSlot bool
+
 	// These are on the node's object, and outlive the agent.
+	HandOver    engine.Verdict
 	Shown       quarantine.Node
 	LastRun     evidence.CanaryRun
 	Annotations map[string]string
@@ -66,11 +78,12 @@ type Node struct {
 // NewNode returns a node whose config allows every action. Call StartAgent before Step.
 func NewNode(stateDir string, hooks Hooks) *Node {
 	n := &Node{Hooks: hooks, Config: config.Default(), Size: 2, Annotations: map[string]string{}}
+	n.PodSurvey = restart.PodSurvey{Asked: true, ToleratesQuarantine: true}
 	n.Config.Repair.Actions = restart.Actions()
 	n.Options = all.Options{
 		Canary: remedy.On, Quarantine: remedy.On, MovePods: remedy.On, CanaryAPI: api{n}, QuarantineAPI: api{n},
 		WitnessAPI: &witnessAPI{api: api{n}},
-		Restart:    restart.Options{Mode: remedy.On, StateDir: stateDir, Host: host{n}, Fleet: api{n}},
+		Restart:    restart.Options{Mode: remedy.On, StateDir: stateDir, Host: host{n}, Fleet: api{n}, SystemPods: api{n}},
 		Config:     func() *config.Config { return &n.Config },
 	}
 	return n
@@ -98,8 +111,8 @@ func (n *Node) Step(ctx context.Context, e evidence.Evidence, d engine.Diagnosis
 
 type output struct{ n *Node }
 
-func (o output) Status(remedy.Status)  {}
-func (o output) RemoveOnce(key string) { delete(o.n.Annotations, key) }
+func (o output) Status(s remedy.Status) { o.n.HandOver = cmp.Or(s.Verdict, o.n.HandOver) }
+func (o output) RemoveOnce(key string)  { delete(o.n.Annotations, key) }
 
 func (o output) Annotate(key, value string) {
 	if o.n.Annotations[key] = value; key == quarantine.Annotation {
@@ -121,17 +134,41 @@ func (o output) Event(e remedy.Event) {
 
 type api struct{ n *Node }
 
-func (a api) FleetSize(context.Context) (int, error)                    { return a.n.Size, nil }
-func (a api) Node() (quarantine.Node, bool)                             { return a.n.Shown, true }
-func (a api) Survey(context.Context) quarantine.Survey                  { return quarantine.Survey{Size: a.n.Size} }
-func (a api) Sweep(context.Context) error                               { return nil }
-func (a api) Cached() (remedy.Cluster, bool)                            { return remedy.Cluster{}, true }
-func (a api) Read(context.Context) remedy.Cluster                       { return remedy.Cluster{} }
-func (a api) Peek(context.Context, int, bool) error                     { return nil }
-func (a api) Take(context.Context, int, bool) error                     { return nil }
-func (a api) Drop(context.Context) error                                { return nil }
-func (a api) Free(context.Context, int) error                           { return nil }
-func (a api) Mark(context.Context, time.Duration, catalog.Reason) error { return nil }
+func (a api) FleetSize(context.Context) (int, error) { return a.n.Size, nil }
+func (a api) Node() (quarantine.Node, bool)          { return a.n.Shown, true }
+func (a api) Sweep(context.Context) error            { return nil }
+func (a api) Cached() (remedy.Cluster, bool)         { return a.n.Cluster, true }
+func (a api) Read(context.Context) remedy.Cluster    { return a.n.Cluster }
+func (a api) Peek(context.Context, int, bool) error  { return nil }
+func (a api) Take(context.Context, int, bool) error  { return nil }
+func (a api) Drop(context.Context) error             { return nil }
+
+func (a api) Survey(context.Context) quarantine.Survey {
+	return quarantine.Survey{Cluster: a.n.Cluster, Size: a.n.Size}
+}
+
+func (a api) Mark(context.Context, time.Duration, catalog.Reason) error {
+	a.n.HoldsSlot = true
+	return nil
+}
+
+func (a api) Free(context.Context, int) error {
+	a.n.HoldsSlot = false
+	return nil
+}
+
+func (a api) HandOver() handover.Node {
+	return handover.Node{Shown: a.n.HandOver, Stored: handover.Decode(a.n.Annotations[handover.Annotation]), Boot: a.n.Booted.String()}
+}
+
+func (a api) SurveyPod(context.Context, evidence.Pod, restart.DaemonSet, bool) restart.PodSurvey {
+	return a.n.PodSurvey
+}
+
+func (a api) DeletePod(_ context.Context, pod evidence.Pod) error {
+	a.n.Replace(pod)
+	return nil
+}
 
 func (a api) Create(_ context.Context, test evidence.Test) (string, error) {
 	return a.n.CreateCanary(test), nil
@@ -189,7 +226,7 @@ func (h host) DumpStacks(context.Context, restart.Unit) (stacks, whyNone string)
 }
 
 func (h host) Now() restart.Moment {
-	return restart.Moment{Time: h.n.now, Boot: "boot", Uptime: h.n.now.Sub(h.n.Booted)}
+	return restart.Moment{Time: h.n.now, Boot: h.n.Booted.String(), Uptime: h.n.now.Sub(h.n.Booted)}
 }
 
 func (h host) Restart(_ context.Context, unit string) error {

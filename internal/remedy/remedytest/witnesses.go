@@ -13,6 +13,7 @@ import (
 type witnessAPI struct {
 	api
 	asked time.Time
+	test  evidence.Test
 }
 
 func witnessName(index int) string { return fmt.Sprint("witness-", index+1) }
@@ -24,8 +25,8 @@ func (w *witnessAPI) results() []evidence.CanaryResult {
 	return w.n.Witnesses(w.n.question)
 }
 
-func (w *witnessAPI) Ask(context.Context, evidence.Test) (witness.Round, error) {
-	w.asked = w.n.now
+func (w *witnessAPI) Ask(_ context.Context, test evidence.Test) (witness.Round, error) {
+	w.asked, w.test = w.n.now, test
 	round := witness.Round{Own: true, Since: w.asked}
 	for i := range w.results() {
 		round.Witnesses = append(round.Witnesses, witness.Witness{Name: witnessName(i)})
@@ -38,7 +39,7 @@ func (w *witnessAPI) Answers(_ context.Context, node string) ([]evidence.Answer,
 		if witnessName(i) == node && result != "" && w.n.now.Sub(w.asked) >= w.n.AnswerDelay {
 			q := w.n.question
 			return []evidence.Answer{{
-				Test: q.Test, Result: result, Stage: q.Stage.String(), Time: w.n.now,
+				Test: w.test, Result: result, Stage: q.Stage.String(), Time: w.n.now, Faults: w.n.FaultsElsewhere,
 				Passed: q.Test.Paths() &^ w.n.FailElsewhere, Failed: q.Test.Paths() & w.n.FailElsewhere,
 			}}, nil
 		}

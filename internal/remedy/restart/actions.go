@@ -1,7 +1,6 @@
 package restart
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -17,9 +16,9 @@ import (
 type action struct {
 	name catalog.Repair
 	// noun is what it acts on, for messages.
-	noun   string
-	unit   func(evidence.Evidence) Unit
-	wanted func(Policy, engine.Finding) bool
+	noun string
+	// unit is nil for an action on a pod.
+	unit func(evidence.Evidence) Unit
 	// holds are the reasons not to act on this node now. The first that applies is reported.
 	holds []check
 }
@@ -42,75 +41,52 @@ func runtimeUnit(e evidence.Evidence) Unit {
 	return Unit{Name: e.Runtime.Unit, Started: e.Runtime.Started, State: e.Runtime.State, Runtime: true}
 }
 
-// actions lists every action, in order of preference. They share one budget and one verification.
+// actions lists every action, in no order: a finding's ladder gives that. They share one budget and one verification.
 func actions() []action {
 	return []action{{
-		name:   catalog.RestartKubelet,
-		noun:   "kubelet",
-		unit:   kubeletUnit,
-		wanted: wantsKubeletRestart,
-		holds:  []check{paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, pluginHangsAgain, kubeletRisky},
+		name: catalog.RestartKubelet,
+		noun: "kubelet",
+		unit: kubeletUnit,
+		holds: []check{
+			paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, pluginHangsAgain, runtimeMayHang, kubeletRisky,
+		},
 	}, {
-		name:   catalog.RestartRuntime,
-		noun:   "runtime",
-		unit:   runtimeUnit,
-		wanted: wantsRuntimeRestart,
+		name: catalog.RestartRuntime,
+		noun: "runtime",
+		unit: runtimeUnit,
 		holds: []check{
 			paused, leaving, updating, kubeletInactive, runtimeInactive, notSeenNow, runtimeYoung, awaitingRetry, overloaded, runtimeRisky,
 			ifKubeletRestartsToo(kubeletYoung), ifKubeletRestartsToo(kubeletRisky),
 		},
+	}, {
+		name:  catalog.ReplaceSystemPod,
+		noun:  "pod",
+		holds: []check{paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, podUnfit, podCannotReturn, podRisky},
 	}}
 }
 
-func wantsKubeletRestart(p Policy, f engine.Finding) bool {
-	added := slices.Contains(p.AlsoRepair, f.Reason) && !f.AtStart()
-	return (f.Repair == catalog.RestartKubelet || added) && !wantsRuntimeRestart(p, f)
-}
-
-func wantsRuntimeRestart(p Policy, f engine.Finding) bool {
-	return f.Repair == catalog.RestartRuntime && slices.Contains(p.Actions, catalog.RestartRuntime)
-}
-
-func (a action) calledFor(p Policy, f engine.Finding) bool {
-	return f.AllowsAction() && Repairable(f.Reason) && f.Cause == "" && slices.Contains(p.Actions, a.name) && a.wanted(p, f)
-}
-
-// actionOf returns the action that made an attempt. One that names none restarted the kubelet.
-func actionOf(attempt Attempt) action {
+// actionNamed takes no name for the kubelet's restart, as the oldest attempts have it.
+func actionNamed(name catalog.Repair) action {
 	all := actions()
-	return all[max(0, slices.IndexFunc(all, func(a action) bool { return a.name == attempt.Action }))]
+	return all[max(0, slices.IndexFunc(all, func(a action) bool { return a.name == name }))]
 }
 
-// A candidate is an action that a finding calls for, with all that its checks need.
+func actionOf(attempt Attempt) action { return actionNamed(attempt.Action) }
+
+// A candidate is a step on a finding's ladder, with all that its checks need.
 type candidate struct {
 	*situation
 	action  action
 	finding engine.Finding
+	// trial means that the action is not known to cure the finding. isLast means that no other step comes after it.
+	trial, isLast bool
+	// pod is the one to replace, and owner its entry in the policy.
+	pod   engine.SystemPod
+	owner DaemonSet
 	// survey holds only what the watches show, until the host and the API server have been asked.
 	survey Survey
 	// offlineWait is what is left of the random wait with no API server.
 	offlineWait time.Duration
-}
-
-// choose finds something to do. A symptom is left to its cause, and a fault
-// that is seen now comes before one that only has yet to clear.
-func (s *situation) choose() (_ *candidate, wanted bool) {
-	for _, standing := range []bool{false, true} {
-		for _, action := range actions() {
-			for _, finding := range s.Findings {
-				if finding.Standing == standing && action.calledFor(s.Policy, finding) && !s.awaitsClearing(finding) {
-					return &candidate{situation: s, action: action, finding: finding, survey: Survey{Cluster: s.Cluster}}, true
-				}
-			}
-		}
-	}
-	return nil, false
-}
-
-// awaitsClearing reports whether a finding is left over from before a restart that cured the node.
-func (s *situation) awaitsClearing(f engine.Finding) bool {
-	last := s.State.last()
-	return f.Standing && last != nil && last.Outcome == Cured && s.Evidence.Now.Sub(f.Since) >= s.Now.Since(*cmp.Or(last.PodRan, &last.At))
 }
 
 // hold returns the first reason not to act, or nil.
@@ -125,7 +101,23 @@ func (c *candidate) hold() *remedy.Hold {
 
 func (c *candidate) faultAge() time.Duration { return c.Evidence.Now.Sub(c.finding.Since) }
 
-func (c *candidate) unit() Unit { return c.action.unit(c.Evidence) }
+func (c *candidate) replacesPod() bool { return c.action.unit == nil }
+
+// unit gives a pod as a Unit too, so that a survey of one pod is never taken for another's.
+func (c *candidate) unit() Unit {
+	if c.replacesPod() {
+		return Unit{Name: c.pod.FullName(), Started: c.pod.Created}
+	}
+	return c.action.unit(c.Evidence)
+}
+
+// verb gives the action's word in its two forms, as in "restart" and "Restarting".
+func (c *candidate) verb() (plain, starting string) {
+	if c.replacesPod() {
+		return "replace the pod ", "Replacing the pod "
+	}
+	return "restart ", "Restarting "
+}
 
 // withSlot is false with no API server.
 func (c *candidate) withSlot() bool { return c.survey.Cluster.Err == nil }
@@ -136,6 +128,9 @@ func (c *candidate) event(step remedy.Step, message string) remedy.Event {
 
 func (c *candidate) describe() string {
 	description := fmt.Sprintf("%s for %s", c.unit().Name, c.finding.Reason)
+	if c.trial {
+		description += ", to see whether that cures it"
+	}
 	if !c.withSlot() {
 		description += ", with no API server and so no slot"
 	}

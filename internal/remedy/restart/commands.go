@@ -44,11 +44,16 @@ type Fleet interface {
 
 // inspect surveys the host and the cluster.
 func (c *candidate) inspect(ctx context.Context) Survey {
-	survey := Survey{Risks: c.Host.Risks(ctx, c.unit())}
-	if survey.Kubelet = survey.Risks; c.unit().Runtime {
+	var survey Survey
+	if !c.replacesPod() {
+		survey.Risks = c.Host.Risks(ctx, c.unit())
+	}
+	if survey.Kubelet = survey.Risks; c.action.name != catalog.RestartKubelet {
 		survey.Kubelet = c.Host.Risks(ctx, kubeletUnit(c.Evidence))
 	}
-	survey.Cluster = c.Fleet.Read(ctx)
+	if survey.Cluster = c.Fleet.Read(ctx); c.replacesPod() && survey.Cluster.Err == nil && !c.pod.Static {
+		survey.Pod = c.SystemPods.SurveyPod(ctx, c.pod.Pod, c.owner, c.Mode == remedy.On)
+	}
 	return survey
 }
 
@@ -88,20 +93,19 @@ func (c *ask) Do(ctx context.Context, _ func(remedy.Plan)) error {
 	return nil
 }
 
-// restartUnit saves the evidence, marks the slot, and asks systemd once.
-type restartUnit struct {
+// An act is the part that every step's last command has.
+type act struct {
 	*candidate
 	log []string
-	// quit restarts the kubelet by SIGQUIT, for its stacks.
-	quit bool
-	// announce is sent just before systemd is asked.
+	// announce is sent as the step is taken.
 	announce remedy.Event
 
-	// stopped is why systemd was not asked.
+	// stopped is why it was not taken.
 	stopped *remedy.Hold
 }
 
-func (c *restartUnit) Do(ctx context.Context, report func(remedy.Plan)) (err error) {
+// inSlot saves the evidence and marks the slot, and then takes the step. It gives the slot back if nothing was done.
+func (c *act) inSlot(ctx context.Context, step func(announce remedy.Event, saved string) error) (err error) {
 	saved, saveErr := saveEvidence(c.StateDir, c.Evidence, c.finding, c.log)
 	if saveErr != nil {
 		c.stopped = newHold(StateUnusable, fmt.Sprintf("cannot save the evidence (%v): make %s writable, with some room", saveErr, c.StateDir))
@@ -109,7 +113,9 @@ func (c *restartUnit) Do(ctx context.Context, report func(remedy.Plan)) (err err
 		c.stopped = SlotHold(c.Fleet.Mark(ctx, c.Policy.SlotHold, c.finding.Reason))
 	}
 	if c.stopped == nil {
-		err = c.restartWithStacks(ctx, saved, report)
+		announce := c.announce
+		announce.Message += ". The evidence is in the state folder, as " + saved
+		err = step(announce, saved)
 	}
 	if c.stopped != nil || errors.Is(err, systemd.ErrNotSent) {
 		// The cause may be that the agent is being stopped, and then no tick follows to free the slot.
@@ -120,10 +126,22 @@ func (c *restartUnit) Do(ctx context.Context, report func(remedy.Plan)) (err err
 	return err
 }
 
+// restartUnit asks systemd once.
+type restartUnit struct {
+	act
+	// quit restarts the kubelet by SIGQUIT, for its stacks.
+	quit bool
+}
+
+func (c *restartUnit) Do(ctx context.Context, report func(remedy.Plan)) error {
+	return c.inSlot(ctx, func(announce remedy.Event, saved string) error {
+		return c.restartWithStacks(ctx, announce, saved, report)
+	})
+}
+
 // restartWithStacks announces the restart and makes it. It saves the stacks beside the evidence, and goes on if there are none.
-func (c *restartUnit) restartWithStacks(ctx context.Context, saved string, report func(remedy.Plan)) error {
-	began, restart, announce := time.Now(), c.Host.Restart, c.announce
-	announce.Message += ". The evidence is in the state folder, as " + saved
+func (c *restartUnit) restartWithStacks(ctx context.Context, announce remedy.Event, saved string, report func(remedy.Plan)) error {
+	began, restart := time.Now(), c.Host.Restart
 	var stacks, whyNone string
 	switch {
 	case c.quit:

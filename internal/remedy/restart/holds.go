@@ -39,11 +39,19 @@ const (
 	APIRefused        remedy.HoldCode = "APIRefused"
 	OfflineDelay      remedy.HoldCode = "OfflineDelay"
 	NoSlot            remedy.HoldCode = "NoSlot"
+	AwaitingRuntime   remedy.HoldCode = "AwaitingRuntime"
+	StaticPod         remedy.HoldCode = "StaticPod"
+	OnDelete          remedy.HoldCode = "UpdatedOnDelete"
+	RollingOut        remedy.HoldCode = "RollingOut"
+	PodYoung          remedy.HoldCode = "PodJustStarted"
+	CannotReturn      remedy.HoldCode = "PodCouldNotReturn"
+	LiveMounts        remedy.HoldCode = "LiveMounts"
+	MayNotReplace     remedy.HoldCode = "MayNotReplace"
 )
 
 // Ignorable returns the holds that a policy may ignore.
 func Ignorable() []remedy.HoldCode {
-	return []remedy.HoldCode{NoInotify, ConfigChanged, DevicePods, ControlPlaneUnit, DependentUnits}
+	return []remedy.HoldCode{NoInotify, ConfigChanged, DevicePods, ControlPlaneUnit, DependentUnits, LiveMounts}
 }
 
 const (
@@ -88,7 +96,7 @@ func leaving(c *candidate) *remedy.Hold {
 	switch {
 	case c.survey.Cluster.Leaving != "":
 		return newHold(remedy.NodeLeaving, c.survey.Cluster.Leaving)
-	case c.survey.Risks.Stopping:
+	case c.survey.Risks.Stopping || c.survey.Kubelet.Stopping:
 		return newHold(remedy.NodeLeaving, "the host is shutting down")
 	}
 	return nil
@@ -130,8 +138,12 @@ func kubeletYoung(c *candidate) *remedy.Hold {
 
 // notSeenNow comes before the holds that end by themselves, which would promise a restart that is not coming.
 func notSeenNow(c *candidate) *remedy.Hold {
-	if c.finding.Standing {
-		return newHold(NotConfirmed, "this "+c.action.noun+" is not seen to fail at any pod now, so a restart could not be verified")
+	seen := !c.finding.Standing
+	if c.trial {
+		seen = !c.finding.Backlog && (seen || c.canaryFailedAt(c.finding, c.Evidence.Now.Add(-twoRetries)))
+	}
+	if !seen {
+		return newHold(NotConfirmed, "the fault is not seen now, so a cure could not be verified")
 	}
 	return nil
 }
@@ -147,7 +159,7 @@ func awaitingRetry(c *candidate) *remedy.Hold {
 
 // overloaded holds for a kubelet or a runtime that may be merely slow. A new one would have more to do, and no more CPU.
 func overloaded(c *candidate) *remedy.Hold {
-	looksSlow := c.finding.Reason == catalog.KubeletStalled || c.finding.Reason == catalog.RuntimeUnavailable
+	looksSlow := c.trial || c.finding.Reason == catalog.KubeletStalled || c.finding.Reason == catalog.RuntimeUnavailable
 	if looksSlow && c.Evidence.Host.Overloaded && c.finding.Basis != evidence.OnMeasurement {
 		return newHold(Overloaded, "the node's processors are overloaded, so the "+c.action.noun+" may be only slow. Find what takes them")
 	}
@@ -170,10 +182,14 @@ func attemptsLeft(c *candidate) *remedy.Hold {
 	}
 	last, window := made[len(made)-1], text.Age(c.Policy.Window)
 	recent := slices.DeleteFunc(made, func(a Attempt) bool { return c.Now.Since(a.At) >= c.Policy.Window })
+	harmed := slices.ContainsFunc(recent, func(a Attempt) bool { return a.Outcome == Harmed })
+	recent = slices.DeleteFunc(recent, func(a Attempt) bool { return a.Follows })
 	cooldown := remedy.Doubled(c.Policy.Cooldown, len(recent)-1, longestCooldown)
 	switch {
-	case slices.ContainsFunc(recent, func(a Attempt) bool { return a.Outcome == Harmed }):
+	case harmed:
 		return newHold(DidHarm, "a restart within "+window+" killed or rejected running pods. Repair the node by hand")
+	case c.follows():
+		return nil
 	case len(recent) >= c.Policy.MaxAttempts:
 		restarts := text.Count(len(recent), "restart")
 		return newHold(TooManyAttempts, fmt.Sprintf("the node has had %s in %s. Repair it by hand", restarts, window))
@@ -195,6 +211,8 @@ func slotAvailable(c *candidate) *remedy.Hold {
 		return newHold(APIRefused, cluster.Err.Error())
 	case !c.Offline:
 		return newHold(APIUnreachable, "with no API server there is no slot to take, and --repair-offline is not set")
+	case c.replacesPod():
+		return newHold(APIUnreachable, "with no API server no pod can be deleted")
 	case !slices.ContainsFunc(c.finding.Victims, func(v engine.Victim) bool { return v.Static }):
 		return newHold(APIUnreachable, "with no API server only a stuck static pod is reason enough")
 	case c.offlineWait > 0:

@@ -182,19 +182,20 @@ func TestARiskThatCannotBeCheckedIsNamedWithItsFix(t *testing.T) {
 	}
 }
 
-func TestOnlyCausesWithAKnownCureAreWanted(t *testing.T) {
-	added := []catalog.Reason{catalog.APIConnectionStuck, catalog.SystemPodCrashLooping, catalog.MountsStuck, catalog.PodsNotStopping}
+func TestOnlyCausesWithALadderAreWanted(t *testing.T) {
+	added := []catalog.Reason{catalog.TooManyUnits, catalog.SystemPodCrashLooping}
 	for name, test := range map[string]struct {
 		finding engine.Finding
 		want    bool
 	}{
 		"a known cure":             {delegation(), true},
-		"an added reason":          {engine.Finding{Reason: catalog.APIConnectionStuck}, true},
+		"an added reason":          {engine.Finding{Reason: catalog.TooManyUnits}, true},
 		"a reason that is not":     {engine.Finding{Reason: catalog.DBusUnresponsive}, false},
 		"a symptom":                {engine.Finding{Reason: catalog.APIConnectionStuck, Cause: catalog.DBusUnresponsive}, false},
 		"a system pod's problem":   {engine.Finding{Reason: catalog.SystemPodCrashLooping}, false},
-		"a volume's problem":       {engine.Finding{Reason: catalog.MountsStuck}, false},
-		"a pod that does not stop": {engine.Finding{Reason: catalog.PodsNotStopping}, false},
+		"a ladder with no kubelet": {engine.Finding{Reason: catalog.ServicesUnreachable}, false},
+		"a shared fault":           {engine.Finding{Reason: catalog.SandboxFailing, Shared: true}, false},
+		"a pod that does not stop": {engine.Finding{Reason: catalog.PodsNotStopping}, true},
 	} {
 		s := brokenNode()
 		test.finding.Basis = evidence.OnCanary
@@ -227,7 +228,7 @@ func TestOnlyAnActionMakesTheLoopHurry(t *testing.T) {
 		"a pause":              {false, func(s *situation) { s.Cluster.Pause = "by a person" }},
 		"a cooldown":           {false, func(s *situation) { s.tried(Failed, time.Minute) }},
 		"a standing finding":   {false, func(s *situation) { s.Findings[0].Standing = true }},
-		"no cure is known":     {false, func(s *situation) { s.Findings[0].Repair = catalog.NoRepair }},
+		"no ladder":            {false, func(s *situation) { s.Findings[0].Reason = catalog.CgroupDriverMismatch }},
 	} {
 		s := brokenNode()
 		test.change(&s)

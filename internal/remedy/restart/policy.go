@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -11,7 +12,9 @@ import (
 type Policy struct {
 	// Actions are those that the agent may take.
 	Actions []catalog.Repair `yaml:"actions"`
-	// AlsoRepair adds to the reasons that a restart is known to cure.
+	// SystemPods are the DaemonSets whose pods replace-system-pod may delete.
+	SystemPods []DaemonSet `yaml:"systemPods"`
+	// AlsoRepair adds to the reasons that a restart of the kubelet is known to cure.
 	AlsoRepair []catalog.Reason `yaml:"alsoRepair"`
 	// Cooldown follows the first attempt in Window, and doubles with each.
 	Cooldown    time.Duration `yaml:"cooldown"`
@@ -24,6 +27,8 @@ type Policy struct {
 	// Settle is how long the kubelet and its pods are watched after the stuck ones start.
 	Settle        time.Duration `yaml:"settle"`
 	VerifyTimeout time.Duration `yaml:"verifyTimeout"`
+	// StepGrace is how long the test may go on failing once a trial's pod or unit is back.
+	StepGrace time.Duration `yaml:"stepGrace"`
 	// OfflineDelay is the longest random wait before acting with no API server.
 	OfflineDelay time.Duration     `yaml:"offlineDelay"`
 	Ignore       []remedy.HoldCode `yaml:"ignore"`
@@ -32,10 +37,18 @@ type Policy struct {
 // DefaultPolicy is safe to leave on across a fleet.
 func DefaultPolicy() Policy {
 	return Policy{
-		Actions:  []catalog.Repair{catalog.RestartKubelet},
+		Actions: []catalog.Repair{catalog.RestartKubelet}, SystemPods: []DaemonSet{{"kube-system", "kube-proxy"}},
 		Cooldown: 10 * time.Minute, MaxAttempts: 3, Window: 24 * time.Hour, Slots: 1, SlotHold: 6 * time.Hour,
-		Settle: 40 * time.Second, VerifyTimeout: 5 * time.Minute, OfflineDelay: 2 * time.Minute,
+		Settle: 40 * time.Second, VerifyTimeout: 5 * time.Minute, StepGrace: 30 * time.Second, OfflineDelay: 2 * time.Minute,
 	}
+}
+
+// Replaceable returns the DaemonSets whose pods the agent needs the right to delete.
+func (p Policy) Replaceable() []DaemonSet {
+	if !slices.Contains(p.Actions, catalog.ReplaceSystemPod) {
+		return nil
+	}
+	return p.SystemPods
 }
 
 // Actions returns those that a policy may list.

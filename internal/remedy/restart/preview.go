@@ -10,8 +10,10 @@ import (
 // A DryRunResult is what an agent with repair on would do now.
 type DryRunResult struct {
 	Reason catalog.Reason `json:"reason"`
-	Unit   string         `json:"unit"`
-	// Hold is nil if it would restart the unit.
+	Action catalog.Repair `json:"action"`
+	// Unit is NAMESPACE/NAME for a pod.
+	Unit string `json:"unit"`
+	// Hold is nil if it would take the step.
 	Hold *remedy.Hold `json:"hold"`
 	// Unchecked names the risks that could not be checked. Each holds, unless the policy ignores it.
 	Unchecked []string `json:"unchecked"`
@@ -21,14 +23,16 @@ type DryRunResult struct {
 func Preview(ctx context.Context, options Options, policy Policy, t remedy.Tick) *DryRunResult {
 	s := situation{Options: options}
 	s.read(t, policy)
-	c, wanted := s.choose()
-	if !wanted {
-		return nil
+	var result *DryRunResult
+	for _, c := range s.steps() {
+		c.survey, c.offlineWait = c.peek(ctx), policy.OfflineDelay
+		if result = c.preview(); result.Hold == nil || !c.lasts(result.Hold) {
+			break
+		}
 	}
-	c.survey, c.offlineWait = c.peek(ctx), policy.OfflineDelay
-	return c.preview()
+	return result
 }
 
 func (c *candidate) preview() *DryRunResult {
-	return &DryRunResult{c.finding.Reason, c.unit().Name, c.hold(), c.unchecked()}
+	return &DryRunResult{c.finding.Reason, c.action.name, c.unit().Name, c.hold(), c.unchecked()}
 }

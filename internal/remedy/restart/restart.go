@@ -1,4 +1,5 @@
-// Package restart decides when to restart the kubelet or the container runtime, and verifies the result.
+// Package restart climbs a finding's ladder. It decides when to replace a system pod, or to restart
+// the container runtime or the kubelet, and verifies each step.
 package restart
 
 import (
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
@@ -36,16 +38,21 @@ const (
 	StepCured    remedy.Step = "RepairCured"
 	StepUnproven remedy.Step = "RepairUnproven"
 	StepFailed   remedy.Step = "RepairFailed"
+	// StepIneffective is no failure of the repair, since the next step may cure.
+	StepIneffective remedy.Step = "RepairIneffective"
 )
 
 // Options are fixed for the agent's life.
 type Options struct {
 	Mode remedy.Mode
 	// Offline allows acting with no API server.
-	Offline  bool
-	StateDir string
-	Host     Host
-	Fleet    Fleet
+	Offline bool
+	// Taints means that the agent may taint the node.
+	Taints     bool
+	StateDir   string
+	Host       Host
+	Fleet      Fleet
+	SystemPods SystemPods
 }
 
 // A situation is all that one decision rests on.
@@ -71,9 +78,10 @@ type memory struct {
 	offlineAt           time.Time
 	askRetry, freeRetry remedy.Retry
 	events              remedy.Events
+	skips               []skip
 }
 
-// A Remedy restarts one node's units. A repair is three commands, each after a new tick: ask, prepare and restart.
+// A Remedy repairs one node. A step is three commands, each after a new tick: ask, prepare and act.
 type Remedy struct {
 	situation
 	memory
@@ -83,6 +91,7 @@ type Remedy struct {
 	// started is the time of the first tick, and inherited is the event that an earlier agent left on the node.
 	started   time.Time
 	inherited remedy.Event
+	progress  atomic.Pointer[Progress]
 }
 
 // New returns the remedy. It calls policy at each tick.
@@ -125,8 +134,9 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 		r.memory, r.StateErr = r.before, fmt.Errorf("cannot record a repair (%w): make %s writable, with some room", t.StoreErr, r.StateDir)
 	}
 	p := planner{situation: r.situation, memory: r.memory, inherited: r.inherited}
-	p.Tick, p.State.Attempts = t, slices.Clone(r.State.Attempts)
+	p.Tick, p.State.Attempts, p.skips = t, slices.Clone(r.State.Attempts), slices.Clone(r.skips)
 	p.decide()
+	r.progress.Store(new(p.progress()))
 	if !reflect.DeepEqual(p.State, r.State) && r.StateErr == nil {
 		p.plan.Files = map[string][]byte{filepath.Join(r.StateDir, stateFile): p.State.encode()}
 	}
@@ -153,7 +163,8 @@ func (p *planner) decide() {
 		p.noteResult()
 		p.verify()
 	}
-	if c, wanted := p.choose(); !wanted {
+	p.forgetEndedFaults()
+	if c, wanted := p.choose(p.skips...); !wanted {
 		p.follow("")
 	} else if !acting || !p.State.underWay() {
 		p.pursue(c)
@@ -179,11 +190,17 @@ func (p *planner) pursue(c *candidate) {
 	now := p.Evidence.Now
 	p.follow(c.finding.Reason)
 	asked := p.useSurvey(c)
-	switch hold := c.hold(); {
+	hold := c.hold()
+	news := p.noteHold(c, hold, asked != nil)
+	plain, starting := c.verb()
+	switch {
 	case hold != nil:
-		p.held(c.action, c.finding.Reason, hold)
-		endsByItself := hold.Code == KubeletYoung || hold.Code == RuntimeYoung || hold.Code == AwaitingRetry
-		if endsByItself && c.faultAge() < YoungKubelet+twoRetries {
+		// Every fault is unseen while it clears, and that is no news of a step that was only a guess.
+		if (news || c.isLast) && (!c.trial || hold.Code != NotConfirmed) {
+			p.held(c.key(), hold)
+		}
+		endsByItself := []remedy.HoldCode{KubeletYoung, RuntimeYoung, PodYoung, AwaitingRetry, AwaitingRuntime}
+		if slices.Contains(endsByItself, hold.Code) && c.faultAge() < YoungKubelet+twoRetries {
 			p.plan.Again = remedy.Soon
 		}
 	case asked == nil && !p.askRetry.Due(now):
@@ -196,17 +213,17 @@ func (p *planner) pursue(c *candidate) {
 		p.plan.Command = &ask{candidate: c}
 	case p.Mode != remedy.On:
 		p.askRetry.Wait(now, dryRunEvery)
-		p.once(c.event(StepDryRun, "Would restart "+c.describe()+". Set --repair=on to allow it"))
+		p.once(c.event(StepDryRun, "Would "+plain+c.describe()+". Set --repair=on to allow it"))
 	case !asked.prepare:
 		p.plan.Command = &ask{candidate: c, prepare: true}
 	case asked.withSlot() != c.withSlot():
-		p.held(c.action, c.finding.Reason, newHold(APIUnreachable, "the API server came or went just now"))
+		p.held(c.key(), newHold(APIUnreachable, "the API server came or went just now"))
 	default:
 		p.State.begin(newAttempt(c), asked.withSlot())
 		p.events.Reset()
-		p.plan.Command = &restartUnit{
-			candidate: c, log: asked.log,
-			quit: c.wantsStacks() && c.survey.Risks.NoQuit == "", announce: c.event(StepStarted, "Restarting "+c.describe()),
+		begin := act{candidate: c, log: asked.log, announce: c.event(StepStarted, starting+c.describe())}
+		if p.plan.Command = (&restartUnit{begin, c.wantsStacks() && c.survey.Risks.NoQuit == ""}); c.replacesPod() {
+			p.plan.Command = &replacePod{begin}
 		}
 	}
 }
@@ -230,9 +247,9 @@ func (p *planner) useSurvey(c *candidate) *ask {
 
 func (p *planner) share(d time.Duration) time.Duration { return time.Duration(p.Chance * float64(d)) }
 
-func (p *planner) held(a action, reason catalog.Reason, hold *remedy.Hold) {
-	event := hold.Event(StepHeld, "Not restarting the "+a.noun, reason)
-	event.Action = a.name
+func (p *planner) held(step stepKey, hold *remedy.Hold) {
+	event := hold.Event(StepHeld, "Not "+step.String(), step.reason)
+	event.Action = step.action
 	p.once(event)
 }
 

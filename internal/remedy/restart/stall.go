@@ -41,6 +41,17 @@ func pluginHangsAgain(c *candidate) *remedy.Hold {
 	return nil
 }
 
+// runtimeMayHang holds until the kubelet has had time to report a runtime that does not answer. That
+// stalls it too, and a new kubelet would not start at all. It reports that 30 s after the runtime's last
+// answer, in a status that it writes every 10 s: see maxWaitForContainerRuntime in pkg/kubelet/kubelet.go.
+func runtimeMayHang(c *candidate) *remedy.Hold {
+	const reported = 45 * time.Second
+	if (c.wantsStacks() || c.trial) && c.faultAge() < reported {
+		return newHold(AwaitingRuntime, "a runtime that hangs looks the same for 45 s, and a new kubelet could not start without it")
+	}
+	return nil
+}
+
 // mayBeStallingAgain reports whether a pod waits for admission, though not yet for long enough to be a finding.
 func (a *Attempt) mayBeStallingAgain(s *situation) bool {
 	const usualWait = 5 * time.Second

@@ -42,6 +42,8 @@ const (
 	Harmed Outcome = "harmed"
 	// Relapsed means that the new kubelet has the same fault, and harmed nothing.
 	Relapsed Outcome = "relapsed"
+	// Ineffective means that a trial did nothing, and harmed nothing.
+	Ineffective Outcome = "ineffective"
 	// NotSent means that systemd refused, or did nothing. It counts against the
 	// node's limits, so that a refusal is not met again and again, but keeps no slot.
 	NotSent Outcome = "notSent"
@@ -49,21 +51,30 @@ const (
 	Withdrawn Outcome = "withdrawn"
 )
 
-// An Attempt is one restart. It is on disk before the restart is asked for.
+// An Attempt is one step of a ladder. It is on disk before the step is taken.
 type Attempt struct {
 	At      Moment         `json:"at"`
 	Action  catalog.Repair `json:"action,omitempty"`
 	Reason  catalog.Reason `json:"reason"`
 	Outcome Outcome        `json:"outcome"`
 	// Plugin is the resource of the device plugin that the kubelet was waiting for.
-	Plugin string `json:"plugin,omitempty"`
+	Plugin string      `json:"plugin,omitempty"`
+	Pod    ReplacedPod `json:"pod,omitzero"`
+	// Trial means that the action is not known to cure the fault, so that it is tried only once while that lasts.
+	Trial bool `json:"trial,omitempty"`
+	// Follows means that it came after an Ineffective one, and counts as a part of that.
+	Follows bool `json:"follows,omitempty"`
+	// Over means that it failed, and that its fault has since ended.
+	Over bool `json:"over,omitempty"`
 	// Slot is true until the fleet's slot has been freed.
 	Slot bool `json:"slot,omitempty"`
-	// PodRan is when a pod first got past the fault.
+	// PodRan is when a pod first got past the fault, or the test passed.
 	PodRan *Moment `json:"proof,omitempty"`
 
 	// These are kept only while the outcome is open.
 	Stuck []StuckPod `json:"stuck,omitempty"`
+	// Up is when what a trial restarted was first seen to be back.
+	Up *Moment `json:"up,omitempty"`
 	// Running holds pods that must not suffer, and Cgroups all pod cgroups.
 	Running []RunningPod `json:"running,omitempty"`
 	Cgroups []string     `json:"cgroups,omitempty"`
@@ -91,8 +102,12 @@ type RunningPod struct {
 
 func (a *Attempt) open() bool { return a.Outcome == Started || a.Outcome == Unproven }
 
+func (a *Attempt) failed() bool { return !a.open() && a.Outcome != Cured && a.Outcome != Withdrawn }
+
 func (a *Attempt) close(outcome Outcome) Attempt {
-	return Attempt{At: a.At, Action: a.Action, Reason: a.Reason, Outcome: outcome, Plugin: a.Plugin, Slot: a.Slot, PodRan: a.PodRan}
+	closed := *a
+	closed.Outcome, closed.Stuck, closed.Up, closed.Running, closed.Cgroups, closed.Problems, closed.WasReady = outcome, nil, nil, nil, nil, nil, false
+	return closed
 }
 
 // State is what a node remembers of its repairs.
@@ -117,6 +132,11 @@ func (s *State) last() *Attempt {
 }
 
 func (s *State) underWay() bool { return s.last() != nil && s.last().Outcome == Started }
+
+// tried reports whether the step has had its turn since its fault began.
+func (s *State) tried(step stepKey) bool {
+	return slices.ContainsFunc(s.Attempts, func(a Attempt) bool { return a.key() == step && (a.open() || a.failed() && !a.Over) })
+}
 
 // without returns a copy of the attempts that have none of these outcomes.
 func (s *State) without(outcomes ...Outcome) []Attempt {

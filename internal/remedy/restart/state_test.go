@@ -16,15 +16,17 @@ import (
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
-// Every later release must open this file whole.
+// Every later release must open these files whole.
 func TestStateOfVersion1Opens(t *testing.T) {
-	state, err := loadState("testdata/v1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, _ := os.ReadFile("testdata/v1/" + stateFile)
-	if diff := cmp.Diff(string(want), string(state.encode())); diff != "" || len(state.Attempts) != 2 {
-		t.Error(diff)
+	for _, dir := range []string{"testdata/v1/", "testdata/v1/ladder/"} {
+		state, err := loadState(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, _ := os.ReadFile(dir + stateFile)
+		if diff := cmp.Diff(string(want), string(state.encode())); diff != "" || len(state.Attempts) != 2 {
+			t.Error(diff)
+		}
 	}
 }
 

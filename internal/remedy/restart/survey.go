@@ -9,8 +9,9 @@ import (
 // A Survey is what the host and the API server say when they are asked directly.
 // The evidence may be seconds old, and a watch may lag.
 type Survey struct {
-	// Risks are those of the unit to restart. Kubelet is the same, unless that is the runtime.
+	// Risks are those of the unit to restart, if there is one.
 	Risks, Kubelet Risks
+	Pod            PodSurvey
 	Cluster        remedy.Cluster
 	// SlotErr is why the node can have no slot.
 	SlotErr error

@@ -17,6 +17,7 @@ func newAttempt(c *candidate) Attempt {
 	e := c.Evidence
 	a := Attempt{
 		At: c.Now, Action: c.action.name, Reason: c.finding.Reason, Outcome: Started, Plugin: c.awaitedPlugin(c.finding),
+		Trial: c.trial, Follows: c.follows(), Pod: ReplacedPod{c.owner, c.pod.UID},
 		Cgroups: slices.Sorted(maps.Keys(e.Cgroups.Present)), WasReady: !e.Pods.ReadySince.IsZero(),
 	}
 	// The canary is left out of both lists. The agent deletes it at any time, so it need not start, and its end is no harm.
@@ -29,7 +30,9 @@ func newAttempt(c *candidate) Attempt {
 		a.Problems = append(a.Problems, finding.Reason)
 	}
 	for _, pod := range e.Pods.All {
-		if !pod.Canary && pod.Active() && pod.Running && steady(pod, e.Now) && e.Cgroups.Present[pod.UID] {
+		// A fault of the paths fails probes, so the kubelet may restart any pod that it has made unready.
+		hit := c.finding.HitsRunning() && !pod.Ready
+		if !pod.Canary && !hit && pod.UID != c.pod.UID && pod.Active() && pod.Running && steady(pod, e.Now) && e.Cgroups.Present[pod.UID] {
 			a.Running = append(a.Running, RunningPod{pod.UID, pod.FullName(), pod.Restarts, pod.Phase == "Pending"})
 		}
 	}
@@ -56,6 +59,14 @@ func (s *situation) systemdAnswers() bool {
 
 func (s *situation) kubeletAge() time.Duration { return s.Evidence.Now.Sub(s.Evidence.Kubelet.Started) }
 
+// unit is what the attempt restarted, as it is now.
+func (a *Attempt) unit(s *situation) Unit {
+	if a.Action == catalog.ReplaceSystemPod {
+		return a.Pod.unit(s.Evidence, s.Evidence.Now.Add(-s.Now.Since(a.At)))
+	}
+	return actionOf(*a).unit(s.Evidence)
+}
+
 // judge returns an open attempt as it now stands, and why if its outcome changed.
 func judge(a Attempt, s *situation) (Attempt, string) {
 	a, why := evaluate(a, s)
@@ -67,13 +78,16 @@ func judge(a Attempt, s *situation) (Attempt, string) {
 
 // evaluate finds a cure if a pod gets past the fault, and the unit then stays up for Settle with nothing else going wrong.
 func evaluate(a Attempt, s *situation) (Attempt, string) {
-	noun, unit := actionOf(a).noun, actionOf(a).unit(s.Evidence)
+	noun, unit := actionOf(a).noun, a.unit(s)
 	unitAge := s.Evidence.Now.Sub(unit.Started)
 	age, sameBoot := s.Now.Since(a.At), s.Now.Boot == a.At.Boot
 	began, restarted := s.Evidence.Now.Add(-age), unitAge < age
 	up := s.systemdAnswers() && unit.State == "active"
 	if a.PodRan != nil && a.PodRan.Boot != s.Now.Boot {
 		a.PodRan = nil
+	}
+	if a.Trial && restarted && up && (a.Up == nil || a.Up.Boot != s.Now.Boot) {
+		a.Up = new(s.Now)
 	}
 
 	// A reboot ends every pod, and a unit that was not restarted harms none.
@@ -86,16 +100,19 @@ func evaluate(a Attempt, s *situation) (Attempt, string) {
 	}
 	stopped := s.systemdAnswers() && unit.State != "active" && unit.State != ""
 	if a.PodRan != nil && (stopped || unitAge < s.Now.Since(*a.PodRan)) {
-		return a.close(Failed), "the new " + noun + " started a pod, but did not stay up"
+		return a.close(Failed), "the new " + noun + " got past the fault, but did not stay up"
 	}
 
 	fault, recurs := a.recurrence(s)
-	if a.PodRan == nil && restarted && up && !recurs && a.podGotPast(s, began) {
+	if a.PodRan == nil && restarted && up && !recurs && a.testPasses(s, a.podGotPast(s, began)) {
 		a.PodRan = new(s.Now)
 	}
 	worse := a.worse(s)
 	harmless := restarted && up && a.visible(s) && len(down) == 0 && worse == ""
-	settling := harmless && a.PodRan != nil && !recurs
+	settling := harmless && a.PodRan != nil && !recurs && (!a.Trial || !s.stands(a.Reason))
+	if why := a.noEffect(s, harmless); why != "" && len(down) == 0 {
+		return a.close(Ineffective), why
+	}
 	switch {
 	case settling && s.Now.Since(*a.PodRan) >= s.Policy.Settle && !a.mayBeStallingAgain(s):
 		return a.close(Cured), a.cureMessage(s.Evidence)
@@ -113,6 +130,8 @@ func evaluate(a Attempt, s *situation) (Attempt, string) {
 		return a.close(Harmed), "pods that ran before the restart have stopped: " + text.List(down, 3)
 	case stopped && a.Outcome == Started:
 		return a.close(Failed), "the new " + noun + " did not stay up"
+	case a.Trial && s.stands(a.Reason):
+		return a.close(Failed), "the test has not passed " + text.Age(age) + " after " + a.key().String()
 	case recurs || a.stillStuck(s.Evidence) || a.mayBeStallingAgain(s) || s.Evidence.Canary.FailedSince(began):
 		return a.close(Failed), "pods are still stuck " + text.Age(age) + " after the restart"
 	case a.Outcome != Started:
@@ -128,6 +147,9 @@ func evaluate(a Attempt, s *situation) (Attempt, string) {
 // plugin has yet to register again: see devicesToAllocate in pkg/kubelet/cm/devicemanager/manager.go.
 func (a *Attempt) cureMessage(e evidence.Evidence) string {
 	why := fmt.Sprintf("pods started %s after the restart of the %s", text.Age(a.PodRan.Since(a.At)), actionOf(*a).noun)
+	if a.Trial {
+		why = fmt.Sprintf("the test passed %s after %s", text.Age(a.PodRan.Since(a.At)), a.key())
+	}
 	if !a.PodRan.rebootedSince(a.At) {
 		why += ", and no running pod suffered"
 	}
@@ -178,7 +200,7 @@ func (a *Attempt) worse(s *situation) string {
 	}
 	for _, finding := range s.Findings {
 		old := finding.Reason == a.Reason || slices.Contains(a.Problems, finding.Reason)
-		if !old && finding.Cause == "" && Repairable(finding.Reason) {
+		if !old && finding.Cause == "" && (Repairable(finding.Reason) || finding.HitsRunning() && finding.UpholdsAction()) {
 			return "the node has " + string(finding.Reason) + " after the restart"
 		}
 	}

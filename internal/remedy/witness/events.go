@@ -29,6 +29,9 @@ func describe(c evidence.Comparison, silent []string) remedy.Event {
 	if c.Path != 0 {
 		e.Message = fmt.Sprintf("The canary's test of %s fails here, and %s.", c.Path, verdict)
 	}
+	if c.Reason != "" {
+		e.Message = fmt.Sprintf("The node has %s, and %s.", c.Reason, verdict)
+	}
 	add := func(what string, nodes []string) {
 		if len(nodes) > 0 {
 			e.Message += " " + what + " " + strings.Join(nodes, ", ") + "."

@@ -22,6 +22,8 @@ func (r Round) voteOf(w Witness, q evidence.Question) vote {
 	switch {
 	case at < 0:
 		return pending
+	case q.Reason != "" && (slices.Contains(w.Answers[at].Faults, q.Reason) || w.Answers[at].Result == evidence.CanaryFailed):
+		return failed
 	case q.Path.In(w.Answers[at].Passed):
 		return passed
 	case q.Path.In(w.Answers[at].Failed):
@@ -71,7 +73,7 @@ func (r Round) outcomeIf(q evidence.Question, assumed vote) evidence.ComparisonO
 // settled gives the outcome once the pending witnesses cannot change it, and is empty until then.
 func (r Round) settled(q evidence.Question) evidence.ComparisonOutcome {
 	for _, path := range append(q.Test.Paths().Each(), q.Path) {
-		one := evidence.Question{Test: q.Test, Stage: q.Stage, Path: path}
+		one := evidence.Question{Test: q.Test, Stage: q.Stage, Path: path, Reason: q.Reason}
 		if outcome := r.outcomeIf(one, abstained); outcome != r.outcomeIf(one, passed) || outcome != r.outcomeIf(one, failed) {
 			return ""
 		}

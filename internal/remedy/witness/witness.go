@@ -2,6 +2,7 @@
 package witness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,11 @@ const (
 
 // A Remedy turns the engine's question into a comparison.
 type Remedy struct {
-	api API
+	// Wish, if set, gives the hand-over's at each tick.
+	Wish func() Wish
+
+	api  API
+	wish Wish
 	// shown has the question that stands, and the outcome that the agent was last given for it.
 	shown    evidence.Comparison
 	schedule schedule
@@ -46,6 +51,12 @@ type Remedy struct {
 	plan remedy.Plan
 }
 
+// A Wish is for an outcome from after Since. Its question is asked only while the engine has none.
+type Wish struct {
+	evidence.Question
+	Since time.Time
+}
+
 // A heldSlot is this node's own asking.
 type heldSlot struct {
 	Round
@@ -57,15 +68,20 @@ type heldSlot struct {
 // New returns a remedy that has asked nothing.
 func New(api API) *Remedy { return &Remedy{api: api} }
 
-// Observe needs nothing but the tick.
-func (r *Remedy) Observe(context.Context, remedy.Tick) (ready bool, _ error) { return true, nil }
+// Observe implements remedy.Remedy.
+func (r *Remedy) Observe(context.Context, remedy.Tick) (ready bool, _ error) {
+	if r.Wish != nil {
+		r.wish = r.Wish()
+	}
+	return true, nil
+}
 
 // Reconcile takes in the last command's result, and gives the next. No command waits for a witness,
 // so that the comparison is reset as soon as its question goes.
 func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	r.tick, r.now, r.plan = t, t.Evidence.Now, remedy.Plan{}
 	r.takeResult(t.Last)
-	if question := t.Canary.Question; question != r.shown.Question {
+	if question := cmp.Or(t.Canary.Question, r.wish.Question); question != r.shown.Question {
 		r.turnTo(question)
 	}
 	switch {
@@ -90,6 +106,9 @@ func (r *Remedy) turnTo(question evidence.Question) {
 func (r *Remedy) askIfDue() {
 	if r.shown.Outcome == evidence.OwnFault || r.shown.Outcome == evidence.NoAnswer {
 		r.schedule.heed(r.tick, r.shown.Test)
+	}
+	if r.shown.Time.Before(r.wish.Since) {
+		r.schedule.due = time.Time{}
 	}
 	if r.spread > 0 && r.sizeAge.Due(r.now) {
 		r.plan.Command = &readSize{api: r.api}
