@@ -1,6 +1,6 @@
 //go:build linux
 
-// Demo breaks two real nodes, one with a current kubelet and one with Red Hat
+// Demo breaks two real nodes, one with a current kubelet, twice, and one with Red Hat
 // bug 1698543, and shows the agent find each fault and cure it.
 package main
 
@@ -22,9 +22,9 @@ const (
 	pause         = "nodeagent/pause-repair"
 	cgroupProblem = "PodCgroupProblem"
 	syncProblem   = "KubeletSyncProblem"
-	// config watches a cure for less long. It allows more attempts, since on a
+	// config watches a cure, and waits after one, for less long. It allows more attempts, since on a
 	// busy machine kubelet 1.15 often meets its fault again by itself.
-	config = "repair: {settle: 10s, maxAttempts: 8}"
+	config = "repair: {actions: [restart-runtime, restart-kubelet], settle: 10s, cooldown: 10s, maxAttempts: 8}"
 )
 
 func main() {
@@ -48,13 +48,13 @@ type demo struct {
 }
 
 func run(ctx context.Context, log *log) error {
-	if err := play(ctx, log, "Part 1: kubelet 1.34 waits for ever on a device plugin", lab.Containerd, (*demo).stall); err != nil {
+	if err := play(ctx, log, "Part 1: kubelet 1.34 has one fault that is known, and one that is not", lab.Containerd, (*demo).twoFaults); err != nil {
 		return err
 	}
 	if err := play(ctx, log, "Part 2: kubelet 1.15 has Red Hat bug 1698543", lab.Kubelet115, (*demo).foundingBug); err != nil {
 		return err
 	}
-	fmt.Println("\nThe agent found both faults and cured both nodes.")
+	fmt.Println("\nThe agent found all three faults, and cured both nodes.")
 	return nil
 }
 
@@ -112,11 +112,11 @@ func (d *demo) awaitCondition(ctx context.Context, condition string, status core
 	})
 }
 
-// showEvents waits for each of the agent's events in turn, and prints it.
-func (d *demo) showEvents(ctx context.Context, reasons ...string) {
+// showEvents waits for each of the agent's events that has those words, in turn, and prints it.
+func (d *demo) showEvents(ctx context.Context, about string, reasons ...string) {
 	for _, reason := range reasons {
 		d.do(func() error {
-			event, err := d.node.AwaitEvent(ctx, lab.Patience, reason, "")
+			event, err := d.node.AwaitEvent(ctx, lab.Patience, reason, about)
 			if err == nil {
 				fmt.Printf("\nEvent %s: %s\n", reason, event.Message)
 			}

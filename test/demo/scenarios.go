@@ -12,6 +12,21 @@ import (
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
+func (d *demo) twoFaults(ctx context.Context) {
+	d.stall(ctx)
+	d.act("5. The runtime starts to refuse sandboxes, in words that the agent has never seen", func() {
+		d.do(func() error { _, err := d.node.RefuseSandboxesUntilRestart(ctx); return err })
+		d.create(ctx, lab.Pod("mail"))
+		d.showEvents(ctx, "", "SandboxFailing")
+		d.kubectl(ctx, "get", "pods")
+	})
+	d.act("6. The agent tries the first step of the ladder, and the same test shows the cure", func() {
+		d.showEvents(ctx, "SandboxFailing", "RepairStarted", "RepairCured", "QuarantineLifted")
+		d.awaitRunning(ctx, "mail")
+		d.kubectl(ctx, "get", "pods")
+	})
+}
+
 func (d *demo) stall(ctx context.Context) {
 	const device = "lab.test/widget"
 	// The agent never taints a cluster's only node.
@@ -32,11 +47,11 @@ func (d *demo) stall(ctx context.Context) {
 		d.kubectl(ctx, "get", "pods")
 	})
 	d.act("3. The node is still Ready. The agent finds the fault, and keeps new pods off it", func() {
-		d.showEvents(ctx, "KubeletStalled", "Quarantined")
+		d.showEvents(ctx, "", "KubeletStalled", "Quarantined")
 		d.kubectl(ctx, "describe", "node", lab.NodeName)
 	})
 	d.act("4. It restarts the kubelet, checks the cure, and lifts the taint", func() {
-		d.showEvents(ctx, "RepairStarted", "RepairCured", "QuarantineLifted")
+		d.showEvents(ctx, "", "RepairStarted", "RepairCured", "QuarantineLifted")
 		d.awaitRunning(ctx, "web")
 		d.awaitCondition(ctx, syncProblem, corev1.ConditionFalse, "")
 		d.kubectl(ctx, "get", "pods")
@@ -55,14 +70,14 @@ func (d *demo) foundingBug(ctx context.Context) {
 		d.awaitCondition(ctx, cgroupProblem, corev1.ConditionTrue, "DelegationMismatch")
 	})
 	d.act("3. The node is Ready, the pod is stuck, and the agent says why", func() {
-		d.showEvents(ctx, "DelegationMismatch", "RepairHeld")
+		d.showEvents(ctx, "", "DelegationMismatch", "RepairHeld")
 		d.kubectl(ctx, "get", "pods")
 		d.kubectl(ctx, "describe", "node", lab.NodeName)
 	})
 	d.act("4. Lift the pause: the agent restarts the kubelet, and checks the cure", func() {
 		d.kubectl(ctx, "annotate", "node", lab.NodeName, pause+"-")
 		d.awaitRunning(ctx, "web")
-		d.showEvents(ctx, "RepairStarted", "RepairCured")
+		d.showEvents(ctx, "", "RepairStarted", "RepairCured")
 		d.awaitCondition(ctx, cgroupProblem, corev1.ConditionFalse, "")
 		d.kubectl(ctx, "get", "pods")
 		d.kubectl(ctx, "describe", "node", lab.NodeName)

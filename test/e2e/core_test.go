@@ -9,7 +9,7 @@ import (
 )
 
 // TestCore is what CI runs on real nodes. Each step is also a part of TestKubelet115,
-// TestHealing, TestTwoNodes or TestRunningPods, so 'make e2e' skips it.
+// TestHealing, TestTwoNodes or TestLadder, so 'make e2e' skips it.
 func TestCore(t *testing.T) {
 	t.Run("kubelet 1.15", func(t *testing.T) {
 		r := boot(t, lab.Options{Kind: lab.Kubelet115})
@@ -25,8 +25,10 @@ func TestCore(t *testing.T) {
 		r.awaitQuarantine(t, lab.Patience, "")
 	})
 	t.Run("two nodes", func(t *testing.T) {
-		r := twoNodes(t, lab.Containerd)
+		r := boot(t, lab.Options{Nodes: 2, Services: true})
+		r.deployLadder(t, ladderConfig)
+		r.checkTwoNodes(t)
 		r.awaitPaths(t, 0)
-		r.step(t, "a frozen kube-proxy is named, tainted and cleared", r.frozenProxy)
+		r.step(t, "a frozen kube-proxy is replaced", r.frozenProxyIsCured)
 	})
 }

@@ -109,6 +109,9 @@ func (r *rig) secondStallIsHeld(t *testing.T, plugin *fault) {
 
 func (r *rig) frozenRuntimeIsCured(t *testing.T) {
 	kubelet := r.kubeletRun(t)
+	// The shim of a pod that logs uses CPU, and so hides the freeze until the kubelet reports it.
+	chatty := r.workloads(t, "chatty", 1, lab.Command("sh", "-c", "while echo words; do busybox sleep 0.5; done"))[0]
+	r.running(t, lab.Patience, chatty)
 	frozen := r.inject(t, r.FreezeRuntime)
 	stuck := r.workloads(t, "frozen-out", 1)[0]
 	started := r.event(t, "RepairStarted", r.RuntimeUnit()+" for RuntimeUnavailable")

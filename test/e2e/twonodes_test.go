@@ -22,6 +22,11 @@ func twoNodes(t *testing.T, kind lab.Kind) *rig {
 	r := boot(t, lab.Options{Kind: kind, Nodes: 2, Services: true})
 	// With no API_SERVER, the agent goes by the Service that kube-proxy makes.
 	r.deploy(t, healingConfig, lab.EveryAction()...)
+	r.checkTwoNodes(t)
+	return r
+}
+
+func (r *rig) checkTwoNodes(t *testing.T) {
 	otherAlarms := r.on(r.nodes[1]).recordAlarms(t)
 	r.step(t, "a pod reaches one on the other node by its address, and by its Service's name", r.podsReachEachOther)
 	r.step(t, "with the network plugin gone the node is tainted, and its pods run on the other", r.taintedUntilFixed)
@@ -29,7 +34,6 @@ func twoNodes(t *testing.T, kind lab.Kind) *rig {
 		t.Errorf("the healthy node's agent raised %q", alarms)
 	}
 	r.step(t, "what a failure would leave has the fault of one node", r.savedLabShowsTheFault)
-	return r
 }
 
 func (r *rig) savedLabShowsTheFault(t *testing.T) {

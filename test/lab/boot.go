@@ -26,6 +26,8 @@ type Options struct {
 	Nodes int
 	// Services adds kube-proxy and CoreDNS.
 	Services bool
+	// Flannel gives pods a network plugin that has a daemon. It needs Services.
+	Flannel bool
 	// Prepare is called for each node when it is Ready, before it has any pod.
 	Prepare func(context.Context, *Node) error
 }
@@ -50,6 +52,9 @@ func (l *Lab) StartNodes(ctx context.Context, options Options) ([]*Node, error) 
 		return nil, fmt.Errorf("a lab cannot have %d nodes: ask for 1 to %d", options.Nodes, mostNodes)
 	case options.Services && options.Kind.IsOld():
 		return nil, fmt.Errorf("the lab's kube-proxy is too new for kubelet %s: ask for another kind of node, or for no Services", options.Kind)
+	}
+	if _, err := flannelFiles(); options.Flannel && err != nil {
+		return nil, err
 	}
 	disk, err := l.nodeDisk(ctx, options.Kind.system())
 	if err != nil {
@@ -83,7 +88,7 @@ func (l *Lab) StartNodes(ctx context.Context, options Options) ([]*Node, error) 
 		}
 	}
 	if options.Services {
-		err = cluster.startServices(ctx)
+		err = cluster.startServices(ctx, options)
 	}
 	return nodes, err
 }
@@ -158,7 +163,7 @@ func (n *Node) join(ctx context.Context, options Options) error {
 	}
 	files := map[string]string{
 		"/etc/kubernetes/kubelet.conf":   n.kubeconfig(APIServerFromNode, n.nodeToken(n.Name)),
-		"/etc/cni/net.d/10-lab.conflist": n.podNetwork(),
+		"/etc/cni/net.d/10-lab.conflist": n.podNetwork(options),
 		"/var/lib/lab/network":           n.networkScript(options),
 		"/var/lib/lab/kubelet-version":   n.Kind.kubeletVersion(),
 		"/var/lib/lab/kubelet-flags":     "--container-runtime-endpoint=unix://" + n.runtimeSocket() + " --node-ip=" + nodeIP(n.number),
@@ -174,8 +179,10 @@ func (n *Node) join(ctx context.Context, options Options) error {
 	if err := cmp.Or(n.Do(ctx, "sh -e /var/lib/lab/network; systemctl enable --now kubelet"), n.loadWorkloadImage(ctx)); err != nil {
 		return err
 	}
-	_, err := n.AwaitCondition(ctx, Patience, "Ready", corev1.ConditionTrue, "")
-	return err
+	if _, err := n.AwaitCondition(ctx, Patience, "Ready", corev1.ConditionTrue, ""); err != nil || !options.Flannel {
+		return err
+	}
+	return n.prepareFlannel(ctx)
 }
 
 func (l *Lab) qemu(ctx context.Context, n *Node) *exec.Cmd {

@@ -36,9 +36,12 @@ func (n *Node) networkScript(options Options) string {
 	// The multicast brings a node its own frames, which IPv6 would report as a duplicate address.
 	script := "sysctl --quiet net.ipv6.conf.eth1.disable_ipv6=1\nip link set eth1 up\nip address replace " + nodeIP(n.number) + "/24 dev eth1\n"
 	for other := 1; other <= options.Nodes; other++ {
-		if other != n.number {
+		if other != n.number && !options.Flannel {
 			script += "ip route replace " + podSubnet(other) + " via " + nodeIP(other) + "\n"
 		}
+	}
+	if options.Flannel {
+		script += "modprobe --all br_netfilter vxlan\n"
 	}
 	if options.Services {
 		// The API server is beyond eth0, where nothing knows the way back to a pod.
@@ -48,7 +51,10 @@ func (n *Node) networkScript(options Options) string {
 }
 
 // podNetwork is the node's CNI config.
-func (n *Node) podNetwork() string {
+func (n *Node) podNetwork(options Options) string {
+	if options.Flannel {
+		return flannelNetwork
+	}
 	return fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "lab", "plugins": [
 		{"type": "ptp", "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": "0.0.0.0/0"}]}}]}`, podSubnet(n.number))
 }

@@ -190,3 +190,19 @@ func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
+
+// outsideFiles finds files that only the user can supply, by the last part of each path. The error lets a test skip.
+func outsideFiles(advice string, paths ...string) (map[string]string, error) {
+	advice += ", and name that in NODEAGENT_LAB_BIN"
+	dir := os.Getenv("NODEAGENT_LAB_BIN")
+	if dir == "" {
+		return nil, &MissingError{Advice: advice, Optional: true}
+	}
+	files := map[string]string{}
+	for _, path := range paths {
+		if files[path] = filepath.Join(dir, filepath.Base(path)); !isFile(files[path]) {
+			return nil, &MissingError{Advice: "there is no " + files[path] + ": " + advice, Optional: true}
+		}
+	}
+	return files, nil
+}

@@ -47,7 +47,7 @@ func (n *Node) DropDNS(ctx context.Context) (Fix, error) {
 
 // FreezeProxy stops kube-proxy's process. Its rules stay, and so its pod stays ready.
 func (n *Node) FreezeProxy(ctx context.Context) (Fix, error) {
-	return n.breakWith(ctx, "pkill -STOP -x kube-proxy", "pkill -CONT -x kube-proxy")
+	return n.breakWith(ctx, "pkill -STOP -x kube-proxy", "pkill -CONT -x kube-proxy || true")
 }
 
 // FlushServiceRules takes kube-proxy's rules away, and the program with which it would write them again.
@@ -76,11 +76,7 @@ func (n *Node) FillNeighbours(ctx context.Context) (Fix, error) {
 
 // BreakExec makes the OCI runtime refuse to run anything in a container that runs.
 func (n *Node) BreakExec(ctx context.Context) (Fix, error) {
-	program, err := n.Sh(ctx, "command -v "+n.system.oci)
-	if err != nil {
-		return nil, err
-	}
-	return n.wrap(ctx, strings.TrimSpace(program), `case " $* " in *" exec "*) echo `+quote(RefusalText)+` >&2; exit 1; esac`)
+	return n.wrapOCI(ctx, `case " $* " in *" exec "*) echo `+quote(RefusalText)+` >&2; exit 1; esac`)
 }
 
 func readiness(pod *corev1.Pod, handler corev1.ProbeHandler) {

@@ -5,8 +5,6 @@ package lab
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -54,19 +52,8 @@ func (crio) name() string       { return "crio" }
 func (crio) packages() []string { return []string{"conmon", "crun", "skopeo"} }
 
 func (crio) outsideFiles() (map[string]string, error) {
-	const advice = "CRI-O has no package that the lab can install. Put crio, pinns and crio.service of CRI-O 1.34 in a folder, " +
-		"and name that in NODEAGENT_LAB_BIN"
-	dir := os.Getenv("NODEAGENT_LAB_BIN")
-	if dir == "" {
-		return nil, &MissingError{Advice: advice, Optional: true}
-	}
-	files := map[string]string{}
-	for _, path := range []string{"/usr/local/bin/crio", "/usr/local/bin/pinns", "/usr/lib/systemd/system/crio.service"} {
-		if files[path] = filepath.Join(dir, filepath.Base(path)); !isFile(files[path]) {
-			return nil, &MissingError{Advice: "there is no " + files[path] + ": " + advice, Optional: true}
-		}
-	}
-	return files, nil
+	return outsideFiles("CRI-O has no package that the lab can install. Put crio, pinns and crio.service of CRI-O 1.34 in a folder",
+		"/usr/local/bin/crio", "/usr/local/bin/pinns", "/usr/lib/systemd/system/crio.service")
 }
 
 func (crio) loadScript(archive string, names []string) (script string) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"strings"
 )
 
 // RefusalText is the error of RefuseContainers. No real runtime says it.
@@ -51,6 +52,39 @@ func (n *Node) RefuseContainers(ctx context.Context) (Fix, error) {
 	replace := writeScript(staged, "#!/bin/sh\nrefusal="+quote(RefusalText)+"\n"+refuseContainersScript) +
 		"chmod +x " + staged + "; ln $program $program.real; mv " + staged + " $program"
 	return n.breakWith(ctx, find+replace, find+"mv $program.real $program")
+}
+
+// refusalLasts is there while RefuseSandboxes is to last.
+const refusalLasts = "/var/lib/lab/refusal"
+
+// RefuseSandboxesUntilRestart has containerd refuse every sandbox, for as long as its present process lives.
+func (n *Node) RefuseSandboxesUntilRestart(ctx context.Context) (Fix, error) {
+	pid, err := n.Sh(ctx, "systemctl show --value --property MainPID "+n.RuntimeUnit())
+	if err != nil {
+		return nil, err
+	}
+	return n.refuseSandboxes(ctx, "[ -e /proc/"+strings.TrimSpace(pid)+" ]")
+}
+
+// RefuseSandboxes has containerd refuse every sandbox that has a network of its own, whatever is restarted. The agent's has none.
+func (n *Node) RefuseSandboxes(ctx context.Context) (Fix, error) {
+	if err := n.Do(ctx, "rm -f "+refusalLasts+"; touch "+refusalLasts); err != nil {
+		return nil, err
+	}
+	return n.refuseSandboxes(ctx, "[ -e "+refusalLasts+` ] && grep -q '"type":"network"' "$bundle/config.json"`)
+}
+
+// EndRefusalAtReboot makes RefuseSandboxes a fault that a reboot cures.
+func (n *Node) EndRefusalAtReboot(ctx context.Context) error {
+	return n.Do(ctx, "touch /run/refusal; ln -sf /run/refusal "+refusalLasts+"; sync")
+}
+
+// refuseSandboxes puts its error in the OCI runtime's log, where containerd looks for one.
+func (n *Node) refuseSandboxes(ctx context.Context, while string) (Fix, error) {
+	return n.wrapOCI(ctx, `for word; do case $previous in --log) log=$word ;; --bundle) bundle=$word ;; esac; previous=$word; done
+		if [ -n "$bundle" ] && `+while+` && grep -q 'container-type":"sandbox"' "$bundle/config.json"; then
+			echo '{"level":"error","msg":"`+RefusalText+`"}' >>"$log"; exit 1
+		fi`)
 }
 
 // HoldContainerNames makes CRI-O hang on a file as it creates each container, as on a stalled disk. It has reserved the

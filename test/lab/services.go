@@ -36,8 +36,12 @@ func (n *Node) prepareServices(ctx context.Context) error {
 
 // startServices runs kube-proxy and CoreDNS, and waits until they work. CoreDNS reaches
 // the API server by its Service, so it is ready only when kube-proxy has made its rules.
-func (c *Cluster) startServices(ctx context.Context) error {
-	if err := writeFiles(c.dir, map[string]string{"services.yaml": servicesManifest}); err != nil {
+func (c *Cluster) startServices(ctx context.Context, options Options) error {
+	manifest := servicesManifest
+	if options.Flannel {
+		manifest += "---\n" + flannelManifest
+	}
+	if err := writeFiles(c.dir, map[string]string{"services.yaml": manifest}); err != nil {
 		return err
 	}
 	if _, err := c.Kubectl(ctx, "create", "--filename", filepath.Join(c.dir, "services.yaml")); err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"strings"
 )
 
 // wrap puts a script in the place of a program of the node's. Unless the script exits, the program
@@ -19,4 +20,13 @@ func (n *Node) wrap(ctx context.Context, program, script string) (Fix, error) {
 	return n.breakWith(ctx,
 		fmt.Sprintf("rm -rf %[1]s; mkdir -p %[1]s/state; ln %s %s\n%schmod +x %[1]s/staged; %[5]s", dir, program, original, writeScript(dir+"/staged", wrapper), swap),
 		fmt.Sprintf("ln %s %s/staged; %s", original, dir, swap))
+}
+
+// wrapOCI is wrap for the node's OCI runtime.
+func (n *Node) wrapOCI(ctx context.Context, script string) (Fix, error) {
+	program, err := n.Sh(ctx, "command -v "+n.system.oci)
+	if err != nil {
+		return nil, err
+	}
+	return n.wrap(ctx, strings.TrimSpace(program), script)
 }
