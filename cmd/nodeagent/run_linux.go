@@ -50,7 +50,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	flags.addTo(cmd)
-	choose(&flags.Mode, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "repair", "", "whether to restart the kubelet when that fixes the problem")
+	choose(&flags.Mode, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "repair", "", "whether to try the config's repair.actions on a fault that a test shows")
 	choose(&flags.Canary, remedy.Off, remedy.On).addTo(cmd, "canary", "", "whether to test the node with a pod of the agent's own")
 	choose(&flags.Quarantine, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "quarantine", "", "whether to taint a node that cannot start pods")
 	choose(&flags.MovePods, remedy.Off, remedy.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")

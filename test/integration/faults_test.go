@@ -229,7 +229,7 @@ func TestRepairHoldsAndActsOnARealSystemd(t *testing.T) {
 	s.event("RepairStarted", "")
 	// The slot outlives the agent, and the next one finishes the repair.
 	s.agent.Kill()
-	contains(t, s.run(1, "status"), "repair-0: node1 restarted its kubelet for DelegationMismatch")
+	contains(t, s.run(1, "status"), "repair-0: node1 has tried a remedy for DelegationMismatch")
 	s.check(s.AddCgroup(string(pod.UID)))
 	s.start(program, "--repair=on")
 	s.event("RepairCured", "")

@@ -250,7 +250,7 @@ func TestFiftyAgentsKeepToTheBudget(t *testing.T) {
 	if holders := slices.Sorted(strings.FieldsSeq(s.slotHolders())); !slices.Equal(holders, []string{"n1", "n9"}) {
 		t.Errorf("the slots are held by %v", holders)
 	}
-	contains(t, s.run(2, "status"), "n1 restarted its kubelet", "n9 restarted its kubelet")
+	contains(t, s.run(2, "status"), "n1 has tried a remedy", "n9 has tried a remedy")
 }
 
 func TestSlotsAboveALoweredLimitStillCount(t *testing.T) {

@@ -126,9 +126,10 @@ plugins:
 	contains(t, fmt.Sprint(err), "insufficient quota to match these scopes")
 }
 
-func TestExamplesActOnlyOnConditionsThatCanStopPods(t *testing.T) {
-	want := []string{syncProblem, cgroupProblem, systemdProblem}
-	for _, name := range []string{"machinehealthcheck", "nodehealthcheck", "nodereadinessrule"} {
+func TestExamplesRebootOrReplaceOnlyANodeThatIsHandedOver(t *testing.T) {
+	for name, want := range map[string][]string{
+		"machinehealthcheck": {remediationNeeded}, "nodehealthcheck": {remediationNeeded}, "nodereadinessrule": {syncProblem, cgroupProblem, systemdProblem},
+	} {
 		var example struct {
 			Spec struct {
 				NodeStartupTimeout              string

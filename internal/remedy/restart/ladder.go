@@ -144,9 +144,8 @@ func (p *planner) noteHold(c *candidate, hold *remedy.Hold, surveyed bool) (news
 	return news
 }
 
-// forgetEndedFaults lets a fault that comes back start at the foot of its ladder.
-func (p *planner) forgetEndedFaults() {
-	p.skips = slices.DeleteFunc(p.skips, func(k skip) bool { return !p.stands(k.reason) })
+// noteEndedFaults lets a fault that comes back start at the foot of its ladder.
+func (p *planner) noteEndedFaults() {
 	for i := range p.State.Attempts {
 		// With no API server, a new agent has not yet learnt the last one's findings.
 		if a := &p.State.Attempts[i]; a.failed() && p.Evidence.Pods.Known && !p.stands(a.Reason) {
@@ -171,11 +170,12 @@ func Untried(mode remedy.Mode) Progress {
 // Progress may be called from any goroutine. Nothing is spent before the first tick.
 func (r *Remedy) Progress() Progress { return *cmp.Or(r.progress.Load(), &Progress{}) }
 
+func (p *planner) skipped(c *candidate) bool {
+	return slices.ContainsFunc(p.skips, func(k skip) bool { return k.stepKey == c.key() })
+}
+
 func (p *planner) spent() bool {
-	open := func(c *candidate) bool {
-		return !slices.ContainsFunc(p.skips, func(k skip) bool { return k.stepKey == c.key() })
-	}
-	return !p.State.underWay() && !slices.ContainsFunc(p.steps(), open)
+	return !p.State.underWay() && !slices.ContainsFunc(p.steps(), func(c *candidate) bool { return !p.skipped(c) })
 }
 
 func (p *planner) progress() Progress {

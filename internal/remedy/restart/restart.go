@@ -25,7 +25,7 @@ const (
 
 	// askEvery is the least time between the requests of a node that is held.
 	askEvery = 10 * time.Second
-	// riskEvery replaces askEvery while a risk holds the node. A survey starts a unit on the host, and a risk seldom goes by itself.
+	// riskEvery replaces askEvery while a hold lasts. A survey starts a unit on the host, and such a hold seldom goes by itself.
 	riskEvery   = 30 * time.Second
 	dryRunEvery = time.Minute
 )
@@ -162,8 +162,9 @@ func (p *planner) decide() {
 		p.rememberCluster()
 		p.noteResult()
 		p.verify()
+		p.noteEndedFaults()
 	}
-	p.forgetEndedFaults()
+	p.skips = slices.DeleteFunc(p.skips, func(k skip) bool { return !p.stands(k.reason) })
 	if c, wanted := p.choose(p.skips...); !wanted {
 		p.follow("")
 	} else if !acting || !p.State.underWay() {
@@ -206,7 +207,7 @@ func (p *planner) pursue(c *candidate) {
 	case asked == nil && !p.askRetry.Due(now):
 	case asked == nil:
 		wait := askEvery
-		if slices.Contains(Ignorable(), p.events.Hold) {
+		if p.skipped(c) {
 			wait = riskEvery
 		}
 		p.askRetry.Wait(now, wait+p.share(wait))

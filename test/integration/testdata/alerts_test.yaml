@@ -154,7 +154,7 @@ tests:
         alertname: NodeAgentRepairFailed
         exp_alerts:
           - exp_labels: {node: failed, severity: warning}
-            exp_annotations: {summary: A kubelet restart did not cure failed, runbook: "docs/repair.md#a-stuck-slot"}
+            exp_annotations: {summary: A step of a repair did not cure failed, runbook: "docs/repair.md#a-stuck-slot"}
       - eval_time: 40m
         alertname: NodeAgentRepairSlotStuck
         exp_alerts:
