@@ -90,7 +90,7 @@ func Words() (words []Word) {
 		meaning{"APIUnreachable", "With no API server there is no slot to take. --repair-offline allows a repair for a static pod."},
 		meaning{"APIRefused", "The API server refuses the agent a slot or a pause's state. Check its role and its credentials."},
 		meaning{"OfflineDelay", "With no API server each node first waits a random time, up to repair.offlineDelay."},
-		meaning{"AwaitingRuntime", "A runtime that hangs stalls the kubelet too. The kubelet takes 45 s to report that, and is not restarted sooner."},
+		meaning{"RuntimeNotAnswering", "The runtime hangs, which stalls the kubelet too, and a new kubelet would not start. Restart the runtime."},
 		meaning{"StaticPod", "The system pod is a static one, which a deletion does not restart. Stop its container with 'crictl stop'."},
 		meaning{"UpdatedOnDelete", "The system pod's DaemonSet is updated OnDelete, so a new pod may be an upgrade."},
 		meaning{"RollingOut", "The system pod's DaemonSet is being rolled out, so a new pod would be an upgrade."},

@@ -40,6 +40,7 @@ func (r *rig) cures(t *testing.T) {
 	r.step(t, "a stalled kubelet is restarted", r.stallIsCured)
 	r.step(t, "a plugin that hangs again is named, and gets no second restart", func(t *testing.T) { r.secondStallIsHeld(t, plugin) })
 	r.step(t, "a frozen containerd is restarted", r.frozenRuntimeIsCured)
+	r.step(t, "a frozen containerd that a logging pod hides is not taken for the kubelet", r.hiddenFreezeIsCured)
 	r.awaitHealthy(t)
 	labtest.Await(t, lab.Patience, "the node to have no taint", func() error {
 		node, err := r.GetNode(t.Context())
@@ -58,11 +59,17 @@ func (r *rig) stall(t *testing.T, prefix string) (asker, behind string) {
 	return asker, r.workloads(t, prefix+"-behind", 1)[0]
 }
 
-func (r *rig) stallIsCured(t *testing.T) {
-	// A canary follows each release. If the stall catches it half started, the agent names its stage and not the stall.
-	// After a pass that was asked for, none is due.
+// finishCanaries leaves none running, and none due. One follows each release, and if a fault catches it half started, the
+// agent names its stage and not the fault. A request has two canaries, of which the second tests the paths.
+func (r *rig) finishCanaries(t *testing.T) {
+	tested := r.countEvents(t, "PathsTested")
 	r.askCanary(t)
+	r.awaitEvents(t, "PathsTested", tested+1)
 	r.awaitNoCanary(t)
+}
+
+func (r *rig) stallIsCured(t *testing.T) {
+	r.finishCanaries(t)
 	restarts, began := r.countEvents(t, "RepairStarted"), time.Now()
 	asker, behind := r.stall(t, "first")
 	started := r.event(t, "RepairStarted", "kubelet.service for KubeletStalled")
@@ -108,10 +115,8 @@ func (r *rig) secondStallIsHeld(t *testing.T, plugin *fault) {
 }
 
 func (r *rig) frozenRuntimeIsCured(t *testing.T) {
+	r.finishCanaries(t)
 	kubelet := r.kubeletRun(t)
-	// The shim of a pod that logs uses CPU, and so hides the freeze until the kubelet reports it.
-	chatty := r.workloads(t, "chatty", 1, lab.Command("sh", "-c", "while echo words; do busybox sleep 0.5; done"))[0]
-	r.running(t, lab.Patience, chatty)
 	frozen := r.inject(t, r.FreezeRuntime)
 	stuck := r.workloads(t, "frozen-out", 1)[0]
 	started := r.event(t, "RepairStarted", r.RuntimeUnit()+" for RuntimeUnavailable")
@@ -135,6 +140,25 @@ func (r *rig) frozenRuntimeIsCured(t *testing.T) {
 	labtest.Sh(t, r, "grep -q goroutine "+stacks)
 	// Only CRI-O's kubelet requires its runtime, and so is restarted with it.
 	if now := r.kubeletRun(t); (now != kubelet) != (r.Kind == lab.CRIO) {
+		t.Errorf("the kubelet was %s, and is now %s", kubelet, now)
+	}
+	r.untouched(t)
+}
+
+// hiddenFreezeIsCured has a pod whose shim keeps the runtime's cgroup busy, so that the freeze looks like a stalled kubelet.
+func (r *rig) hiddenFreezeIsCured(t *testing.T) {
+	r.running(t, lab.Patience, r.workloads(t, "chatty", 1, lab.Command("sh", "-c", "while echo words; do busybox sleep 0.5; done"))[0])
+	r.awaitHealthy(t)
+	r.finishCanaries(t)
+	kubelet, cures := r.kubeletRun(t), r.countEvents(t, "RepairCured")
+	frozen := r.inject(t, r.FreezeRuntime)
+	stuck := r.workloads(t, "hidden", 1)[0]
+	held := r.event(t, "RepairHeld", "RuntimeNotAnswering")
+	t.Logf("after %s: %s", since(frozen.began), held.Message)
+	r.running(t, lab.Patience, stuck)
+	t.Log("the stuck pod ran after", since(frozen.began))
+	r.awaitEvents(t, "RepairCured", cures+1)
+	if now := r.kubeletRun(t); now != kubelet {
 		t.Errorf("the kubelet was %s, and is now %s", kubelet, now)
 	}
 	r.untouched(t)

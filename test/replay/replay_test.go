@@ -57,7 +57,7 @@ const (
 
 // outcomes has a row for each recording, by its key in test/faults. Each runtime must give the same.
 var outcomes = map[string]outcome{
-	"plugin":     {"KubeletStalled", byCanary, 45 * s, taintAndCure, fails, "kubelet.service"},
+	"plugin":     {"KubeletStalled", byCanary, 45 * s, cureAndTaint, fails, "kubelet.service"},
 	"runtime":    {"RuntimeUnavailable", measured, 45 * s, cureAndTaint, passes, runtimeUnit},
 	"network":    {"SandboxFailing", byCanary, 30 * s, taintAndMove, fails, ""},
 	"most":       {"SandboxFailing", byCanary, 45 * s, taintAndMove, fails, ""},
@@ -87,7 +87,8 @@ var outcomes = map[string]outcome{
 // firstTries has the unit with which the ladder starts, for each recording that lasts until then. Any other must lead to no trial.
 var firstTries = map[string]string{
 	"containerd/refusal": "containerd.service", "containerd/reboot": "containerd.service", "containerd/pulls": "containerd.service",
-	"containerd/tmpfs": "kubelet.service", "crio/refusal": "crio.service", "crio/reserved": "crio.service", "crio/pulls": "crio.service",
+	"containerd/tmpfs": "kubelet.service", "containerd/unmount": "kubelet.service",
+	"crio/refusal": "crio.service", "crio/reserved": "crio.service", "crio/pulls": "crio.service",
 }
 
 // outcomesOn returns the rows of a runtime, whose recordings are in the folder of that name.

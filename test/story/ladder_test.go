@@ -326,3 +326,16 @@ func TestNoStepIsTakenForWhatACauseLeftBehind(t *testing.T) {
 		})
 	}
 }
+
+func TestAKubeletIsNotRestartedWhileItsRuntimeHangs(t *testing.T) {
+	playLadder(t, "", func(t *testing.T, w *world) {
+		w.node.RuntimeHangs = true
+		pods(func(*kubelet, *pod) time.Duration { return never })(w)
+		if w.run(5 * time.Minute); !w.hasSaid("(RuntimeNotAnswering)") || w.steps != nil {
+			t.Fatalf("its steps were %q", w.steps)
+		}
+		w.node.RuntimeHangs = false
+		w.run(3 * time.Minute)
+		w.wantSteps(t, "kubelet")
+	})
+}

@@ -58,6 +58,8 @@ type Node struct {
 	// Cluster and PodSurvey are what the API server says when it is asked.
 	Cluster   remedy.Cluster
 	PodSurvey restart.PodSurvey
+	// RuntimeHangs is what the host says when it is asked.
+	RuntimeHangs bool
 	// HoldsSlot means that the node has marked a repair slot, and has not freed it.
 	HoldsSlot bool
 
@@ -215,11 +217,12 @@ func (a api) Move(_ context.Context, pod evidence.Pod, _ string) (bool, error) {
 
 type host struct{ n *Node }
 
-func (h host) Risks(context.Context, restart.Unit) restart.Risks            { return restart.Risks{} }
-func (h host) BusyPods() []string                                           { return nil }
-func (h host) RecentLog(context.Context, restart.Unit) []string             { return nil }
-func (h host) LoggedStacks(context.Context, restart.Unit, time.Time) string { return "" }
-func (h host) Quit(ctx context.Context, unit string) error                  { return h.Restart(ctx, unit) }
+func (h host) Risks(context.Context, restart.Unit) restart.Risks             { return restart.Risks{} }
+func (h host) RuntimeHangs(context.Context, restart.Unit, restart.Unit) bool { return h.n.RuntimeHangs }
+func (h host) BusyPods() []string                                            { return nil }
+func (h host) RecentLog(context.Context, restart.Unit) []string              { return nil }
+func (h host) LoggedStacks(context.Context, restart.Unit, time.Time) string  { return "" }
+func (h host) Quit(ctx context.Context, unit string) error                   { return h.Restart(ctx, unit) }
 
 func (h host) DumpStacks(context.Context, restart.Unit) (stacks, whyNone string) {
 	return "goroutine 1", ""

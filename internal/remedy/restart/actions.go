@@ -48,7 +48,7 @@ func actions() []action {
 		noun: "kubelet",
 		unit: kubeletUnit,
 		holds: []check{
-			paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, pluginHangsAgain, runtimeMayHang, kubeletRisky,
+			paused, leaving, updating, kubeletInactive, notSeenNow, kubeletYoung, awaitingRetry, overloaded, pluginHangsAgain, runtimeHangs, kubeletRisky,
 		},
 	}, {
 		name: catalog.RestartRuntime,

@@ -15,6 +15,7 @@ import (
 type Host interface {
 	Now() Moment
 	Risks(context.Context, Unit) Risks
+	RuntimeHangs(ctx context.Context, runtime, kubelet Unit) bool
 	BusyPods() []string
 	RecentLog(context.Context, Unit) []string
 	// Restart fails as systemd.Client's TryRestart does.
@@ -51,6 +52,7 @@ func (c *candidate) inspect(ctx context.Context) Survey {
 	if survey.Kubelet = survey.Risks; c.action.name != catalog.RestartKubelet {
 		survey.Kubelet = c.Host.Risks(ctx, kubeletUnit(c.Evidence))
 	}
+	survey.RuntimeHangs = c.mayBlameKubeletForRuntime() && c.Host.RuntimeHangs(ctx, runtimeUnit(c.Evidence), c.unit())
 	if survey.Cluster = c.Fleet.Read(ctx); c.replacesPod() && survey.Cluster.Err == nil && !c.pod.Static {
 		survey.Pod = c.SystemPods.SurveyPod(ctx, c.pod.Pod, c.owner, c.Mode == remedy.On)
 	}

@@ -39,7 +39,7 @@ const (
 	APIRefused        remedy.HoldCode = "APIRefused"
 	OfflineDelay      remedy.HoldCode = "OfflineDelay"
 	NoSlot            remedy.HoldCode = "NoSlot"
-	AwaitingRuntime   remedy.HoldCode = "AwaitingRuntime"
+	RuntimeHangs      remedy.HoldCode = "RuntimeNotAnswering"
 	StaticPod         remedy.HoldCode = "StaticPod"
 	OnDelete          remedy.HoldCode = "UpdatedOnDelete"
 	RollingOut        remedy.HoldCode = "RollingOut"

@@ -200,7 +200,7 @@ func (p *planner) pursue(c *candidate) {
 		if (news || c.isLast) && (!c.trial || hold.Code != NotConfirmed) {
 			p.held(c.key(), hold)
 		}
-		endsByItself := []remedy.HoldCode{KubeletYoung, RuntimeYoung, PodYoung, AwaitingRetry, AwaitingRuntime}
+		endsByItself := []remedy.HoldCode{KubeletYoung, RuntimeYoung, PodYoung, AwaitingRetry}
 		if slices.Contains(endsByItself, hold.Code) && c.faultAge() < YoungKubelet+twoRetries {
 			p.plan.Again = remedy.Soon
 		}

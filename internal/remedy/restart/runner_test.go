@@ -126,11 +126,12 @@ func (w *world) Risks(context.Context, Unit) Risks {
 	return w.risks
 }
 
-func (w *world) BusyPods() []string                       { return nil }
-func (w *world) RecentLog(context.Context, Unit) []string { return []string{"a line"} }
-func (w *world) Cached() (remedy.Cluster, bool)           { return remedy.Cluster{}, false }
-func (w *world) Read(context.Context) remedy.Cluster      { return w.cluster }
-func (w *world) Peek(context.Context, int, bool) error    { return nil }
+func (w *world) RuntimeHangs(context.Context, Unit, Unit) bool { return false }
+func (w *world) BusyPods() []string                            { return nil }
+func (w *world) RecentLog(context.Context, Unit) []string      { return []string{"a line"} }
+func (w *world) Cached() (remedy.Cluster, bool)                { return remedy.Cluster{}, false }
+func (w *world) Read(context.Context) remedy.Cluster           { return w.cluster }
+func (w *world) Peek(context.Context, int, bool) error         { return nil }
 
 func (w *world) Take(context.Context, int, bool) error {
 	w.taken = w.takeErr == nil && !w.marked

@@ -41,13 +41,15 @@ func pluginHangsAgain(c *candidate) *remedy.Hold {
 	return nil
 }
 
-// runtimeMayHang holds until the kubelet has had time to report a runtime that does not answer. That
-// stalls it too, and a new kubelet would not start at all. It reports that 30 s after the runtime's last
-// answer, in a status that it writes every 10 s: see maxWaitForContainerRuntime in pkg/kubelet/kubelet.go.
-func runtimeMayHang(c *candidate) *remedy.Hold {
-	const reported = 45 * time.Second
-	if (c.wantsStacks() || c.trial) && c.faultAge() < reported {
-		return newHold(AwaitingRuntime, "a runtime that hangs looks the same for 45 s, and a new kubelet could not start without it")
+// mayBlameKubeletForRuntime reports whether a runtime that hangs would look like this fault. The
+// kubelet reports such a runtime only when its calls time out, after two minutes, and stays Ready until then.
+func (c *candidate) mayBlameKubeletForRuntime() bool {
+	return c.action.name == catalog.RestartKubelet && (c.wantsStacks() || c.trial) && c.Evidence.Runtime.Unit != ""
+}
+
+func runtimeHangs(c *candidate) *remedy.Hold {
+	if c.survey.RuntimeHangs {
+		return newHold(RuntimeHangs, c.Evidence.Runtime.Unit+" does not answer the kubelet, and a new kubelet could not start without it")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ type Survey struct {
 	// Risks are those of the unit to restart, if there is one.
 	Risks, Kubelet Risks
 	Pod            PodSurvey
+	RuntimeHangs   bool
 	Cluster        remedy.Cluster
 	// SlotErr is why the node can have no slot.
 	SlotErr error
