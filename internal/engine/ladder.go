@@ -3,7 +3,6 @@ package engine
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/evidence"
@@ -79,7 +78,7 @@ func (s *search) ruledOutBy(pod *PodState) (parts evidence.Part, found bool) {
 
 // podsServing takes the finding's detail, which for a storage driver starts with its name.
 func (n *node) podsServing(part evidence.Part, detail string) (pods []SystemPod) {
-	driver, _, _ := strings.Cut(detail, ",")
+	driver := driverIn(detail)
 	for _, pod := range n.listed() {
 		if part.In(pod.Plugin.Parts()) && (part != evidence.PartStorage || pod.Plugin.Driver == driver) && pod.Phase != "Failed" {
 			// Anyone can give a DaemonSet kube-proxy's name, but not the host's folders by which the other parts are known.

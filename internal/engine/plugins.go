@@ -90,10 +90,15 @@ func (s *search) absentDriver() evidence.Streak {
 	return evidence.Streak{}
 }
 
-// driverStaysAway reports whether the driver of the last finding, whose detail starts with its name, has yet to register.
+// driverIn returns the name with which absentDriver starts its detail.
+func driverIn(detail string) string {
+	name, _, _ := strings.Cut(detail, ",")
+	return name
+}
+
+// driverStaysAway reports whether the driver of the last finding has yet to register.
 func (s *search) driverStaysAway() bool {
-	name, _, _ := strings.Cut(s.previous.Detail, ",")
-	return s.previous.Measured && !s.progress.drivers[name].registered && s.ago(s.previous.Seen) < s.problem.Clear.After
+	return s.previous.Measured && !s.progress.drivers[driverIn(s.previous.Detail)].registered && s.ago(s.previous.Seen) < s.problem.Clear.After
 }
 
 // driverIsBack reports whether the driver that an error misses has registered since.

@@ -49,15 +49,13 @@ func (s *site) script(wantCode int, name string, args ...string) string {
 
 // useEveryRight leaves the lab's node in quarantine, with a canary on it.
 func (s *site) useEveryRight() caller {
-	token, err := s.AgentToken(s.t.Context(), lab.NodeName)
-	s.check(err)
-	agent := caller{s, token}
+	agent := s.agentOnItsNode()
 	s.request("PATCH", nodePath, `{"spec":{"taints":[{"key":"gpu","effect":"NoSchedule"}]}}`)
 	agent.awaitReply("PATCH", nodePath+"?dryRun=All", "spec: {unschedulable: true}", "denied request")
 	agent.expect("PATCH", nodePath, "spec: {taints: [{key: gpu, effect: NoSchedule}, "+agentsTaint+"]}", "200 OK")
 	agent.expect("POST", agentLeases, quarantineSlot("quarantine-0", lab.NodeName, lab.NodeName), "201 Created")
 	agent.awaitReply("PATCH", nodePath+"/status", "metadata: {annotations: {nodeagent/quarantine: x}}", "200 OK")
-	_, err = agent.createCanary()
+	_, err := agent.createCanary()
 	s.check(err)
 	return agent
 }

@@ -33,15 +33,11 @@ type QuarantineAPI interface {
 // NewRunner returns a runner with every remedy that the options call for.
 func NewRunner(out remedy.Output, o Options) *remedy.Runner {
 	runner := remedy.NewRunner(out)
-	progress := func() restart.Progress { return restart.Untried(remedy.Off) }
 	o.Restart.Taints = o.Quarantine != remedy.Off
 	ladder := restart.New(o.Restart, func() restart.Policy { return o.Config().Repair })
-	if o.Restart.Mode != remedy.Off {
-		progress = ladder.Progress
-	}
 	policy := func() quarantine.Policy { return o.Config().Quarantine }
 	taints := quarantine.New(o.Quarantine, o.QuarantineAPI, policy)
-	handOver := handover.New(taints, o.QuarantineAPI, func() handover.Policy { return o.Config().HandOver }, progress)
+	handOver := handover.New(taints, o.QuarantineAPI, func() handover.Policy { return o.Config().HandOver }, ladder.Progress)
 	if o.Canary == remedy.On {
 		runner.Add(canary.New(o.CanaryAPI, func() canary.Policy { return o.Config().Canary }))
 		witnesses := witness.New(o.WitnessAPI)

@@ -40,6 +40,11 @@ type skip struct {
 	recheck time.Time
 }
 
+// indexIn is -1 for a step that is not skipped.
+func (c *candidate) indexIn(skips []skip) int {
+	return slices.IndexFunc(skips, func(k skip) bool { return k.stepKey == c.key() })
+}
+
 // ladder returns the steps that the policy allows for a finding and that are still to try, in order.
 func (s *situation) ladder(f engine.Finding) (steps []*candidate) {
 	if !f.AllowsAction() || f.Cause != "" || s.awaitsClearing(f) {
@@ -83,7 +88,7 @@ func (s *situation) steps() (steps []*candidate) {
 func (s *situation) choose(skips ...skip) (_ *candidate, wanted bool) {
 	steps := s.steps()
 	for i, c := range steps {
-		at := slices.IndexFunc(skips, func(k skip) bool { return k.stepKey == c.key() })
+		at := c.indexIn(skips)
 		if c.isLast = i == len(steps)-1; at < 0 || !s.Evidence.Now.Before(skips[at].recheck) || c.isLast {
 			return c, true
 		}
@@ -128,7 +133,7 @@ func (c *candidate) lasts(hold *remedy.Hold) bool {
 
 // noteHold skips a step whose hold lasts, and reports whether that is news. A step stays skipped until a survey finds no such hold.
 func (p *planner) noteHold(c *candidate, hold *remedy.Hold, surveyed bool) (news bool) {
-	at := slices.IndexFunc(p.skips, func(k skip) bool { return k.stepKey == c.key() })
+	at := c.indexIn(p.skips)
 	news = hold != nil && (at < 0 || p.skips[at].hold != hold.Code)
 	lasts := hold != nil && c.lasts(hold)
 	if at >= 0 && (lasts || surveyed) {
@@ -162,26 +167,21 @@ type Progress struct {
 	Account string
 }
 
-// Untried is the progress of an agent whose repair is not on.
-func Untried(mode remedy.Mode) Progress {
-	return Progress{true, "Nothing was tried, since repair is " + string(mode) + "."}
+// Progress may be called from any goroutine. With repair on, nothing is spent before the first tick.
+func (r *Remedy) Progress() Progress {
+	if r.Mode != remedy.On {
+		return Progress{true, "Nothing was tried, since repair is " + string(r.Mode) + "."}
+	}
+	return *cmp.Or(r.progress.Load(), &Progress{})
 }
 
-// Progress may be called from any goroutine. Nothing is spent before the first tick.
-func (r *Remedy) Progress() Progress { return *cmp.Or(r.progress.Load(), &Progress{}) }
-
-func (p *planner) skipped(c *candidate) bool {
-	return slices.ContainsFunc(p.skips, func(k skip) bool { return k.stepKey == c.key() })
-}
+func (p *planner) skipped(c *candidate) bool { return c.indexIn(p.skips) >= 0 }
 
 func (p *planner) spent() bool {
 	return !p.State.underWay() && !slices.ContainsFunc(p.steps(), func(c *candidate) bool { return !p.skipped(c) })
 }
 
 func (p *planner) progress() Progress {
-	if p.Mode != remedy.On {
-		return Untried(p.Mode)
-	}
 	var tried, skipped []string
 	for _, a := range p.State.Attempts {
 		if step := a.key().String(); a.failed() && !a.Over && !slices.Contains(tried, step) {

@@ -223,8 +223,10 @@ func (p *planner) pursue(c *candidate) {
 		p.State.begin(newAttempt(c), asked.withSlot())
 		p.events.Reset()
 		begin := act{candidate: c, log: asked.log, announce: c.event(StepStarted, starting+c.describe())}
-		if p.plan.Command = (&restartUnit{begin, c.wantsStacks() && c.survey.Risks.NoQuit == ""}); c.replacesPod() {
+		if c.replacesPod() {
 			p.plan.Command = &replacePod{begin}
+		} else {
+			p.plan.Command = &restartUnit{act: begin, quit: c.wantsStacks() && c.survey.Risks.NoQuit == ""}
 		}
 	}
 }

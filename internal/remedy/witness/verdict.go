@@ -73,7 +73,8 @@ func (r Round) outcomeIf(q evidence.Question, assumed vote) evidence.ComparisonO
 // settled gives the outcome once the pending witnesses cannot change it, and is empty until then.
 func (r Round) settled(q evidence.Question) evidence.ComparisonOutcome {
 	for _, path := range append(q.Test.Paths().Each(), q.Path) {
-		one := evidence.Question{Test: q.Test, Stage: q.Stage, Path: path, Reason: q.Reason}
+		one := q
+		one.Path = path
 		if outcome := r.outcomeIf(one, abstained); outcome != r.outcomeIf(one, passed) || outcome != r.outcomeIf(one, failed) {
 			return ""
 		}
