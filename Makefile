@@ -22,6 +22,8 @@ help: ## List the targets
 	@echo '  API_SERVER=https://HOST:PORT the API server as nodes reach it with no Service proxy'
 	@echo '  CONFIG=FILE                  a config to validate and install (default: deploy keeps the one in the cluster)'
 	@echo '  NODEAGENT=PATH               the program that validates it, and that cleans up (default: built from here, with Go)'
+	@echo '  HISTORY=auto|off|on          whether the agent records each incident (default: on where it is confined)'
+	@echo '  RUNBOOK_URL=URL              where the alerts link to, if you keep the folder docs elsewhere'
 	@echo '  REPAIR=off|dry-run|on        whether the agent may restart the kubelet'
 	@echo '  CANARY=auto|off|on           whether it may test its node with a pod of its own (default: on where it is confined)'
 	@echo '  CANARY_PULL_POLICY=POLICY    Never, or IfNotPresent where the kubelet checks pull credentials'
@@ -72,8 +74,10 @@ lint: ## Run go vet and golangci-lint
 	GOOS=windows go build -o /dev/null ./cmd/nodeagent
 	$(call tool,golangci-lint) run
 
-docs: ## Make docs/reasons.md, the scripts' results, the golden files and the chart's schema again
+docs: ## Make the pages of reasons, alerts and keys, the scripts' results, the golden files and the chart's schema again
 	go run ./cmd/nodeagent explain -o markdown >docs/reasons.md
+	go run ./cmd/nodeagent explain -o markdown alerts >docs/alerts.md
+	go run ./cmd/nodeagent explain -o markdown config >docs/keys.md
 	go test -count 1 ./internal/engine ./internal/config ./cmd/nodeagent ./test/replay -run 'Scripts|Golden|ChartSchema|Recordings' -update
 	go test -count 1 ./deploy -update
 

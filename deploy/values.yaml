@@ -3,12 +3,14 @@ image: ""
 imagePullSecrets: []
 # The API server as nodes reach it with no Service proxy, such as https://api.example:6443.
 apiServer: ""
+# auto, on or off: keep a record of each incident, for 'nodeagent history'. auto is on wherever the agent is confined.
+history: auto
 # off, dry-run or on.
 repair: "off"
 # auto, on or off: test the node with a pod of the agent's own, in the namespace nodeagent-canary.
 # auto is on wherever the agent is confined.
 canary: auto
-# Never or IfNotPresent. docs/canary.md says when to choose the second.
+# Never or IfNotPresent. docs/install.md says when to choose the second.
 canaryPullPolicy: Never
 # off, dry-run or on: taint a node that cannot start pods.
 quarantine: "off"
@@ -28,6 +30,8 @@ rke2: false
 monitoring: false
 # Labels by which your Prometheus selects the PodMonitor and the alerts.
 monitoringLabels: {}
+# Where your people can read the folder docs, if not in the project's repository. The alerts' runbook_url starts with it.
+runbookURL: ""
 # config.yaml, as docs/configuration.md has it.
 config: {}
 # More files beside it, by name, such as node-problem-detector's rules.

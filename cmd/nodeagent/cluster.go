@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,6 +20,8 @@ type clusterFlags struct {
 	rules          *clientcmd.ClientConfigLoadingRules
 	overrides      clientcmd.ConfigOverrides
 	agentNamespace string
+	// server is set by connect.
+	server *rest.Config
 }
 
 func (f *clusterFlags) addTo(cmd *cobra.Command) {
@@ -40,7 +45,30 @@ func (f *clusterFlags) connect() (*kube.Client, error) {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w: check --kubeconfig and --context", err)
 	}
 	server.QPS, server.WarningHandler = -1, rest.NoWarnings{} // These commands make one request at a time, so they need no rate limit.
+	f.server = server
 	return kube.NewClient(server, "")
+}
+
+// nodeArgument returns the node that a command was given, or nothing.
+func nodeArgument(args []string) (string, error) {
+	if len(args) == 0 {
+		return "", nil
+	}
+	name := strings.TrimPrefix(args[0], "node/")
+	if name == "" {
+		return "", errors.New("the node's name is empty: give it as 'kubectl get nodes' shows it")
+	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%.300q cannot be a node's name: give it as 'kubectl get nodes' shows it", name)
+	}
+	return name, nil
+}
+
+// limitMemory keeps the collector from letting the heap double, so that a command fits the largest cluster in 300 MB.
+func limitMemory() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(230 << 20)
+		debug.SetGCPercent(50)
+	}
 }
 
 func checkNamespace(name string) error {

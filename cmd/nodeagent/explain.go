@@ -13,8 +13,8 @@ import (
 	"github.com/nodeagent/nodeagent/internal/terminal"
 )
 
-// source says where a reason with no condition shows.
-func source(p *catalog.Problem) string {
+// shownIn says where a reason with no condition shows.
+func shownIn(p *catalog.Problem) string {
 	if _, fromAgent := catalog.Lookup(p.Reason); fromAgent {
 		return cmp.Or(string(p.Condition), "An event only")
 	}
@@ -38,20 +38,28 @@ type explanation struct {
 	Repair    catalog.Repair    `json:"repair"`
 }
 
+func completeNames() (names []cobra.Completion) {
+	for _, problem := range allProblems() {
+		names = append(names, cobra.CompletionWithDesc(string(problem.Reason), problem.Title))
+	}
+	for _, t := range allTopics() {
+		names = append(names, cobra.CompletionWithDesc(t.name, t.meaning))
+	}
+	return names
+}
+
 func explainCommand() *cobra.Command {
 	output := "text"
-	var reasons []cobra.Completion
-	for _, problem := range allProblems() {
-		reasons = append(reasons, cobra.CompletionWithDesc(string(problem.Reason), problem.Title))
-	}
-	for _, word := range catalog.Words() {
-		reasons = append(reasons, cobra.CompletionWithDesc(string(word.Name), word.Meaning))
-	}
 	cmd := &cobra.Command{
-		Use: "explain [REASON]", Short: "Say what a reason means and what to do", Args: cobra.MaximumNArgs(1), ValidArgs: reasons,
+		Use: "explain [NAME]", Short: "Say what a reason, an alert, a hold or a config key means, and what to do", Args: cobra.MaximumNArgs(1),
+		Long: "Say what a reason, an alert, a hold or a config key means, and what to do.\n\n" +
+			"With no name it lists the reasons. The names alerts, holds, config and words list those.",
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			return completeNames(), cobra.ShellCompDirectiveNoFileComp
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if word, known := wordFor(args); known {
-				return printWord(cmd.OutOrStdout(), word, output)
+			if topics := topicsFor(strings.Join(args, "")); topics != nil {
+				return printTopics(cmd.OutOrStdout(), topics, output)
 			}
 			problems, err := selectProblems(args)
 			switch out := cmd.OutOrStdout(); {
@@ -71,32 +79,6 @@ func explainCommand() *cobra.Command {
 	}
 	choose(&output, "text", "json", "markdown").addTo(cmd, "output", "o", "how to print")
 	return cmd
-}
-
-// wordFor finds an argument among the words that are no problem's name, in any case.
-func wordFor(args []string) (catalog.Word, bool) {
-	for _, word := range catalog.Words() {
-		if len(args) == 1 && strings.EqualFold(args[0], string(word.Name)) {
-			return word, true
-		}
-	}
-	return catalog.Word{}, false
-}
-
-func printWord(out io.Writer, word catalog.Word, output string) error {
-	switch output {
-	case "json":
-		e := explanation{Reason: word.Name, Summary: word.Kind, Meaning: word.Meaning, Repair: catalog.NoRepair}
-		return printJSON(out, map[string][]explanation{"reasons": {e}})
-	case "markdown":
-		_, err := fmt.Fprintf(out, "## %s\n\n%s. %s\n", word.Name, word.Kind, word.Meaning)
-		return err
-	}
-	p := terminal.New(out)
-	p.Line(terminal.Bold, 0, string(word.Name))
-	p.Field("Where", word.Kind+".")
-	p.Field("What", word.Meaning)
-	return nil
 }
 
 // selectProblems takes a reason or a condition, in any case.
@@ -119,7 +101,7 @@ func selectProblems(args []string) (problems []*catalog.Problem, err error) {
 	case near != nil:
 		return nil, fmt.Errorf("there is no reason %q: did you mean %s?", args[0], strings.Join(near, " or "))
 	default:
-		return nil, fmt.Errorf("there is no reason %q: 'nodeagent explain' lists them", args[0])
+		return nil, fmt.Errorf("there is no reason %q: 'nodeagent explain' lists them, and 'explain alerts' and 'explain config' the rest", args[0])
 	}
 }
 
@@ -149,8 +131,8 @@ func printProblem(p *terminal.Printer, problem *catalog.Problem) {
 func printProblemList(p *terminal.Printer, problems []*catalog.Problem) {
 	var rows [][]terminal.Cell
 	for i, problem := range problems {
-		if i == 0 || source(problem) != source(problems[i-1]) {
-			rows = append(rows, []terminal.Cell{{Text: source(problem), Style: terminal.Bold}, {}})
+		if i == 0 || shownIn(problem) != shownIn(problems[i-1]) {
+			rows = append(rows, []terminal.Cell{{Text: shownIn(problem), Style: terminal.Bold}, {}})
 		}
 		rows = append(rows, []terminal.Cell{{Text: "  " + string(problem.Reason)}, {Text: problem.Title}})
 	}
@@ -163,7 +145,7 @@ func writeReasonsPage(out io.Writer, problems []*catalog.Problem) error {
 		"What each reason means, and what to do. `nodeagent explain REASON` prints the same.\n" +
 		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Shows in | [Ladder](repair.md#the-ladder) |\n|---|---|---|\n")
 	for i, e := range explanations(problems) {
-		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), source(problems[i]), cmp.Or(problems[i].Ladder.String(), "none"))
+		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), shownIn(problems[i]), cmp.Or(problems[i].Ladder.String(), "none"))
 	}
 	page.WriteString("\n## When a line is confirmed\n\n" +
 		"Any pod can put text in the log, so a line alone is only a hint. It counts in these ways:\n\n")

@@ -62,13 +62,13 @@ func newRoot(program string) *cobra.Command {
 		Use:   "nodeagent",
 		Short: "Find Kubernetes nodes that say Ready but cannot start pods",
 		Long: "Find Kubernetes nodes that say Ready but cannot start pods.\n\n" +
-			"check, analyze and status exit 0 for no problem, 1 for a problem, and 2 if they could not tell.",
+			"check, analyze, status and selftest exit 0 for no problem, 1 for a problem, and 2 if they could not tell.",
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), checkCommand(), analyzeCommand(), statusCommand(),
+	root.AddCommand(runCommand(), checkCommand(), analyzeCommand(), statusCommand(), historyCommand(), selftestCommand(), collectCommand(), hostLogsCommand(),
 		explainCommand(), configCommand(), cleanupCommand(), versionCommand(), canaryCommand())
 	// Installed as a plugin, such as kubectl-nodeagent, the help shows "kubectl nodeagent".
 	if client, ok := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-nodeagent"); ok {

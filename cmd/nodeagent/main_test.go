@@ -30,10 +30,15 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-func TestTheReasonsPageIsUpToDate(t *testing.T) {
-	var want bytes.Buffer
-	got, err := os.ReadFile("../../docs/reasons.md")
-	if err = errors.Join(err, writeReasonsPage(&want, allProblems())); err != nil || !bytes.Equal(got, want.Bytes()) {
-		t.Errorf("run 'make docs' (%v)", err)
+func TestTheManualsPagesAreUpToDate(t *testing.T) {
+	for page, args := range map[string][]string{"reasons": nil, "alerts": {"alerts"}, "keys": {"config"}} {
+		var want bytes.Buffer
+		cmd := explainCommand()
+		cmd.SetArgs(append(args, "--output=markdown"))
+		cmd.SetOut(&want)
+		got, err := os.ReadFile("../../docs/" + page + ".md")
+		if err = errors.Join(err, cmd.Execute()); err != nil || !bytes.Equal(got, want.Bytes()) {
+			t.Errorf("%s.md: run 'make docs' (%v)", page, err)
+		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/podtoken"
+	"github.com/nodeagent/nodeagent/internal/source"
 	"github.com/nodeagent/nodeagent/pkg/cgroups"
 )
 
@@ -28,22 +29,37 @@ type nodeFlags struct {
 
 func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	addHostFlags(cmd, &f.Host, &f.StateDir)
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account)")
 	flags.StringVar(&f.apiServer, "api-server", "", "`URL` of the API server, to reach it without going through the kubernetes Service")
 	flags.StringVar(&f.NodeName, "node-name", "", "this node's `name` in the cluster (default: $NODE_NAME)")
-	flags.StringVar(&f.Host.HostRoot, "host-root", "/", "`folder` under which the host's files are mounted")
 	flags.StringVar(&f.ConfigPath, "config", "", "YAML `file` of thresholds, rules and repair limits")
-	flags.StringVar(&f.StateDir, "state-dir", "", "`folder` for the lock, past repairs and evidence (default: /var/lib/nodeagent under --host-root)")
 	flags.StringVar(&f.LeaseNamespace, "lease-namespace", "nodeagent", "`namespace` of the repair slots and the fleet-wide pause")
 	flags.StringVar(&f.repairKubeconfig, "repair-kubeconfig", "", "kubeconfig `file` for --lease-namespace, if --kubeconfig is the kubelet's own")
 	flags.BoolVar(&f.podToken, "pod-token", false, "act with a token of the agent's pod on this node, if --kubeconfig is the kubelet's own")
 	flags.BoolVar(&f.Offline, "repair-offline", false, "with no API server, repair a stuck static pod without a slot")
-	flags.StringVar(&f.Host.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd `unit` (default: detected)")
-	flags.StringVar(&f.Host.KubeletLog, "kubelet-log", "", "host path of the kubelet's log `file`, if it does not log to the journal")
 	flags.StringVar(&f.Host.Cgroups.Root, "cgroup-root", "", "the kubelet's cgroupRoot `path` (default: detected)")
 	flags.BoolVar(&f.cgroupsPerQOS, "cgroups-per-qos", true, "false if the kubelet makes no pod cgroups")
 	choose(&f.Host.Cgroups.Driver, cgroups.Systemd, cgroups.Cgroupfs).addTo(cmd, "cgroup-driver", "", "the kubelet's cgroup driver (default: detected)")
 	choose(&f.Host.Cgroups.Version, cgroups.V1, cgroups.Hybrid, cgroups.V2).addTo(cmd, "cgroup-version", "", "how cgroups are mounted (default: detected)")
+}
+
+const defaultStateDir = "var/lib/nodeagent"
+
+// addHostFlags adds those that say where the node's logs and the agent's state are.
+func addHostFlags(cmd *cobra.Command, host *source.Options, stateDir *string) {
+	flags := cmd.Flags()
+	flags.StringVar(&host.HostRoot, "host-root", "/", "`folder` under which the host's files are mounted")
+	flags.StringVar(stateDir, "state-dir", "", "`folder` for the lock, past repairs and evidence (default: /var/lib/nodeagent under --host-root)")
+	flags.StringVar(&host.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd `unit` (default: detected)")
+	flags.StringVar(&host.KubeletLog, "kubelet-log", "", "host path of the kubelet's log `file`, if it does not log to the journal")
+}
+
+func serviceName(unit string) string {
+	if unit == "" || strings.HasSuffix(unit, ".service") {
+		return unit
+	}
+	return unit + ".service"
 }
 
 // resolve validates the flags, and loads the files that they name. If needAPI is false, having no API server
@@ -61,11 +77,9 @@ func (f *nodeFlags) resolve(needAPI bool) (err error) {
 	if f.Config, err = config.Load(f.ConfigPath); err != nil {
 		return err
 	}
-	if unit := f.Host.KubeletUnit; unit != "" && !strings.HasSuffix(unit, ".service") {
-		f.Host.KubeletUnit += ".service"
-	}
+	f.Host.KubeletUnit = serviceName(f.Host.KubeletUnit)
 	f.Version, f.Host.NoPodCgroups = version(), !f.cgroupsPerQOS
-	f.StateDir = cmp.Or(f.StateDir, filepath.Join(f.Host.HostRoot, "var/lib/nodeagent"))
+	f.StateDir = cmp.Or(f.StateDir, filepath.Join(f.Host.HostRoot, defaultStateDir))
 	f.NodeName = strings.ToLower(cmp.Or(f.NodeName, os.Getenv("NODE_NAME"))) // The kubelet lower-cases its node name too.
 	server, err := kube.Config(f.kubeconfig, f.apiServer)
 	switch {

@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func runCommand() *cobra.Command   { return linuxOnly("run") }
-func checkCommand() *cobra.Command { return linuxOnly("check") }
+func runCommand() *cobra.Command      { return linuxOnly("run") }
+func checkCommand() *cobra.Command    { return linuxOnly("check") }
+func hostLogsCommand() *cobra.Command { return linuxOnly("host-logs") }
 
 func linuxOnly(name string) *cobra.Command {
 	return &cobra.Command{

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,7 +20,7 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	flags := nodeFlags{Options: agent.Options{Mode: remedy.Off, Canary: remedy.Off, Quarantine: remedy.Off, MovePods: remedy.Off}}
+	flags := nodeFlags{Options: agent.Options{Mode: remedy.Off, Canary: remedy.Off, Quarantine: remedy.Off, MovePods: remedy.Off, History: remedy.Off}}
 	var listen string
 	var profiling bool
 	level, format := "info", "json"
@@ -29,8 +28,11 @@ func runCommand() *cobra.Command {
 		Use: "run", Short: "Watch this node, and report its problems as conditions and events", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			flags.Log = newLogger(cmd.ErrOrStderr(), level, format)
-			if flags.MovePods == remedy.On && flags.Quarantine == remedy.Off {
-				return errors.New("--move-pods=on needs --quarantine: with no taint, the pods would come back to this node")
+			if flags.MovePods != remedy.Off && flags.Quarantine == remedy.Off {
+				return fmt.Errorf("--move-pods=%s needs --quarantine: with no taint, the pods would come back to this node", flags.MovePods)
+			}
+			if flags.podToken && !cmd.Flags().Changed("history") {
+				flags.History = remedy.On
 			}
 			if err := flags.resolve(true); err != nil {
 				return err
@@ -53,7 +55,8 @@ func runCommand() *cobra.Command {
 	choose(&flags.Mode, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "repair", "", "whether to try the config's repair.actions on a fault that a test shows")
 	choose(&flags.Canary, remedy.Off, remedy.On).addTo(cmd, "canary", "", "whether to test the node with a pod of the agent's own")
 	choose(&flags.Quarantine, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "quarantine", "", "whether to taint a node that cannot start pods")
-	choose(&flags.MovePods, remedy.Off, remedy.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")
+	choose(&flags.History, remedy.Off, remedy.On).addTo(cmd, "history", "", "whether to keep a record of each incident in --lease-namespace; --pod-token turns it on")
+	choose(&flags.MovePods, remedy.Off, remedy.DryRun, remedy.On).addTo(cmd, "move-pods", "", "whether to delete a tainted node's stuck pods when that loses no data")
 	choose(&level, "debug", "info", "warn", "error").addTo(cmd, "log-level", "", "lowest level to log")
 	choose(&format, "json", "text").addTo(cmd, "log-format", "", "log format")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:20258", "`address` for /healthz, /readyz and /metrics, or empty for none")

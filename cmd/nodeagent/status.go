@@ -6,10 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,21 +37,15 @@ func statusCommand() *cobra.Command {
 		Long: "Show the whole cluster: sick nodes, repairs, and workloads whose status misleads. " +
 			"With NODE, show that node in detail.\n\n" +
 			"It only reads, and needs no agent to be installed, though a node without one is never called healthy.",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				if f.EventsOfNode = strings.TrimPrefix(args[0], "node/"); f.EventsOfNode == "" {
-					return errors.New("the node's name is empty: give one, or leave it out to see the whole cluster")
-				}
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if f.EventsOfNode, err = nodeArgument(args); err != nil {
+				return err
 			}
 			client, err := f.connect()
 			if err != nil {
 				return err
 			}
-			// The largest cluster fits in this with every pod unready, as long as the collector does not let the heap double.
-			if os.Getenv("GOMEMLIMIT") == "" {
-				debug.SetMemoryLimit(230 << 20)
-				debug.SetGCPercent(50)
-			}
+			limitMemory()
 			if f.watch {
 				return f.keepShowing(cmd, client)
 			}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes Karpenter replace a node that the agent has handed over. That needs quarantine and the canary: see docs/hand-over.md.
+# Makes Karpenter replace a node that the agent has handed over. That needs quarantine and the canary: see docs/healing.md.
 # Run it now and then, as an account that may list and delete nodes. The argument is for how many minutes the condition must have been True.
 #
 # Karpenter's own node repair cannot do this: it knows only the conditions that its cloud provider compiles in.

@@ -1,4 +1,4 @@
-# Replaces an OpenShift worker that the agent has handed over. That needs quarantine and the canary: see docs/hand-over.md.
+# Replaces an OpenShift worker that the agent has handed over. That needs quarantine and the canary: see docs/healing.md.
 #
 # While this exists, medik8s disables every NodeHealthCheck in the cluster, whatever nodes they select.
 # Use one or the other. Source: medik8s/node-healthcheck-operator, internal/controller/mhc/checker.go.

@@ -1,4 +1,4 @@
-# With this, medik8s reboots a worker that the agent has handed over. That needs quarantine and the canary: see docs/hand-over.md.
+# With this, medik8s reboots a worker that the agent has handed over. That needs quarantine and the canary: see docs/healing.md.
 #
 # It does nothing while the cluster has a MachineHealthCheck, other than a single one for the condition
 # Terminating. Source: medik8s/node-healthcheck-operator, internal/controller/mhc/checker.go.

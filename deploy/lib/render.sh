@@ -32,6 +32,8 @@ choose_components() {
     echo "$settings" | grep -qxF -- "$setting" || refuse "$variable=$setting: choose from $(echo $settings | sed 's/ /, /g')"
     choices="$choices $variable=$setting"
   done
+  echo "${RUNBOOK_URL:-}" | grep -qxE '(https?://[-A-Za-z0-9._~:/%@+]+)?' ||
+    refuse "RUNBOOK_URL=$RUNBOOK_URL: give the address of the folder docs, with no query, as in https://git.example/nodeagent/docs"
   # WITH takes every component but those that only a variable chooses.
   reserved=$(options | awk '/^WITH=/ {delete names[substr($1, 6)]; next} {names[$3]} END {for (name in names) print name}')
   extras=$(ls "$deploy/components" | grep -vxF -- "$reserved" | xargs)
@@ -109,6 +111,8 @@ render() {
   overlay=$(mktemp -d "$work/overlay.XXXXXX")
   cp -R "$deploy/base" "$deploy/components" "$deploy/hooks" "$overlay"
   printf '%s\n' "${4:-}" >"$overlay/base/config.yaml"
+  [ -z "${RUNBOOK_URL:-}" ] || sed "s|runbook_url: \"https://[^\"]*/docs/|runbook_url: \"${RUNBOOK_URL%/}/|" \
+    "$deploy/components/monitoring/alerts.yaml" >"$overlay/components/monitoring/alerts.yaml"
   cat >"$overlay/kustomization.yaml" <<END
 resources: [$1]
 components: [$(for name in $2; do printf 'components/%s,' "$name"; done)]

@@ -17,7 +17,7 @@
 {{- $image := required "name the image that you pushed, as in --set image=registry.example/nodeagent:v1" $values.image }}
 {{- include "nodeagent.setNamespace" (dict "object" .object "namespace" .root.Release.Namespace) }}
 {{- with .object }}
-  {{- with $pod := dig "spec" "template" "spec" nil . }}
+  {{- with $pod := eq .kind "Pod" | ternary .spec (dig "spec" "template" "spec" nil .) }}
     {{- $_ := set (first .containers) "image" $image }}
     {{- with $values.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end }}
   {{- end }}
@@ -37,6 +37,11 @@
     {{- $_ := set .metadata.annotations "nodeagent/canary-image" $image }}
   {{- else if and (hasPrefix "monitoring.coreos.com/" .apiVersion) $values.monitoringLabels }}
     {{- $_ := set .metadata "labels" $values.monitoringLabels }}
+  {{- end }}
+  {{- if and (eq .kind "PrometheusRule") $values.runbookURL }}
+    {{- range (first .spec.groups).rules }}
+      {{- $_ := set .annotations "runbook_url" (print (trimSuffix "/" $values.runbookURL) (regexReplaceAll "^.*/docs/" .annotations.runbook_url "/")) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
+	"github.com/nodeagent/nodeagent/internal/kube/records"
 	"github.com/nodeagent/nodeagent/internal/kube/report"
 	"github.com/nodeagent/nodeagent/internal/kube/watch"
 	"github.com/nodeagent/nodeagent/internal/kube/witness"
@@ -46,10 +47,10 @@ type Options struct {
 	Config               config.Config
 
 	// Mode is that of repair.
-	Mode, Canary, Quarantine, MovePods remedy.Mode
-	Offline                            bool
-	StateDir                           string
-	LeaseNamespace                     string
+	Mode, Canary, Quarantine, MovePods, History remedy.Mode
+	Offline                                     bool
+	StateDir                                    string
+	LeaseNamespace                              string
 
 	Version string
 	Log     *zap.Logger
@@ -62,8 +63,10 @@ type Agent struct {
 	sources  *sources
 	view     *watch.View
 	reporter reporter
-	wake     chan struct{}
-	began    time.Time
+	// historian is nil unless the agent runs with the history on.
+	historian *historian
+	wake      chan struct{}
+	began     time.Time
 	// rest waits between ticks.
 	rest func(ctx context.Context, wake <-chan struct{}, least, period time.Duration)
 
@@ -82,6 +85,10 @@ type Agent struct {
 	inherited bool
 	verdicts  []engine.Verdict
 	notices   notices
+	// shownModes and shownPool are what the log and the metrics last gave.
+	shownModes remedy.Modes
+	shownPool  string
+	selfTest   selfTest
 	// refusal is why the config was last refused.
 	refusal string
 	// inbox is nil unless the agent runs with the canary on. deaf means that its failure has been logged.
@@ -133,6 +140,12 @@ func (a *Agent) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { a.sources.run(ctx) })
 	workers.Go(func() { a.reporter.Run(ctx) })
+	if a.History == remedy.On && a.view != nil {
+		store := records.Store{Client: a.RepairClient, Namespace: a.LeaseNamespace}
+		a.historian = &historian{store: store, log: a.Log, report: a.metrics.History, wake: make(chan struct{}, 1)}
+		workers.Go(func() { a.historian.run(ctx) })
+		workers.Go(func() { a.historian.sweep(ctx) })
+	}
 	remedies := a.startRemedies(ctx, &workers)
 	a.awaitSources(ctx)
 	for reloaded := time.Now(); ctx.Err() == nil; {
@@ -144,7 +157,14 @@ func (a *Agent) Run(ctx context.Context) {
 		e, d := a.diagnose()
 		a.report(e, d)
 		a.inForce.Store(new(a.Config))
-		remedies.Offer(remedy.Tick{Evidence: e, Diagnosis: d})
+		node := a.node()
+		if !a.inherited {
+			node = nil // It has come only since the tick.
+		}
+		t := remedy.Tick{Evidence: e, Diagnosis: d, Pool: a.pool(node)}
+		a.observe(&t, node)
+		remedies.Offer(t)
+		a.answerSelfTest(ctx, &workers, &t, node)
 		pause := tick
 		if len(d.Suspicions) > 0 {
 			pause = quickTick

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/history"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/canarypod"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
@@ -93,6 +94,9 @@ func (o output) Event(e remedy.Event) {
 	default:
 		log.Info(e.Message, zap.String("step", string(e.Step)))
 	}
+	if e.Step != "" {
+		o.agent.historian.change(func(journal *history.Journal) { journal.Note(e) })
+	}
 	if o.Count(e); !e.LogOnly {
 		o.Emit(kube.Event{Warning: e.Warning, Reason: string(e.Step), Message: e.Message, Time: e.Time})
 	}
@@ -104,10 +108,7 @@ func (a *Agent) canaryEvidence() evidence.Canary {
 	if comparison := a.comparison.Load(); comparison != nil {
 		facts.Comparison = *comparison
 	}
-	var node *corev1.Node
-	if a.view != nil {
-		node, _ = a.view.Node()
-	}
+	node := a.node()
 	facts.Paths = cluster.Paths(node)
 	if last := a.lastCanary.Load(); last != nil {
 		facts.Last = *last

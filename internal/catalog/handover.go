@@ -20,6 +20,7 @@ func handOverWords() []Word {
 			"The condition's message says what was tried. Drain and reboot the node, or replace it."},
 		{NotHandedOver, HealthyWord, "The agent asks for no reboot and no new machine. The node's other conditions say whether it is well."},
 		{"HandOverHeld", StepWord, "No remedy is left for a tainted node, and something keeps RemediationNeeded False. The message names it."},
+		{"HandOverDryRun", StepWord, "In a real run the agent would have set RemediationNeeded to True."},
 		{"RebootDidNotCure", StepWord, "The node was handed over and has rebooted, and its test still fails. Replace it, or repair it by hand."},
 		{"NoWitness", HandOverHoldWord, "No other node has passed the same test, so the fault may be shared. A witness needs the canary."},
 		{"RebootedAlready", HandOverHoldWord, "The node was handed over within handOver.cooldown, and has rebooted since. Repair it by hand."},

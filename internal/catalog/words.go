@@ -53,7 +53,7 @@ func Words() (words []Word) {
 	)
 	add(StepWord,
 		meaning{"RepairHeld", "Something stands in the way of a repair. The message names it, and explain knows that name."},
-		meaning{"RepairDryRun", "With --repair=on the agent would have replaced a system pod, or restarted the runtime or the kubelet."},
+		meaning{"RepairDryRun", "With repair on, the agent would have replaced a system pod, or restarted the runtime or the kubelet."},
 		meaning{"RepairStarted", "The agent has saved its evidence, taken a slot, and deleted a system pod or asked systemd for a restart."},
 		meaning{"RepairCured", "The test passes again, what was restarted has stayed up, and nothing got worse."},
 		meaning{"RepairUnproven", "No pod has shown a cure yet, as when the stuck ones were deleted. The next new pod decides."},
@@ -100,7 +100,7 @@ func Words() (words []Word) {
 		meaning{"MayNotReplace", "The agent lacks the right to replace that pod. Install again with the config that lists it."},
 		meaning{"NoSlot", "Other nodes have the fleet's repair slots. 'nodeagent status' shows which."},
 	)
-	words = slices.Concat(words, canaryWords(), quarantineWords(), handOverWords())
+	words = slices.Concat(words, canaryWords(), quarantineWords(), handOverWords(), historyWords())
 	add(StatusWord,
 		meaning{"ok", "Its agent reports, and finds nothing."},
 		meaning{"problem", "Its agent, or its pods and their events, show a problem."},

@@ -117,7 +117,7 @@ func (l *cleaner) cleanLease(ctx context.Context, lease *coordinationv1.Lease) {
 	switch holder, _ := slots.RepairHolder(lease, l.client.ServerTime()); {
 	case slots.IsQuarantine(lease.Name):
 		l.try("the lease "+lease.Name, func() error { return l.freeSlot(ctx, lease) })
-	case witness.IsSlot(lease.Name) && !l.OnlyQuarantine:
+	case (witness.IsSlot(lease.Name) || slots.IsDryRun(lease.Name)) && !l.OnlyQuarantine:
 		l.try("the lease "+lease.Name, func() error { return slots.Delete(ctx, l.client, lease) })
 	case !slots.IsRepair(lease.Name) || l.OnlyQuarantine:
 	case holder != "":

@@ -178,6 +178,9 @@ var poolLabels = []string{
 	"kubernetes.azure.com/agentpool", "hypershift.openshift.io/nodePool", "kops.k8s.io/instancegroup", "pool",
 }
 
+// PoolOf returns the name that the node's provider gives its pool, if any.
+func PoolOf(node *corev1.Node) string { return traitsOf(node)[slices.Index(TraitNames[:], "pool")] }
+
 func traitsOf(node *corev1.Node) Traits {
 	label := func(keys ...string) string {
 		for _, key := range keys {

@@ -26,6 +26,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/remedy/handover"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/internal/remedy/restart"
+	"github.com/nodeagent/nodeagent/internal/rollout"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
@@ -36,6 +37,7 @@ type Config struct {
 	Canary     canary.Policy
 	Quarantine quarantine.Policy
 	HandOver   handover.Policy
+	Pools      rollout.Pools
 	// Files are the files that it was read from. Digest changes when any of them does.
 	Files  []string
 	Digest [sha256.Size]byte
@@ -61,6 +63,15 @@ type file struct {
 	Canary          canary.Policy     `yaml:"canary"`
 	Quarantine      quarantine.Policy `yaml:"quarantine"`
 	HandOver        handover.Policy   `yaml:"handOver"`
+	Pools           rollout.Pools     `yaml:"pools"`
+}
+
+func defaultFile() file {
+	c := Default()
+	return file{
+		Thresholds: c.Diagnosis.Thresholds, SystemPods: c.Diagnosis.System, ClearAfter: 10 * time.Minute,
+		Repair: c.Repair, Canary: c.Canary, Quarantine: c.Quarantine, HandOver: c.HandOver,
+	}
 }
 
 // Load reads the named file, or returns the defaults if name is empty. An error in a file starts with
@@ -76,10 +87,7 @@ func Load(name string) (c Config, err error) {
 	if err != nil {
 		return c, fmt.Errorf("%w: give --config a YAML file, or leave it out", err)
 	}
-	f := file{
-		Thresholds: c.Diagnosis.Thresholds, SystemPods: c.Diagnosis.System, ClearAfter: 10 * time.Minute,
-		Repair: c.Repair, Canary: c.Canary, Quarantine: c.Quarantine, HandOver: c.HandOver,
-	}
+	f := defaultFile()
 	if isNPDFile(content) {
 		c.Diagnosis.Rules, err = npdRules(name, content, f.ClearAfter, &ruleBudget{})
 		return c, err
@@ -92,7 +100,7 @@ func Load(name string) (c Config, err error) {
 		return c, err
 	}
 	c.Diagnosis = engine.Settings{Thresholds: f.Thresholds, System: f.SystemPods, Disabled: f.DisabledReasons}
-	c.Repair, c.Canary, c.Quarantine, c.HandOver = f.Repair, f.Canary, f.Quarantine, f.HandOver
+	c.Repair, c.Canary, c.Quarantine, c.HandOver, c.Pools = f.Repair, f.Canary, f.Quarantine, f.HandOver, f.Pools
 	if c.Diagnosis.Rules, err = loadRules(&reader, top, f); err != nil {
 		return c, err
 	}
@@ -153,7 +161,7 @@ func (f file) check(top location) error {
 		return top.at("systemPods", "priorityClasses", index(i)).errorf("an empty name would match every ordinary pod: remove it")
 	}
 	return cmp.Or(checkRepair(top.at("repair"), f.Repair), checkCanary(top.at("canary"), f), checkQuarantine(top.at("quarantine"), f.Quarantine),
-		checkHandOver(top.at("handOver"), f.HandOver))
+		checkHandOver(top.at("handOver"), f.HandOver), checkPools(top.at("pools"), f.Pools), checkLabelCaps(top.at("quarantine", "maxNodesPer"), f.Quarantine.MaxNodesPer))
 }
 
 // decode fills f from a single document, and rejects unknown keys.
@@ -190,7 +198,7 @@ func yamlError(name string, err error) error {
 		message = typed.Errors[0]
 	}
 	for _, rewording := range [][2]string{
-		{`(?s)field (.*) not found in type .*`, `unknown key "$1": docs/configuration.md lists the keys`},
+		{`(?s)field (.*) not found in type .*`, `unknown key "$1": 'nodeagent explain config' lists the keys`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into time.Duration`, `${1}is not a duration: write it as 45s, 10m or 2h`},
 		{`(?s)cannot unmarshal !!\w+ (.*)into int`, `${1}is not a whole number: write one, with no quotes`},
 		{`found character that cannot start any token|mapping values are not allowed in this context|found a tab.*`,

@@ -94,6 +94,11 @@ func (c *Client) Leases(ctx context.Context, namespace string, each func(*coordi
 	return listTyped(ctx, c.CoordinationV1, namespace, "leases", "", func(page *coordinationv1.LeaseList) { forEach(page.Items, each) })
 }
 
+// ConfigMaps lists those of a namespace that a label selector picks.
+func (c *Client) ConfigMaps(ctx context.Context, namespace, selector string, each func(*corev1.ConfigMap)) error {
+	return listTyped(ctx, c.CoreV1, namespace, "configmaps", selector, func(page *corev1.ConfigMapList) { forEach(page.Items, each) })
+}
+
 // ListJSON lists what is at an API path into a type of the caller's, which
 // spares every node the code of more API groups.
 func ListJSON[T any](ctx context.Context, c *Client, path string, each func(*T)) error {

@@ -27,6 +27,7 @@ type Metrics struct {
 
 	conditions, problems, detectorGauge        *prometheus.GaugeVec
 	delegate, podCgroups, sources, systemdLoad *prometheus.GaugeVec
+	modes, testAlert                           *prometheus.GaugeVec
 	waiting, shared                            *prometheus.GaugeVec
 	detectorCounter, probes, matches           *prometheus.CounterVec
 	probeLatency                               *prometheus.HistogramVec
@@ -65,6 +66,8 @@ func New(version string, mode remedy.Mode) *Metrics {
 	m.problems = m.gauges("nodeagent_problem", "1 while a problem is found. The type is empty for one that gives only an event.", "type", "reason")
 	m.shared = m.gauges("nodeagent_problem_shared", "1 while a problem is found whose test fails on other nodes too.", "type", "reason")
 	m.sources = m.gauges("nodeagent_source_up", "1 while a source of evidence can be read.", "source")
+	m.modes = m.gauges("nodeagent_action_mode", "1 for the mode that an action has on this node, given the install and the node's pool.", "action", "mode", "pool")
+	m.testAlert = m.gauges("nodeagent_test_alert_timestamp_seconds", "When 'nodeagent selftest --alert' last asked this agent for an alert.", "severity")
 	m.probes = m.counters("nodeagent_probes_total", "Questions put to systemd, by their answer.", "question", "result")
 	m.probeLatency = m.with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "nodeagent_probe_duration_seconds", Help: "How long systemd took to answer.", Buckets: []float64{.005, .025, .1, .5, 2.5},
@@ -115,6 +118,25 @@ func (m *Metrics) Activate() { m.active.Set(1) }
 
 // Config records whether the config file was accepted.
 func (m *Metrics) Config(ok bool) { m.configOK.Set(truth(ok)) }
+
+// History records whether the history could be written.
+func (m *Metrics) History(up bool) { m.sources.WithLabelValues("history").Set(truth(up)) }
+
+// Modes records those of the actions.
+func (m *Metrics) Modes(pool string, modes remedy.Modes) {
+	m.modes.Reset()
+	for action, mode := range map[string]remedy.Mode{
+		"quarantine": modes.Quarantine, "movePods": modes.MovePods, "repair": modes.Repair, "handOver": modes.HandOver,
+	} {
+		m.modes.WithLabelValues(action, string(mode), pool).Set(1)
+	}
+}
+
+// TestAlert records a request for the test alert.
+func (m *Metrics) TestAlert(severity string) {
+	m.testAlert.Reset()
+	m.testAlert.WithLabelValues(severity).SetToCurrentTime()
+}
 
 // Tick records one judgement of the node.
 func (m *Metrics) Tick(e evidence.Evidence, d engine.Diagnosis, s engine.Settings, reporting bool) {

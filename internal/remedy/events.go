@@ -41,6 +41,8 @@ type Event struct {
 	Hold    HoldCode       `json:"hold,omitempty"`
 	Message string         `json:"message"`
 	Time    time.Time      `json:"time"`
+	// Would is the step that a dry run left out.
+	Would Step `json:"would,omitempty"`
 
 	// LogOnly means that it is not worth a Kubernetes event.
 	Warning, LogOnly bool `json:"-"`
@@ -53,6 +55,12 @@ type Event struct {
 	Interim bool `json:"-"`
 	// Comparison, if set, replaces the witnesses' last outcome. An event that has no message only carries it.
 	Comparison *evidence.Comparison `json:"-"`
+}
+
+// AsDryRun returns the event that tells of this step when it is not taken.
+func (e Event) AsDryRun(step Step) Event {
+	e.Step, e.Would, e.Warning = step, e.Step, false
+	return e
 }
 
 // Problem is an event for the agent's log alone, about a request that will be tried again.

@@ -30,6 +30,7 @@ type Command interface {
 type Tick struct {
 	Evidence evidence.Evidence
 	engine.Diagnosis
+	Pool Pool
 
 	// The runner fills in the rest. Age is how long ago the evidence was read.
 	Age time.Duration
@@ -84,13 +85,3 @@ type Status struct {
 	// Verdict is the condition of a remedy that keeps one.
 	Verdict engine.Verdict
 }
-
-// A Mode is the value of the flag that turns a remedy on.
-type Mode string
-
-// The modes.
-const (
-	Off    Mode = "off"
-	DryRun Mode = "dry-run"
-	On     Mode = "on"
-)

@@ -55,7 +55,7 @@ func quarantineOf(object *cluster.Node, now time.Time) *Quarantine {
 		if taint.TimeAdded != nil {
 			q.Since = taint.TimeAdded.UTC()
 		}
-	} else if state.Phase == quarantine.OnProbation {
+	} else if state.Phase == quarantine.OnProbation && !state.DryRun {
 		q.Probation, q.Reason, q.Since = true, catalog.Reason(text.Quote(string(state.Reason))), state.Since
 	}
 	if c := cluster.Remediation(&object.Node); c.Status == corev1.ConditionTrue {

@@ -97,7 +97,7 @@ func (j *judge) addRepairs() {
 	for _, lease := range j.snapshot.Leases {
 		if slots.IsQuarantine(lease.Name) {
 			j.addTaintSlot(lease)
-		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" && !witness.IsSlot(lease.Name) {
+		} else if holder, until := slots.RepairHolder(lease, j.now); holder != "" && !witness.IsSlot(lease.Name) && !slots.IsDryRun(lease.Name) {
 			slot := Slot{lease.Name, holder, lease.Annotations[slots.RestartedForAnnotation], until.UTC().Truncate(time.Second)}
 			j.report.Slots = append(j.report.Slots, slot)
 		}

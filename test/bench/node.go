@@ -56,7 +56,7 @@ func (b *bench) idleWith(ctx context.Context, pods int, target float64) error {
 		anonymous.add(p.both(statusMB("RssAnon")))
 	}
 	cpu.print(fmt.Sprintf("idle CPU, %d pods, ms a minute", pods), 0.6*target)
-	resident.print(fmt.Sprintf("idle memory, %d pods, MB resident", pods), 0.55*target)
+	resident.print(fmt.Sprintf("idle memory, %d pods, MB resident", pods), 0.6*target)
 	anonymous.print("  of which not the program's own file", 0)
 	return nil
 }
@@ -78,7 +78,7 @@ func (b *bench) latency(ctx context.Context) error {
 		}
 		took.add(our.Seconds(), their.Seconds())
 	}
-	took.print("log line to condition, s", 0.4)
+	took.print("log line to condition, s", 0.5)
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (b *bench) startPair(ctx context.Context) (*pair, error) {
 }
 
 func (b *bench) startAgent(ctx context.Context) (*lab.Process, error) {
-	return b.StartAgent(ctx, b.agentPath, "--canary=on", "--quarantine=on", "--move-pods=on", "--repair=on")
+	return b.StartAgent(ctx, b.agentPath, "--canary=on", "--quarantine=on", "--move-pods=on", "--repair=on", "--history=on")
 }
 
 // passCanaries stands in for the kubelet that the site lacks.

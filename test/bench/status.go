@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodeagent/nodeagent/internal/history"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
 
@@ -24,7 +25,7 @@ const bigNodes, bigPods, bigWorkloads = 5_000, 150_000, 15_000
 // status reads a made-up cluster: the lab's etcd could not hold one this large.
 func (b *bench) status(ctx context.Context) error {
 	for _, unready := range []int{50, 1} {
-		server, err := b.Serve(ctx, bigCluster{unready})
+		server, err := b.Serve(ctx, bigCluster{unready: unready})
 		if err != nil {
 			return err
 		}
@@ -39,7 +40,11 @@ func (b *bench) status(ctx context.Context) error {
 }
 
 // A bigCluster serves pages of lists. One pod in every unready is not ready.
-type bigCluster struct{ unready int }
+type bigCluster struct {
+	unready int
+	// history is each node's.
+	history history.Stored
+}
 
 func (c bigCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
@@ -63,6 +68,10 @@ func (c bigCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		pods := &corev1.PodList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
 		meta := page(bigPods, func(i int) { pods.Items = append(pods.Items, c.pod(i)) })
 		pods.ListMeta, list = meta, pods
+	case "configmaps":
+		maps := &corev1.ConfigMapList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
+		meta := page(bigNodes, func(i int) { maps.Items = append(maps.Items, c.configMap(i)) })
+		maps.ListMeta, list = meta, maps
 	case "deployments", "replicasets":
 		var items []string
 		meta := page(bigWorkloads, func(i int) {

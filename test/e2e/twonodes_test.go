@@ -33,6 +33,7 @@ func (r *rig) checkTwoNodes(t *testing.T) {
 	if alarms := otherAlarms(); len(alarms) > 0 {
 		t.Errorf("the healthy node's agent raised %q", alarms)
 	}
+	r.step(t, "the incident is on record, and the self-test passes", r.isOnRecordAndPassesItsSelfTest)
 	r.step(t, "what a failure would leave has the fault of one node", r.savedLabShowsTheFault)
 }
 

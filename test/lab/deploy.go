@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -120,6 +122,43 @@ func Deploy(ctx context.Context, nodes []*Node, config string, variables ...stri
 	return deploy(ctx, nodes, config, variables, func(archive string) error {
 		return OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, archive, AgentImage) })
 	})
+}
+
+// DeployWithHelm is Deploy by 'helm install', with values in YAML.
+func DeployWithHelm(ctx context.Context, nodes []*Node, values string) error {
+	c := nodes[0].Cluster
+	source, sourceErr := SourceDir(ctx)
+	image, imageErr := c.lab.BuildImage(ctx)
+	file := filepath.Join(c.dir, "values.yaml")
+	if err := errors.Join(sourceErr, imageErr, os.WriteFile(file, []byte(values), 0o600)); err != nil {
+		return err
+	}
+	if err := OnEach(nodes, func(n *Node) error { return n.loadImage(ctx, image, AgentImage) }); err != nil {
+		return err
+	}
+	if _, err := c.Kubectl(ctx, "apply", "--filename", source+"/deploy/base/namespace.yaml"); err != nil {
+		return err
+	}
+	_, err := c.Run(ctx, Helm, "install", "nodeagent", source+"/deploy", "--namespace", AgentNamespace, "--set", "image="+AgentImage, "--values", file)
+	return err
+}
+
+// RunAgent runs a command of the program's as the cluster's admin, and returns what it printed and its exit code.
+func (c *Cluster) RunAgent(ctx context.Context, args ...string) (printed string, code int, _ error) {
+	program := filepath.Join(c.dir, "nodeagent")
+	if _, err := os.Stat(program); err != nil {
+		if program, err = BuildAgent(ctx, c.dir); err != nil {
+			return "", 0, err
+		}
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	printed, err := c.asAdmin(cmd)
+	if cmd.ProcessState == nil {
+		return "", 0, err
+	} else if printed == "" && err != nil {
+		printed = err.Error()
+	}
+	return printed, cmd.ProcessState.ExitCode(), nil
 }
 
 // DeployPulled is Deploy, but the nodes pull PulledAgentImage, so that a canary has a registry to test. A lab can do it once.

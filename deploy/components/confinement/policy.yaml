@@ -31,7 +31,7 @@ spec:
       expression: >-
         ['nodeagent/rule-conditions', 'nodeagent/last-repair', 'nodeagent/findings',
         'nodeagent/last-canary', 'nodeagent/run-canary', 'nodeagent/quarantine', 'nodeagent/witness', 'nodeagent/paths',
-        'nodeagent/hand-over']
+        'nodeagent/hand-over', 'nodeagent/run-selftest', 'nodeagent/selftest']
     - name: was
       expression: oldObject.status.?conditions.orValue([])
     - name: now

@@ -20,7 +20,7 @@ spec:
         !authorizer.group('nodeagent').resource('agents').check('never-granted').allowed()
   variables:
     - {name: lease, expression: "request.operation == 'CREATE' ? object : oldObject"}
-    - {name: isSlot, expression: "variables.lease.metadata.name.matches('^quarantine-[0-9]{1,2}$')"}
+    - {name: isSlot, expression: "variables.lease.metadata.name.matches('^(dry-run-)?quarantine-[0-9]{1,2}$')"}
     - {name: node, expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"}
   validations:
     - message: nodeagent may make only repair slots and quarantine slots, and the four for asking witnesses

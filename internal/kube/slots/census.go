@@ -14,8 +14,9 @@ import (
 // A Slot is a quarantine slot that is held, as it was read.
 type Slot struct {
 	*coordinationv1.Lease
-	number int
-	use    Use
+	number       int
+	use          Use
+	holderLabels map[string]string
 }
 
 // Tainted reports whether the holder had its taint.
@@ -49,20 +50,26 @@ func (c *Census) holders(match func(Slot) bool) (names []string) {
 
 // Counted names the nodes that count against a new taint. A node that is down itself counts
 // those that are switched off too, or a fault that makes every node NotReady would taint them all.
-func (c *Census) Counted() []string {
-	down := !downSince(c.Node).IsZero()
-	return c.holders(func(s Slot) bool { return s.use == Tainted || s.use == New || down && s.use == SwitchedOff })
+func (c *Census) Counted() []string { return c.holders(c.counts) }
+
+func (c *Census) counts(s Slot) bool {
+	return s.use == Tainted || s.use == New || s.use == SwitchedOff && !downSince(c.Node).IsZero()
 }
 
-// RoomForNew returns a *quarantine.FullError if the cap allows no further taint.
-func (c *Census) RoomForNew(limit int) error {
-	if counted := c.Counted(); len(counted) >= limit {
-		return &quarantine.FullError{Cap: limit, Holders: counted}
+// RoomForNew returns a *quarantine.FullError if the fleet's cap, or a group's, allows no further taint.
+func (c *Census) RoomForNew(command quarantine.Command) error {
+	if counted := c.Counted(); len(counted) >= command.Cap {
+		return &quarantine.FullError{Cap: command.Cap, Holders: counted}
+	}
+	for _, group := range command.Groups {
+		if counted := c.holders(func(s Slot) bool { return c.counts(s) && group.Has(s.holderLabels) }); len(counted) >= group.Cap {
+			return &quarantine.FullError{Cap: group.Cap, Holders: counted, Group: group.Name}
+		}
 	}
 	return nil
 }
 
-// RoomToKeep does the same for a taint that is there. The cap can be exceeded when a node that was switched
+// RoomToKeep checks the fleet's cap for a taint that is there. The cap can be exceeded when a node that was switched
 // off comes back. Each node counts only older slots, so only the newest give their taints up.
 func (c *Census) RoomToKeep(own Slot, limit int) error {
 	takenUnder, _ := strconv.Atoi(own.Annotations[capAnnotation]) // Without the annotation the present cap decides.

@@ -25,6 +25,8 @@ const widestGap = 5
 type pool struct {
 	client            *kube.Client
 	namespace, prefix string
+	// byName means that a Lease is made with PUT, since RBAC can hold that to a few names, and cannot so hold a POST.
+	byName bool
 }
 
 func (p pool) name(number int) string { return p.prefix + strconv.Itoa(number) }
@@ -71,9 +73,12 @@ func (p pool) scan(ctx context.Context, more func(number, gap int) bool, visit f
 }
 
 // write creates a Lease, or updates the version that was read. So of the nodes that
-// race for a slot one wins, and lostRace is true for the errors of the others.
+// race for a slot one wins, and LostRace is true for the errors of the others.
 func (p pool) write(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	request, verb := p.client.CoordinationV1.Post(), "create"
+	if p.byName {
+		request = p.client.CoordinationV1.Put().Name(lease.Name)
+	}
 	if exists(lease) {
 		request, verb = p.client.CoordinationV1.Put().Name(lease.Name), "update"
 	}
@@ -82,7 +87,11 @@ func (p pool) write(ctx context.Context, lease *coordinationv1.Lease) (*coordina
 	return written, kube.Explain(err, verb+" leases in "+p.namespace)
 }
 
-func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+// LostRace reports whether another node has written the Lease first. A PUT that meets a new one is asked for its version.
+func LostRace(err error) bool {
+	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || cause.Field == "metadata.resourceVersion"
+}
 
 // Delete fails if a node has taken the slot since it was read.
 func Delete(ctx context.Context, client *kube.Client, lease *coordinationv1.Lease) error {

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	quarantinePrefix = "quarantine-"
+	quarantinePrefix    = "quarantine-"
+	dryQuarantinePrefix = "dry-run-quarantine-"
 	// quarantinedForAnnotation holds the reason for which a slot was taken.
 	quarantinedForAnnotation = "nodeagent/quarantined-for"
 	// capAnnotation holds the cap under which a slot was taken, so that lowering the cap removes no taint.
@@ -48,16 +49,21 @@ type Quarantine struct {
 
 // NewQuarantine reads this node through self, which may be its kubelet's credential, and the Leases and other nodes through client.
 func NewQuarantine(self, client *kube.Client, namespace string) *Quarantine {
-	return &Quarantine{MayHold: true, pool: pool{client, namespace, quarantinePrefix}, self: self, sweepAt: time.Now()}
+	return &Quarantine{MayHold: true, pool: pool{client: client, namespace: namespace, prefix: quarantinePrefix}, self: self, sweepAt: time.Now()}
 }
 
-func (q *Quarantine) useOf(ctx context.Context, lease *coordinationv1.Lease) (Use, error) {
+// judge reads a slot's holder.
+func (q *Quarantine) judge(ctx context.Context, number int, lease *coordinationv1.Lease) (Slot, error) {
 	now, reader := q.client.ServerTime(), q.client
 	if Holder(lease) == q.self.NodeName {
 		reader = q.self
 	}
 	holder, err := reader.FindNode(ctx, Holder(lease))
-	return UseOf(lease, holder, now), err
+	slot := Slot{Lease: lease, number: number, use: UseOf(lease, holder, now)}
+	if holder != nil {
+		slot.holderLabels = holder.Labels
+	}
+	return slot, err
 }
 
 // count adds a slot to the census, if it is held.
@@ -65,12 +71,12 @@ func (q *Quarantine) count(ctx context.Context, c *Census, number int, lease *co
 	if !exists(lease) {
 		return nil
 	}
-	use, err := q.useOf(ctx, lease)
+	slot, err := q.judge(ctx, number, lease)
 	// The slot of a deleted node of the same name is not this node's: the garbage collector is about to remove it.
 	if Holder(lease) == c.Node.Name && len(lease.OwnerReferences) == 1 && lease.OwnerReferences[0].UID == c.Node.UID {
-		c.Own = append(c.Own, Slot{lease, number, use})
+		c.Own = append(c.Own, slot)
 	} else {
-		c.others = append(c.others, Slot{lease, number, use})
+		c.others = append(c.others, slot)
 	}
 	return err
 }
@@ -79,7 +85,12 @@ func (q *Quarantine) count(ctx context.Context, c *Census, number int, lease *co
 func (q *Quarantine) read(ctx context.Context, node *corev1.Node, enough func(c *Census, read int) bool) (*Census, error) {
 	c := &Census{Node: node}
 	more := func(number, _ int) bool { return number < quarantine.MaxSlots && !enough(c, number) }
-	return c, q.scan(ctx, more, func(number int, lease *coordinationv1.Lease) error { return q.count(ctx, c, number, lease) })
+	return c, q.scan(ctx, more, func(number int, lease *coordinationv1.Lease) error {
+		if err := q.count(ctx, c, number, lease); err != nil || q.prefix != dryQuarantinePrefix {
+			return err
+		}
+		return q.countReal(ctx, c, number)
+	})
 }
 
 // ReadAll reads every number, since slots are freed in any order and leave gaps.
@@ -89,10 +100,10 @@ func (q *Quarantine) ReadAll(ctx context.Context, node *corev1.Node) (*Census, e
 
 // readUntilFull keeps the requests of a sick fleet few, since most of its nodes find the cap full. It
 // reads a little past the cap, so that a gap does not make each node take a slot and give it back.
-func (q *Quarantine) readUntilFull(ctx context.Context, node *corev1.Node, limit int) (*Census, error) {
+func (q *Quarantine) readUntilFull(ctx context.Context, node *corev1.Node, command quarantine.Command) (*Census, error) {
 	return q.read(ctx, node, func(c *Census, read int) bool {
 		free := read - len(c.Own) - len(c.others)
-		return c.RoomForNew(limit) != nil || free >= limit+quarantine.DefaultCeiling
+		return c.RoomForNew(command) != nil || free >= command.Cap+quarantine.DefaultCeiling
 	})
 }
 
@@ -101,7 +112,7 @@ func (q *Quarantine) FindOwn(ctx context.Context, node *corev1.Node, command qua
 	// A node whose taint keeps failing waits this long before it takes a new slot, so that others get a turn.
 	const othersTurn = time.Minute
 	if !q.MayHold && command.Task == quarantine.Taint {
-		if c, err = q.readUntilFull(ctx, node, command.Cap); err != nil || len(c.Own) == 0 {
+		if c, err = q.readUntilFull(ctx, node, command); err != nil || len(c.Own) == 0 {
 			return c, err
 		}
 		q.MayHold = true
@@ -137,19 +148,19 @@ func (q *Quarantine) Fresh(s Slot) bool { return q.age(s) < taintWithin }
 // Take creates the Lease with the lowest free number, so that nodes which race for the last slot race for one name.
 func (q *Quarantine) Take(ctx context.Context, c *Census, command quarantine.Command) (Slot, error) {
 	for number := range quarantine.MaxSlots {
-		if err := c.RoomForNew(command.Cap); err != nil {
+		if err := c.RoomForNew(command); err != nil {
 			return Slot{}, err
 		}
 		if c.has(number) {
 			continue
 		}
 		lease, err := q.write(ctx, q.newLease(c.Node, number, command))
-		if !lostRace(err) {
+		if !LostRace(err) {
 			q.MayHold = true
 			if err != nil {
 				q.sweepAt = time.Now().Add(sweepRetry) // The request may yet land.
 			}
-			return Slot{lease, number, UseOf(lease, c.Node, lease.CreationTimestamp.Time)}, err
+			return Slot{Lease: lease, number: number, use: UseOf(lease, c.Node, lease.CreationTimestamp.Time)}, err
 		}
 		if lease, err = q.get(ctx, q.name(number)); err == nil {
 			err = q.count(ctx, c, number, lease)
@@ -208,11 +219,11 @@ func (q *Quarantine) Sweep(ctx context.Context) error {
 	}
 	again := false
 	err := q.eachOwn(ctx, widestGap, func(lease *coordinationv1.Lease) error {
-		use, err := q.useOf(ctx, lease)
-		if err == nil && use == Unused {
+		slot, err := q.judge(ctx, 0, lease)
+		if err == nil && slot.use == Unused {
 			return q.free(ctx, lease)
 		}
-		q.MayHold, again = true, again || use == New
+		q.MayHold, again = true, again || slot.use == New
 		return err
 	})
 	if q.sweepAt = (time.Time{}); again || err != nil {

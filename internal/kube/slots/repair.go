@@ -20,15 +20,18 @@ const (
 	// RestartedForAnnotation marks a repair slot whose holder has restarted a unit, with the reason.
 	RestartedForAnnotation = "nodeagent/restarted-for"
 
-	repairPrefix = "repair-"
-	// controlPlaneSlot is taken besides a numbered one.
-	controlPlaneSlot = repairPrefix + "control-plane"
+	repairPrefix    = "repair-"
+	dryRepairPrefix = repairPrefix + "dry-run-"
+	// controlPlaneName ends the name of the slot that such a node takes besides a numbered one.
+	controlPlaneName = "control-plane"
 	// unmarkedLife is how long a slot outlives a holder that had not yet acted.
 	unmarkedLife = time.Minute
 )
 
 // IsRepair reports whether a Lease's name is that of a repair slot.
-func IsRepair(name string) bool { return name == controlPlaneSlot || isNumbered(name, repairPrefix) }
+func IsRepair(name string) bool {
+	return name == repairPrefix+controlPlaneName || isNumbered(name, repairPrefix)
+}
 
 // RepairHolder returns who holds a repair slot, and until when. It is empty for a slot that is free or has expired.
 func RepairHolder(lease *coordinationv1.Lease, now time.Time) (holder string, until time.Time) {
@@ -55,8 +58,10 @@ type takenSlot struct {
 
 // NewRepair returns the repair slots of a namespace.
 func NewRepair(client *kube.Client, namespace string) *Repair {
-	return &Repair{pool: pool{client, namespace, repairPrefix}}
+	return &Repair{pool: pool{client: client, namespace: namespace, prefix: repairPrefix}}
 }
+
+func (r *Repair) controlPlaneSlot() string { return r.prefix + controlPlaneName }
 
 // hold gives the slot to a holder for a time, and updates lease to the version that was written.
 func (r *Repair) hold(ctx context.Context, lease *coordinationv1.Lease, holder string, life time.Duration, mark catalog.Reason) error {
@@ -68,7 +73,7 @@ func (r *Repair) hold(ctx context.Context, lease *coordinationv1.Lease, holder s
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, RestartedForAnnotation, string(mark))
 	}
 	written, err := r.write(ctx, next)
-	if lostRace(err) {
+	if LostRace(err) {
 		return &restart.NoSlotError{Holders: []string{lease.Name + " has just changed hands"}}
 	} else if err == nil {
 		*lease = *written
@@ -111,7 +116,7 @@ func (r *Repair) pick(leases []*coordinationv1.Lease, limit int) (*coordinationv
 // choose finds the slots that this node could have.
 func (r *Repair) choose(ctx context.Context, limit int, controlPlane bool) (chosen []*coordinationv1.Lease, err error) {
 	if controlPlane {
-		lease, err := r.get(ctx, controlPlaneSlot)
+		lease, err := r.get(ctx, r.controlPlaneSlot())
 		if err != nil {
 			return nil, err
 		}
@@ -181,7 +186,7 @@ func (r *Repair) Free(ctx context.Context, limit int) error {
 	for _, lease := range leases {
 		err = errors.Join(err, r.release(ctx, lease))
 	}
-	return errors.Join(err, r.releaseByName(ctx, controlPlaneSlot))
+	return errors.Join(err, r.releaseByName(ctx, r.controlPlaneSlot()))
 }
 
 func (r *Repair) releaseByName(ctx context.Context, name string) error {

@@ -40,7 +40,7 @@ const (
 // now is the API server's time from before the holder was read.
 func UseOf(lease *coordinationv1.Lease, holder *corev1.Node, now time.Time) Use {
 	otherNode := func(owner metav1.OwnerReference) bool { return holder.UID != "" && owner.UID != holder.UID } // A snapshot keeps no UID.
-	if holder == nil || slices.ContainsFunc(lease.OwnerReferences, otherNode) || cluster.QuarantineTaint(holder) == nil {
+	if holder == nil || slices.ContainsFunc(lease.OwnerReferences, otherNode) || !hasTaint(lease, holder) {
 		if now.Sub(lease.CreationTimestamp.Time) < taintLanded {
 			return New
 		}

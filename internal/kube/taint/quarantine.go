@@ -28,7 +28,9 @@ type Quarantine struct {
 	client    *kube.Client
 	namespace string
 	slots     *slots.Quarantine
-	spare     spareSearch
+	spares    spares
+	// dry is the same node's dry run, and nil in that.
+	dry *Quarantine
 	// started means that the node's annotation has been read, as the last agent left it.
 	started bool
 }
@@ -36,11 +38,15 @@ type Quarantine struct {
 // NewQuarantine reads its own node through the view's client, and does all else through client, which may have
 // other credentials. The view's may be a kubelet's, which from Kubernetes 1.32 can read no other node.
 func NewQuarantine(view *watch.View, client *kube.Client, namespace string) *Quarantine {
-	return &Quarantine{
-		view: view, client: client, namespace: namespace,
-		slots: slots.NewQuarantine(view.Client, client, namespace), spare: spareSearch{client: client},
-	}
+	q := &Quarantine{view: view, client: client, namespace: namespace, slots: slots.NewQuarantine(view.Client, client, namespace), spares: spares{}}
+	q.dry = &Quarantine{view: view, client: client, namespace: namespace, slots: q.slots.DryRun(), spares: spares{}}
+	return q
 }
+
+// DryRun implements quarantine.API.
+func (q *Quarantine) DryRun() quarantine.Taints { return q.dry }
+
+func (q *Quarantine) isDryRun() bool { return q.dry == nil }
 
 // Node is what the watch shows. It reports false if that is not working.
 func (q *Quarantine) Node() (quarantine.Node, bool) {
@@ -58,7 +64,7 @@ func (q *Quarantine) Node() (quarantine.Node, bool) {
 		}
 	}
 	if !q.started {
-		q.started, q.slots.MayHold = true, shown.Tainted || shown.Stored.Claim > 0
+		q.started, q.slots.MayHold = true, shown.Tainted || shown.Stored.Claim > 0 && shown.Stored.DryRun == q.isDryRun()
 	}
 	return shown, true
 }

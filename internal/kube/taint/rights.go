@@ -9,6 +9,7 @@ import (
 
 const (
 	installQuarantine = "QUARANTINE=on, or Helm's quarantine=on"
+	installDryRun     = "QUARANTINE=dry-run, or Helm's quarantine=dry-run"
 	installMovePods   = "MOVE_PODS=on, or Helm's movePods=on"
 )
 

@@ -59,7 +59,7 @@ func TestTheSearchForASpareIsBoundedAndGoesOn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		search := spareSearch{client: client}
+		search := spareSearch{client: client, fits: takesOrdinaryPods}
 		if err := search.find(t.Context(), nil); err == nil || errors.Is(err, quarantine.ErrLastNode) || server.served != 500 {
 			t.Fatalf("the first try read %d nodes, and gave %v", server.served, err)
 		}

@@ -22,6 +22,9 @@ var errTaintUndone = errors.New("the taint is not on the node: look for a webhoo
 // Taint carries out a Taint or a Keep. After a *quarantine.FullError or
 // quarantine.ErrLastNode, a node that has no taint has no slot either.
 func (q *Quarantine) Taint(ctx context.Context, command quarantine.Command) error {
+	if q.isDryRun() {
+		return nameOption(q.taint(ctx, command), installDryRun)
+	}
 	return nameOption(q.taint(ctx, command), installQuarantine)
 }
 
@@ -41,9 +44,9 @@ func (q *Quarantine) taint(ctx context.Context, command quarantine.Command) erro
 	if own.Tainted() {
 		// A node that is about to be tainted will see this taint, so it is still a spare.
 		if err = census.RoomToKeep(own, command.Cap); err == nil {
-			err = q.spare.find(ctx, nil)
+			err = q.findSpares(ctx, node, command, nil)
 		}
-	} else if err = q.confirm(ctx, node, own, command.Cap); err != nil {
+	} else if err = q.confirm(ctx, node, own, command); err != nil {
 		// An earlier try's taint may yet land, so the slot stays. The error is not wrapped, so that it is not taken for a refusal.
 		err = errors.New("its last try has yet to time out, and " + err.Error())
 	}
@@ -55,8 +58,8 @@ func (q *Quarantine) taint(ctx context.Context, command quarantine.Command) erro
 
 func (q *Quarantine) taintWithNewSlot(ctx context.Context, census *slots.Census, command quarantine.Command) error {
 	// Without this check, a cluster's only worker would create and delete a Lease at every try.
-	if q.spare.lacking && census.RoomForNew(command.Cap) == nil {
-		if err := q.spare.find(ctx, census.Counted()); err != nil {
+	if q.spares.lacking() && census.RoomForNew(command) == nil {
+		if err := q.findSpares(ctx, census.Node, command, census.Counted()); err != nil {
 			return err
 		}
 	}
@@ -64,7 +67,7 @@ func (q *Quarantine) taintWithNewSlot(ctx context.Context, census *slots.Census,
 	if err != nil {
 		return err
 	}
-	if err = q.confirm(ctx, census.Node, own, command.Cap); err == nil {
+	if err = q.confirm(ctx, census.Node, own, command); err == nil {
 		if err = q.putTaint(ctx, census.Node, own, command); !certainlyFailed(err) {
 			return err
 		}
@@ -88,7 +91,7 @@ func certainlyFailed(err error) bool {
 
 // confirm decides whether a slot may have its taint. It reads the others only once the slot
 // exists, so of two nodes that race, at least one sees the other's, whatever their numbers.
-func (q *Quarantine) confirm(ctx context.Context, node *corev1.Node, own slots.Slot, limit int) error {
+func (q *Quarantine) confirm(ctx context.Context, node *corev1.Node, own slots.Slot, command quarantine.Command) error {
 	census, err := q.slots.ReadAll(ctx, node)
 	if err != nil {
 		return err
@@ -96,14 +99,17 @@ func (q *Quarantine) confirm(ctx context.Context, node *corev1.Node, own slots.S
 	if !slices.ContainsFunc(census.Own, func(s slots.Slot) bool { return s.UID == own.UID }) {
 		return fmt.Errorf("the Lease %s was deleted as soon as it was made", own.Name)
 	}
-	if err := census.RoomForNew(limit); err != nil {
+	if err := census.RoomForNew(command); err != nil {
 		return err
 	}
-	return q.spare.find(ctx, census.Counted())
+	return q.findSpares(ctx, node, command, census.Counted())
 }
 
 // putTaint updates the reason of a taint that is there, and for a Taint adds one that is not.
 func (q *Quarantine) putTaint(ctx context.Context, holder *corev1.Node, own slots.Slot, command quarantine.Command) error {
+	if q.isDryRun() {
+		return nil
+	}
 	node, err := q.editTaints(ctx, func(node *corev1.Node) []corev1.Taint {
 		taints := slices.Clone(node.Spec.Taints)
 		covered := node.UID == holder.UID && q.slots.Fresh(own) // The slot does not cover a new node of the same name.
@@ -130,8 +136,10 @@ func (q *Quarantine) putTaint(ctx context.Context, holder *corev1.Node, own slot
 
 // Release removes any taint, and only then frees any slot.
 func (q *Quarantine) Release(ctx context.Context) error {
-	if _, err := q.editTaints(ctx, Without); err != nil {
-		return err
+	if !q.isDryRun() {
+		if _, err := q.editTaints(ctx, Without); err != nil {
+			return err
+		}
 	}
 	return q.slots.Free(ctx)
 }

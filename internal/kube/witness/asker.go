@@ -12,13 +12,13 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
+	"github.com/nodeagent/nodeagent/internal/kube/slots"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/witness"
 )
@@ -93,12 +93,9 @@ func (a *Asker) write(ctx context.Context, c claim) error {
 	written := &coordinationv1.Lease{}
 	err := a.client.CoordinationV1.Put().Namespace(a.namespace).Resource("leases").Name(a.slot.Name).
 		Timeout(kube.RequestTimeout).Body(c.over(a.slot)).Do(ctx).Into(written)
-	// If another node has just made the slot, the API server asks for its version.
-	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
-	switch {
-	case err == nil:
+	if err == nil {
 		a.slot = written
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), cause.Field == "metadata.resourceVersion":
+	} else if slots.LostRace(err) {
 		return witness.ErrSlotLost
 	}
 	return kube.Explain(err, "create and update the lease "+a.namespace+"/"+a.slot.Name)

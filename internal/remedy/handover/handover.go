@@ -62,7 +62,9 @@ type Remedy struct {
 	plan   remedy.Plan
 
 	started bool
-	state   State
+	// dryRun means that message is only what the condition would say.
+	dryRun bool
+	state  State
 	// message is the condition's while that is True, and empty otherwise.
 	message string
 	// spentSince is since when no remedy has been left for the taint's reason, which is spentFor. dueSince is since when the delay has been over.
@@ -100,8 +102,14 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	if ask, asked := t.Last.Command.(*quarantine.Ask); asked {
 		r.fleetHold = ask.Survey.Hold()
 	}
-	switch taint := r.quarantine.Standing(); {
-	case !taint.Needed:
+	taint := r.quarantine.Standing()
+	dryRun := taint.DryRun || t.Pool.Limits.HandOver == remedy.DryRun
+	if r.ladder.DryRun && !dryRun {
+		r.ladder = restart.NothingTried(remedy.DryRun)
+	}
+	switch {
+	case !taint.Needed || t.Pool.Limits.HandOver == remedy.Off || dryRun != r.dryRun:
+		r.dryRun = dryRun
 		r.message, r.hold, r.fleetHold, r.spentSince, r.askRetry = "", nil, nil, time.Time{}, remedy.Retry{}
 		r.events.Reset()
 		r.wish.Store(nil)
@@ -120,6 +128,8 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 func (r *Remedy) verdict() engine.Verdict {
 	v := engine.Verdict{Condition: catalog.RemediationNeeded, Status: engine.False, Reason: catalog.NotHandedOver, Message: "The agent has not given up on the node"}
 	switch {
+	case r.message != "" && r.dryRun:
+		v.Message = "This is a dry run, or the node would be handed over. " + r.message
 	case r.message != "":
 		v.Status, v.Reason, v.Message = engine.True, catalog.CuresExhausted, r.message
 	case r.hold != nil:
@@ -159,12 +169,28 @@ func (r *Remedy) pursue(taint quarantine.Standing) {
 	case r.fleetHold != nil:
 		r.held(fault.Reason, r.fleetHold)
 	default:
-		r.state, r.hold = State{Time: remedy.Stamp(now), Reason: fault.Reason, Boot: r.node.Boot}, nil
-		const format = "The node has %s, and is tainted. The same test passes on %s. %s It needs a reboot, a new machine or a person."
-		r.message = fmt.Sprintf(format, fault.Reason, text.Quote(text.List(comparison.Passed, 3)), text.Clip(r.ladder.Account, 600))
-		r.events.Reset()
-		r.plan.Again = remedy.Soon
+		r.handOver(fault.Reason, comparison.Passed)
 	}
+}
+
+func (r *Remedy) handOver(reason catalog.Reason, witnesses []string) {
+	now, taint := r.Evidence.Now, "is"
+	if r.quarantine.Standing().DryRun {
+		taint = "would be"
+	}
+	const format = "The node has %s, and %s tainted. The same test passes on %s. %s It needs a reboot, a new machine or a person."
+	r.message, r.hold = fmt.Sprintf(format, reason, taint, text.Quote(text.List(witnesses, 3)), text.Clip(r.ladder.Account, 600)), nil
+	// The condition's change has an event of its own.
+	event := remedy.Event{Step: StepHandedOver, Reason: reason, Message: "Handed the node over. " + r.ladder.Account, LogOnly: true}
+	if r.dryRun {
+		event = event.AsDryRun(StepDryRun)
+		event.Message, event.LogOnly = "Would hand the node over. "+r.message, false
+	} else {
+		r.state = State{Time: remedy.Stamp(now), Reason: reason, Boot: r.node.Boot}
+	}
+	r.events.Reset()
+	r.events.Add(now, event)
+	r.plan.Again = remedy.Soon
 }
 
 // whileHandedOver takes the hand-over back only for a pause or a shared fault. A remediator
@@ -178,7 +204,7 @@ func (r *Remedy) whileHandedOver(taint quarantine.Standing) {
 	case comparison.Outcome == evidence.SharedFault:
 		r.message = ""
 		r.held(taint.Reason, sharedFault(comparison))
-	case fails && !fault.Standing && r.rebooted() && !r.state.NotCured:
+	case fails && !r.dryRun && !fault.Standing && r.rebooted() && !r.state.NotCured:
 		const news = " It has rebooted since, and the test still fails."
 		r.state.NotCured, r.message = true, strings.TrimSuffix(r.message, news)+news
 		message := fmt.Sprintf("The node has rebooted, and still has %s. %s stays True, so that no second reboot is asked for", fault.Reason, catalog.RemediationNeeded)

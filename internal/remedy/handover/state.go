@@ -50,8 +50,10 @@ func DefaultPolicy() Policy { return Policy{After: 10 * time.Minute, Cooldown: 2
 
 // The reasons of its events. The condition's own changes have events too.
 const (
-	StepHeld     remedy.Step = "HandOverHeld"
-	StepNotCured remedy.Step = "RebootDidNotCure"
+	StepHandedOver remedy.Step = "HandedOver"
+	StepDryRun     remedy.Step = "HandOverDryRun"
+	StepHeld       remedy.Step = "HandOverHeld"
+	StepNotCured   remedy.Step = "RebootDidNotCure"
 )
 
 // The holds that only a hand-over has.

@@ -39,8 +39,8 @@ type Remedy struct {
 	quarantine *quarantine.Remedy
 	api        API
 	getPolicy  func() quarantine.Policy
-	// mode is that of the moves, and repair that of the restarts.
-	mode, repair remedy.Mode
+	// installed has the modes of the moves and of the restarts. modes is what the pool and the taint leave of them.
+	installed, modes remedy.Modes
 
 	policy quarantine.Policy
 	taint  *quarantine.Settled
@@ -49,12 +49,14 @@ type Remedy struct {
 	taintSeen  time.Time
 	// tried holds the UIDs of the pods that it has tried to move, the latest last.
 	tried []string
-	retry remedy.Retry
+	// pretended holds the UIDs of those that a dry run would have deleted during this taint.
+	pretended []string
+	retry     remedy.Retry
 }
 
 // New returns the remedy. It calls policy at each tick.
 func New(q *quarantine.Remedy, api API, mode, repair remedy.Mode, policy func() quarantine.Policy) *Remedy {
-	return &Remedy{quarantine: q, api: api, mode: mode, repair: repair, getPolicy: policy}
+	return &Remedy{quarantine: q, api: api, installed: remedy.Modes{MovePods: mode, Repair: repair}, getPolicy: policy}
 }
 
 // Observe implements remedy.Remedy.
@@ -69,6 +71,10 @@ func (r *Remedy) Reconcile(t remedy.Tick) (plan remedy.Plan) {
 		plan.Events = r.noteMoved(&t, c)
 	}
 	if r.taint != nil {
+		if r.installed.Quarantine = remedy.On; r.taint.DryRun {
+			r.installed.Quarantine = remedy.DryRun
+		}
+		r.modes = r.installed.AtMost(t.Pool.Limits)
 		plan.Command, plan.Again = r.next(&t)
 	}
 	plan.Events = append(plan.Events, r.quarantine.Events.Take()...)
@@ -83,10 +89,11 @@ func (r *Remedy) next(t *remedy.Tick) (_ remedy.Command, again time.Duration) {
 	repairable := func(f engine.Finding) bool { return f.Repair != catalog.NoRepair && f.Repair != "" }
 	ask, asked := t.Last.Command.(*quarantine.Ask)
 	switch {
-	case !found || r.mode != remedy.On:
+	case !found || r.modes.MovePods == remedy.Off:
 		r.clearHold()
 		return nil, 0
-	case r.repair == remedy.On && slices.ContainsFunc(r.taint.Faults, repairable) && now.Sub(r.taint.Since) < repairFirst:
+	// A real move does not wait for a restart that is only a dry run.
+	case (r.modes.Repair == remedy.On || r.modes.Repair == r.modes.MovePods) && slices.ContainsFunc(r.taint.Faults, repairable) && now.Sub(r.taint.Since) < repairFirst:
 		return nil, 0
 	case !r.retry.Due(now) && r.quarantine.Events.Hold != "":
 		return nil, 0
@@ -99,9 +106,15 @@ func (r *Remedy) next(t *remedy.Tick) (_ remedy.Command, again time.Duration) {
 		return nil, 0
 	}
 	r.retry.Wait(now, r.interval())
-	const format = "Deleted the pod %s, which %s kept from starting, so that %s makes another elsewhere"
-	message := fmt.Sprintf(format, text.Quote(pod.FullName()), r.taint.Reason, text.Quote(pod.Controller))
-	return &deletePod{api: r.api, pod: pod, event: remedy.Event{Step: quarantine.StepMoved, Reason: r.taint.Reason, Message: message}}, 0
+	what := fmt.Sprintf("the pod %s, which %s kept from starting, so that %s makes another elsewhere",
+		text.Quote(pod.FullName()), r.taint.Reason, text.Quote(pod.Controller))
+	event := remedy.Event{Step: quarantine.StepMoved, Reason: r.taint.Reason, Message: "Deleted " + what}
+	if r.modes.MovePods == remedy.DryRun {
+		event.Message = "Would delete " + what
+		event = event.AsDryRun(quarantine.StepDryRun)
+		r.pretended = append(r.pretended, pod.UID)
+	}
+	return &deletePod{api: r.api, pod: pod, event: event}, 0
 }
 
 func (r *Remedy) interval() time.Duration {
@@ -112,7 +125,7 @@ func (r *Remedy) interval() time.Duration {
 // go by their times of creation, which come from the API server's clock and not the node's.
 func (r *Remedy) noteArrivals(e evidence.Evidence) {
 	if !r.taint.Seen.Equal(r.taintSeen) {
-		r.taintSeen, r.cameBefore, r.retry.Failures = r.taint.Seen, nil, 0
+		r.taintSeen, r.cameBefore, r.pretended, r.retry.Failures = r.taint.Seen, nil, nil, 0
 	}
 	if e.Pods.Known && (r.cameBefore == nil || e.Now.Sub(r.taintSeen) <= SchedulerLag) {
 		r.cameBefore = []string{}
@@ -128,7 +141,8 @@ func (r *Remedy) nextPod(t *remedy.Tick) (next evidence.Pod, found bool) {
 		for _, pod := range stuckBy(t, f) {
 			// If a pod came in spite of the taint, its replacement would come too.
 			cameAnyway := !slices.Contains(r.cameBefore, pod.UID)
-			if !f.AllowsAction() || !pod.Movable() || !t.Evidence.Cgroups.NoContainer[pod.UID] || cameAnyway {
+			wouldBeGone := r.modes.MovePods == remedy.DryRun && slices.Contains(r.pretended, pod.UID)
+			if !f.AllowsAction() || !pod.Movable() || !t.Evidence.Cgroups.NoContainer[pod.UID] || cameAnyway || wouldBeGone {
 				continue
 			}
 			if !found || slices.Index(r.tried, pod.UID) < slices.Index(r.tried, next.UID) {
@@ -208,6 +222,8 @@ type deletePod struct {
 }
 
 func (c *deletePod) Do(ctx context.Context, _ func(remedy.Plan)) (err error) {
-	c.moved, err = c.api.Move(ctx, c.pod, c.event.Message)
+	if c.moved = c.event.Would != ""; !c.moved {
+		c.moved, err = c.api.Move(ctx, c.pod, c.event.Message)
+	}
 	return err
 }

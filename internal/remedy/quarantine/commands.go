@@ -10,12 +10,19 @@ import (
 	"github.com/nodeagent/nodeagent/internal/text"
 )
 
-// API is the API server, as far as a quarantine needs it. The order of its writes keeps the
-// cap whenever the agent dies: a slot is taken before the taint is put on, and freed only after it is off.
+// API is the API server, as far as a quarantine needs it.
 type API interface {
 	// Node reads from the watch. It reports false if that is not working.
 	Node() (Node, bool)
 	Survey(context.Context) Survey
+	Taints
+	// DryRun returns requests that leave the node alone, and take slots that only other dry runs count.
+	DryRun() Taints
+}
+
+// Taints are the writes of a quarantine. Their order keeps the cap whenever the agent
+// dies: a slot is taken before the taint is put on, and freed only after it is off.
+type Taints interface {
 	// Taint returns a *FullError or ErrLastNode if the node can have no slot.
 	Taint(context.Context, Command) error
 	// Release removes any taint, and then frees any slot.
@@ -74,6 +81,7 @@ type Command struct {
 	Task   Task
 	Reason catalog.Reason
 	Cap    int
+	Groups []remedy.Group
 }
 
 // A Task says whether a Command may add a taint.
@@ -88,7 +96,7 @@ const (
 )
 
 type taint struct {
-	api API
+	api Taints
 	Command
 }
 
@@ -96,18 +104,23 @@ func (c *taint) Do(ctx context.Context, _ func(remedy.Plan)) error {
 	return c.api.Taint(ctx, c.Command)
 }
 
-type release struct{ api API }
+type release struct{ api Taints }
 
 func (c *release) Do(ctx context.Context, _ func(remedy.Plan)) error { return c.api.Release(ctx) }
 
-// FullError means that other nodes hold all of the fleet's slots.
+// FullError means that other nodes hold all the slots of the fleet, or of a group.
 type FullError struct {
 	Cap     int
 	Holders []string
+	Group   string
 }
 
 func (e *FullError) Error() string {
-	return fmt.Sprintf("the fleet's cap of %s is reached, by %s", text.Count(e.Cap, "node"), text.List(e.Holders, 3))
+	limit, holders := text.Count(e.Cap, "node"), text.List(e.Holders, 3)
+	if e.Group != "" {
+		return fmt.Sprintf("the cap of %s for %s is reached, by %s", limit, e.Group, holders)
+	}
+	return fmt.Sprintf("the fleet's cap of %s is reached, by %s", limit, holders)
 }
 
 // ErrLastNode means that no other node could take ordinary pods.
@@ -115,7 +128,9 @@ var ErrLastNode = errors.New("no other node can take ordinary pods")
 
 // refusal returns the hold for an error by which the fleet allows no taint. The node then holds no slot.
 func refusal(err error) *remedy.Hold {
-	if _, full := errors.AsType[*FullError](err); full {
+	if full, ok := errors.AsType[*FullError](err); ok && full.Group != "" {
+		return &remedy.Hold{Code: CapReached, Message: err.Error() + ". If they share its fault, fix that; or raise that maxNodes"}
+	} else if ok {
 		return &remedy.Hold{Code: CapReached, Message: err.Error() + ". If they share its fault, fix that; or raise quarantine.maxNodes"}
 	} else if errors.Is(err, ErrLastNode) {
 		return &remedy.Hold{Code: OnlyNode, Message: err.Error()}

@@ -253,6 +253,14 @@ func (n *node) RemoveOnce(string)           {}
 func (n *node) Status(remedy.Status)        {}
 func (n *node) Sweep(context.Context) error { return nil }
 
+func (n *node) DryRun() quarantine.Taints { return drySlots{n} }
+
+// drySlots always have room.
+type drySlots struct{ *node }
+
+func (d drySlots) Taint(context.Context, quarantine.Command) error { return d.request(1) }
+func (d drySlots) Release(context.Context) error                   { return d.request(1) }
+
 func (n *node) Node() (quarantine.Node, bool) {
 	shown := quarantine.Node{Tainted: n.taint != "", TaintedFor: n.taint, Stored: quarantine.Decode(n.annotation)}
 	if n.unknown {

@@ -17,12 +17,19 @@ const (
 
 // A Policy is the user's limits on quarantine.
 type Policy struct {
-	MaxNodes MaxNodes `yaml:"maxNodes"`
+	MaxNodes    MaxNodes   `yaml:"maxNodes"`
+	MaxNodesPer []LabelCap `yaml:"maxNodesPer"`
 	// Probation is how long a first taint stays where nothing can verify a recovery.
 	// It doubles with each taint that follows, up to MaxProbation.
 	Probation      time.Duration `yaml:"probation"`
 	MaxProbation   time.Duration `yaml:"maxProbation"`
 	MovesPerMinute int           `yaml:"movesPerMinute"`
+}
+
+// A LabelCap is a cap for each value of a label, such as each zone.
+type LabelCap struct {
+	Label    string `yaml:"label"`
+	MaxNodes int    `yaml:"maxNodes"`
 }
 
 // DefaultPolicy is safe to leave on across a fleet.

@@ -30,13 +30,14 @@ type Remedy struct {
 	// Events is shared with the moves, whose holds show in the same annotation and metric.
 	Events remedy.Events
 
-	mode      remedy.Mode
+	installed remedy.Mode
 	api       API
 	getPolicy func() Policy
 
 	// These are the input and the output of one Reconcile.
 	remedy.Tick
 	now      time.Time
+	mode     remedy.Mode
 	policy   Policy
 	node     Node
 	faults   []engine.Finding
@@ -47,6 +48,8 @@ type Remedy struct {
 	// state is stored on the node. The rest is lost with the agent.
 	state   State
 	started time.Time
+	// pretended is the reason of the taint that a dry run would have.
+	pretended catalog.Reason
 	// seen is when the fault last showed, and testFailed when a measurement or the canary last showed it.
 	seen, testFailed time.Time
 	// recovered is since when the fault's end has been verified.
@@ -67,15 +70,19 @@ type Remedy struct {
 
 // New returns the remedy. It calls policy at each tick.
 func New(mode remedy.Mode, api API, policy func() Policy) *Remedy {
-	return &Remedy{mode: mode, api: api, getPolicy: policy}
+	return &Remedy{installed: mode, api: api, getPolicy: policy}
 }
 
 // Observe implements remedy.Remedy.
-func (r *Remedy) Observe(ctx context.Context, _ remedy.Tick) (ready bool, err error) {
-	if r.mode == remedy.On {
-		if err = r.api.Sweep(ctx); err != nil {
-			err = fmt.Errorf("cannot look for a quarantine slot that an earlier agent left: %w", err)
-		}
+func (r *Remedy) Observe(ctx context.Context, t remedy.Tick) (ready bool, err error) {
+	switch r.installed.AtMost(t.Pool.Limits.Quarantine) {
+	case remedy.On:
+		err = r.api.Sweep(ctx)
+	case remedy.DryRun:
+		err = r.api.DryRun().Sweep(ctx)
+	}
+	if err != nil {
+		err = fmt.Errorf("cannot look for a quarantine slot that an earlier agent left: %w", err)
 	}
 	r.policy = r.getPolicy()
 	r.node, ready = r.api.Node()
@@ -88,11 +95,12 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	if r.started.IsZero() {
 		r.start()
 	}
+	r.chooseMode()
 	r.noteTaint()
 	r.noteResult()
 	switch {
-	case r.node.Tainted && r.mode != remedy.On:
-		r.lift(StepLifted, "Removed the taint, since quarantine is not on")
+	case r.node.Tainted && r.mode == remedy.Off:
+		r.lift(StepLifted, ", since "+r.say("quarantine is not on", "the dry run has ended"))
 	case r.node.Tainted:
 		r.whileTainted()
 	default:
@@ -100,10 +108,10 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 	}
 	r.state.Last = r.Events.Last
 	r.plan.Events, r.plan.Annotations = r.Events.Take(), map[string]string{Annotation: r.state.Encode()}
-	if r.mode != remedy.Off {
+	if r.installed != remedy.Off {
 		r.plan.Status = remedy.Status{Remedy: Name, Hold: r.Events.Hold}
 	}
-	if r.state.Phase == Tainted {
+	if r.state.Phase == Tainted && !r.state.DryRun {
 		r.plan.Status.Since, r.plan.Status.Reason = r.state.Since, r.state.Reason
 	}
 	return r.plan
@@ -113,6 +121,9 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 func (r *Remedy) start() {
 	r.state, r.started, r.freeFrom = r.node.Stored, r.now, r.now.Add(inFlight)
 	r.Events.Inherit(r.state.Last)
+	if r.state.DryRun && r.state.Phase == Tainted {
+		r.pretended = r.state.Reason
+	}
 	if r.state.Since.After(r.now) {
 		r.state.Since = r.now // The clock has been set back.
 	}
@@ -135,10 +146,12 @@ func (r *Remedy) noteTaint() {
 		state.Strikes++
 		r.forgetHolds()
 		message := "Tainted the node for " + string(state.Reason) + ", to keep new pods off it"
-		if unclaimed {
+		if state.DryRun {
+			message = fmt.Sprintf("Would taint the node for %s, within the fleet's cap of %d. %s", state.Reason, r.slots, r.whyDry())
+		} else if unclaimed {
 			message = "Found the agent's taint on the node, with no record of it, and took it over"
 		}
-		r.Events.Add(r.now, remedy.Event{Step: StepTainted, Reason: state.Reason, Message: message, Warning: true})
+		r.tell(remedy.Event{Step: StepTainted, Reason: state.Reason, Message: message, Warning: true})
 	case !r.node.Tainted && state.Phase == Tainted:
 		// If a person removed the taint, the agent does not put it straight back.
 		event := cmp.Or(r.lifting, remedy.Event{
@@ -151,7 +164,7 @@ func (r *Remedy) noteTaint() {
 		// The slot may be freed at once: a patch that is still on its way names an older version of the node, and will fail.
 		r.lifting, r.taintSeen, r.recovered, r.freeFrom = remedy.Event{}, time.Time{}, time.Time{}, time.Time{}
 		r.forgetHolds()
-		r.Events.Add(r.now, event)
+		r.tell(event)
 	}
 }
 
@@ -188,7 +201,7 @@ func (r *Remedy) noteResult() {
 }
 
 func (r *Remedy) whileUntainted() {
-	if r.mode != remedy.On {
+	if r.mode == remedy.Off {
 		r.state.Phase = Open
 	}
 	if r.state.Phase == OnProbation {
@@ -211,7 +224,7 @@ func (r *Remedy) whileUntainted() {
 		r.state.Verification = ""
 	}
 	// A node that is paused or leaving must not keep a slot.
-	stillTrying := wanted && r.mode == remedy.On && r.Events.Hold != remedy.Paused && r.Events.Hold != remedy.NodeLeaving
+	stillTrying := wanted && r.Events.Hold != remedy.Paused && r.Events.Hold != remedy.NodeLeaving
 	if r.state.Claim > 0 && !stillTrying && r.plan.Command == nil {
 		r.freeSlot()
 	}
@@ -233,12 +246,6 @@ func (r *Remedy) pursue(fault engine.Finding) {
 		r.refused(fault.Reason, hold)
 		return
 	}
-	if r.mode != remedy.On {
-		r.askRetry.Wait(r.now, r.policy.MaxProbation)
-		const format = "Would taint the node for %s, within the fleet's cap of %d. Set --quarantine=on to allow it"
-		r.Events.Once(r.now, remedy.Event{Step: StepDryRun, Reason: fault.Reason, Message: fmt.Sprintf(format, fault.Reason, r.slots)})
-		return
-	}
 	if r.state.Claim == 0 {
 		r.state.Claim, r.noSlot = 1, true
 	}
@@ -250,7 +257,7 @@ func (r *Remedy) pursue(fault engine.Finding) {
 		return
 	}
 	r.state.Verification, r.seen = verificationOf(fault), fault.Seen
-	r.plan.Command = &taint{r.api, Command{Taint, fault.Reason, r.slots}}
+	r.plan.Command = &taint{r.taints(), Command{Taint, fault.Reason, r.slots, r.Pool.Groups}}
 }
 
 // survey returns the last result, if that is a fresh survey. Otherwise it asks for one when that is due.

@@ -29,6 +29,7 @@ type Settled struct {
 	Since, Seen time.Time
 	// Faults are the findings that keep the taint on.
 	Faults []engine.Finding
+	DryRun bool
 }
 
 // Settled returns nil unless the last Reconcile found such a taint.
@@ -41,12 +42,13 @@ type Standing struct {
 	Reason catalog.Reason
 	// Faults are the findings that keep it on.
 	Faults []engine.Finding
+	DryRun bool
 }
 
 // Standing is for the hand-over.
 func (r *Remedy) Standing() Standing {
 	recovered := !r.recovered.IsZero() && r.now.Sub(r.recovered) >= firstRecovery
-	return Standing{r.IsOn() && r.node.Tainted && !recovered, r.state.Reason, r.upheldBy}
+	return Standing{r.mode != remedy.Off && r.node.Tainted && !recovered, r.state.Reason, r.upheldBy, r.state.DryRun}
 }
 
 // IsOn reports whether it may taint the node.
@@ -72,15 +74,15 @@ func (r *Remedy) whileTainted() {
 	case r.lifting.Hold != "":
 		r.release()
 	case len(faults) == 0 && slices.ContainsFunc(r.faults, func(f engine.Finding) bool { return f.Shared }):
-		r.lift(StepLifted, fmt.Sprintf("Removed the taint, since other nodes have %s too", state.Reason))
+		r.lift(StepLifted, fmt.Sprintf(", since other nodes have %s too", state.Reason))
 	case recovery != "":
 		r.recovered = cmp.Or(r.recovered, r.now)
 		needed := remedy.Doubled(firstRecovery, 2*(state.Strikes-1), r.policy.MaxProbation)
 		if r.plan.Again = needed - r.now.Sub(r.recovered); r.plan.Again <= 0 {
-			r.lift(StepLifted, fmt.Sprintf("Removed the taint: %s has cleared, and %s", state.Reason, recovery))
+			r.lift(StepLifted, fmt.Sprintf(": %s has cleared, and %s", state.Reason, recovery))
 		}
 	case probationDue:
-		const format = "Removed the taint after %s, since only a new pod can show whether %s has ended. It comes back if a test fails again"
+		const format = " after %s, since only a new pod can show whether %s has ended. It comes back if a test fails again"
 		r.lift(StepProbation, fmt.Sprintf(format, text.Age(r.now.Sub(state.Since)), state.Reason))
 	default:
 		r.lifting = remedy.Event{}
@@ -95,7 +97,7 @@ func (r *Remedy) keep(faults []engine.Finding) {
 		reason = faults[0].Reason
 	}
 	if !r.keepRetry.Due(r.now) && reason == r.state.Reason {
-		r.settled = &Settled{reason, r.state.Since, r.taintSeen, faults}
+		r.settled = &Settled{reason, r.state.Since, r.taintSeen, faults, r.state.DryRun}
 		return
 	}
 	switch survey, fresh := r.survey(); {
@@ -103,7 +105,7 @@ func (r *Remedy) keep(faults []engine.Finding) {
 	case survey.Err != nil:
 		r.backOff(RetryAfter)
 	default:
-		r.plan.Command = &taint{r.api, Command{Keep, reason, r.slots}}
+		r.plan.Command = &taint{r.taints(), Command{Keep, reason, r.slots, r.Pool.Groups}}
 	}
 }
 
@@ -112,7 +114,7 @@ func (r *Remedy) keep(faults []engine.Finding) {
 func (r *Remedy) noteKept(err error) {
 	switch hold := refusal(err); {
 	case r.node.Tainted && hold != nil:
-		r.lifting = remedy.Event{Step: StepLifted, Reason: r.state.Reason, Hold: hold.Code, Message: "Removed the taint, since " + err.Error()}
+		r.lifting = remedy.Event{Step: StepLifted, Reason: r.state.Reason, Hold: hold.Code, Message: r.removed(", since " + err.Error())}
 	case err != nil:
 		r.backOff(RetryAfter)
 	default:
@@ -121,15 +123,19 @@ func (r *Remedy) noteKept(err error) {
 	}
 }
 
-func (r *Remedy) lift(step remedy.Step, message string) {
-	r.lifting = remedy.Event{Step: step, Reason: r.state.Reason, Message: message}
+func (r *Remedy) removed(why string) string {
+	return r.say("Removed the taint", "Would remove the taint") + why
+}
+
+func (r *Remedy) lift(step remedy.Step, why string) {
+	r.lifting = remedy.Event{Step: step, Reason: r.state.Reason, Message: r.removed(why)}
 	r.release()
 }
 
 // release needs no survey, since neither the cap nor a pause holds it.
 func (r *Remedy) release() {
 	if r.releaseRetry.Due(r.now) {
-		r.plan.Command = &release{r.api}
+		r.plan.Command = &release{r.taints()}
 	}
 }
 
@@ -144,7 +150,7 @@ func (r *Remedy) freeSlot() {
 
 func (r *Remedy) noteReleased(err error) {
 	// With quarantine off the agent may have lost its rights for good, so it leaves the Lease to 'cleanup'.
-	if givesUp := r.mode != remedy.On && !r.node.Tainted; err == nil || givesUp {
+	if givesUp := r.mode == remedy.Off && !r.node.Tainted; err == nil || givesUp {
 		r.releaseRetry, r.noSlot = remedy.Retry{}, true
 		r.releaseRetry.Wait(r.now, time.Second)
 		if !r.node.Tainted {
@@ -153,7 +159,7 @@ func (r *Remedy) noteReleased(err error) {
 		return
 	}
 	limit := time.Minute
-	if r.mode != remedy.On {
+	if r.mode == remedy.Off {
 		limit, err = 10*time.Minute, fmt.Errorf("run 'nodeagent cleanup --only-quarantine': %w", err)
 	}
 	r.releaseRetry.BackOff(r.now, RetryAfter, limit, 0)
@@ -169,8 +175,8 @@ func (r *Remedy) watchProbation() {
 	}
 	if recovery := r.recovery(); recovery != "" {
 		r.state.Phase, r.state.Since = Open, r.now
-		message := fmt.Sprintf("The probation is over: %s has cleared, and %s", r.state.Reason, recovery)
-		r.Events.Add(r.now, remedy.Event{Step: StepLifted, Reason: r.state.Reason, Message: message})
+		message := fmt.Sprintf("The probation %s over: %s has cleared, and %s", r.say("is", "would be"), r.state.Reason, recovery)
+		r.tell(remedy.Event{Step: StepLifted, Reason: r.state.Reason, Message: message})
 	} else if r.now.Sub(r.state.Since) > r.policy.MaxProbation {
 		r.state.Phase = Open
 	}

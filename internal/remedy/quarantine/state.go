@@ -25,6 +25,8 @@ type State struct {
 	// Claim is above zero while the node may hold a slot. It is on the node before
 	// a slot is taken, so that the next agent knows to free it.
 	Claim int `json:"claim,omitempty"`
+	// DryRun means that all of this is what a real run would have, and that the node has no taint for it.
+	DryRun bool `json:"dryRun,omitempty"`
 	// Last is the latest event, other than a pod's move.
 	Last remedy.Event `json:"last,omitzero"`
 }
@@ -52,7 +54,7 @@ const (
 
 // Encode gives the annotation's value, which is empty for the zero State.
 func (s State) Encode() string {
-	if s == (State{}) {
+	if s == (State{DryRun: s.DryRun}) {
 		return ""
 	}
 	s.Since, s.Last.Time = remedy.Stamp(s.Since), remedy.Stamp(s.Last.Time)

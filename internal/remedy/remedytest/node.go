@@ -12,6 +12,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/config"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/history"
 	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/remedy/all"
 	"github.com/nodeagent/nodeagent/internal/remedy/canary"
@@ -72,6 +73,8 @@ type Node struct {
 	// Comparison is lost with the agent.
 	Comparison evidence.Comparison
 
+	journal  history.Journal
+	stored   history.Stored
 	now      time.Time
 	question evidence.Question
 	runner   *remedy.Runner
@@ -93,9 +96,17 @@ func NewNode(stateDir string, hooks Hooks) *Node {
 
 // StartAgent replaces the runner, and with it all that the remedies have not stored.
 func (n *Node) StartAgent() {
-	n.Comparison = evidence.Comparison{}
+	n.History()
+	n.Comparison, n.journal = evidence.Comparison{}, history.Journal{}
+	n.History()
 	n.runner = all.NewRunner(output{n}, n.Options)
 	n.runner.Now, n.runner.Chance = func() time.Time { return n.now }, func() float64 { return n.Chance }
+}
+
+// History writes what the agent has recorded, and reads it back.
+func (n *Node) History() []history.Record {
+	n.stored = n.journal.Merge(n.stored, n.now)
+	return (&history.Reader{Tally: history.NewTally()}).Read("node", n.stored)
 }
 
 // Canary is what the agent adds to the evidence before the engine reads it.
@@ -108,7 +119,8 @@ func (n *Node) Canary() evidence.Canary {
 // Step sets the clock to the evidence's time, and runs one tick. After it reports true, the real agent takes another at once.
 func (n *Node) Step(ctx context.Context, e evidence.Evidence, d engine.Diagnosis) (acted bool) {
 	n.now, n.question = e.Now, d.Canary.Question
-	return n.runner.Step(ctx, remedy.Tick{Evidence: e, Diagnosis: d})
+	n.journal.Observe(&e, &d, history.Node{UID: "uid", Boot: n.Booted.String()})
+	return n.runner.Step(ctx, remedy.Tick{Evidence: e, Diagnosis: d, Pool: n.Config.PoolOf(nil)})
 }
 
 type output struct{ n *Node }
@@ -131,6 +143,9 @@ func (o output) Event(e remedy.Event) {
 			return
 		}
 	}
+	if e.Step != "" {
+		o.n.journal.Note(e)
+	}
 	o.n.Event(e)
 }
 
@@ -144,6 +159,16 @@ func (a api) Read(context.Context) remedy.Cluster    { return a.n.Cluster }
 func (a api) Peek(context.Context, int, bool) error  { return nil }
 func (a api) Take(context.Context, int, bool) error  { return nil }
 func (a api) Drop(context.Context) error             { return nil }
+
+func (a api) TakeDry(context.Context, int, bool, time.Duration) error { return nil }
+func (a api) DryRun() quarantine.Taints                               { return drySlots{} }
+
+// drySlots always have room.
+type drySlots struct{}
+
+func (drySlots) Taint(context.Context, quarantine.Command) error { return nil }
+func (drySlots) Release(context.Context) error                   { return nil }
+func (drySlots) Sweep(context.Context) error                     { return nil }
 
 func (a api) Survey(context.Context) quarantine.Survey {
 	return quarantine.Survey{Cluster: a.n.Cluster, Size: a.n.Size}

@@ -41,6 +41,8 @@ type Fleet interface {
 	Mark(ctx context.Context, hold time.Duration, reason catalog.Reason) error
 	Drop(context.Context) error
 	Free(ctx context.Context, slots int) error
+	// TakeDry takes a slot that only other dry runs count, and fails as Take does.
+	TakeDry(ctx context.Context, slots int, controlPlane bool, life time.Duration) error
 }
 
 // inspect surveys the host and the cluster.
@@ -54,7 +56,7 @@ func (c *candidate) inspect(ctx context.Context) Survey {
 	}
 	survey.RuntimeHangs = c.mayBlameKubeletForRuntime() && c.Host.RuntimeHangs(ctx, runtimeUnit(c.Evidence), c.unit())
 	if survey.Cluster = c.Fleet.Read(ctx); c.replacesPod() && survey.Cluster.Err == nil && !c.pod.Static {
-		survey.Pod = c.SystemPods.SurveyPod(ctx, c.pod.Pod, c.owner, c.Mode == remedy.On)
+		survey.Pod = c.SystemPods.SurveyPod(ctx, c.pod.Pod, c.owner, c.mode() == remedy.On)
 	}
 	return survey
 }
@@ -73,13 +75,18 @@ func (c *candidate) peek(ctx context.Context) Survey {
 type ask struct {
 	*candidate
 	prepare bool
+	// dry stands for prepare in a dry run.
+	dry bool
 
 	answer Survey
 	log    []string
 }
 
 func (c *ask) Do(ctx context.Context, _ func(remedy.Plan)) error {
-	if !c.prepare {
+	if c.dry {
+		c.answer = c.takeDrySlot(ctx)
+		return nil
+	} else if !c.prepare {
 		c.answer = c.peek(ctx)
 		return nil
 	}

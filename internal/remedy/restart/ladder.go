@@ -165,12 +165,19 @@ type Progress struct {
 	Spent bool
 	// Account says what was tried and what was skipped, in whole sentences.
 	Account string
+	// DryRun means that this is how far they would have got.
+	DryRun bool
 }
 
-// Progress may be called from any goroutine. With repair on, nothing is spent before the first tick.
+// NothingTried is the progress of a repair in that mode, which is not on.
+func NothingTried(mode remedy.Mode) Progress {
+	return Progress{Spent: true, Account: "Nothing was tried, since repair is " + string(mode) + "."}
+}
+
+// Progress may be called from any goroutine. Unless repair is off, nothing is spent before the first tick.
 func (r *Remedy) Progress() Progress {
-	if r.Mode != remedy.On {
-		return Progress{true, "Nothing was tried, since repair is " + string(r.Mode) + "."}
+	if r.Mode == remedy.Off {
+		return NothingTried(remedy.Off)
 	}
 	return *cmp.Or(r.progress.Load(), &Progress{})
 }
@@ -193,6 +200,8 @@ func (p *planner) progress() Progress {
 	}
 	account := "Nothing was tried."
 	switch {
+	case tried != nil && p.mode() == remedy.DryRun:
+		account = "Would have tried: " + strings.Join(tried, ", then ") + "."
 	case tried != nil:
 		account = "Tried: " + strings.Join(tried, ", then ") + "."
 	case skipped == nil:
@@ -201,5 +210,5 @@ func (p *planner) progress() Progress {
 	if skipped != nil {
 		account += " Held: " + strings.Join(skipped, ", ") + "."
 	}
-	return Progress{p.spent(), account}
+	return Progress{Spent: p.spent(), Account: account}
 }

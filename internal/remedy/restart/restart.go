@@ -26,8 +26,7 @@ const (
 	// askEvery is the least time between the requests of a node that is held.
 	askEvery = 10 * time.Second
 	// riskEvery replaces askEvery while a hold lasts. A survey starts a unit on the host, and such a hold seldom goes by itself.
-	riskEvery   = 30 * time.Second
-	dryRunEvery = time.Minute
+	riskEvery = 30 * time.Second
 )
 
 // The reasons of a repair's events.
@@ -44,6 +43,7 @@ const (
 
 // Options are fixed for the agent's life.
 type Options struct {
+	// Mode is the install's.
 	Mode remedy.Mode
 	// Offline allows acting with no API server.
 	Offline bool
@@ -71,6 +71,9 @@ type situation struct {
 	StateErr     error
 }
 
+// mode is what the node's pool leaves of the install's.
+func (s *situation) mode() remedy.Mode { return s.Mode.AtMost(s.Pool.Limits.Repair) }
+
 // memory is what one Reconcile hands to the next. Unlike State, it is lost with the agent.
 type memory struct {
 	fault catalog.Reason
@@ -79,6 +82,8 @@ type memory struct {
 	askRetry, freeRetry remedy.Retry
 	events              remedy.Events
 	skips               []skip
+	// pretended holds the attempts that a dry run would have made.
+	pretended []Attempt
 }
 
 // A Remedy repairs one node. A step is three commands, each after a new tick: ask, prepare and act.
@@ -134,9 +139,8 @@ func (r *Remedy) Reconcile(t remedy.Tick) remedy.Plan {
 		r.memory, r.StateErr = r.before, fmt.Errorf("cannot record a repair (%w): make %s writable, with some room", t.StoreErr, r.StateDir)
 	}
 	p := planner{situation: r.situation, memory: r.memory, inherited: r.inherited}
-	p.Tick, p.State.Attempts, p.skips = t, slices.Clone(r.State.Attempts), slices.Clone(r.skips)
-	p.decide()
-	r.progress.Store(new(p.progress()))
+	p.Tick, p.State.Attempts, p.skips, p.pretended = t, slices.Clone(r.State.Attempts), slices.Clone(r.skips), slices.Clone(r.pretended)
+	r.progress.Store(new(p.decide()))
 	if !reflect.DeepEqual(p.State, r.State) && r.StateErr == nil {
 		p.plan.Files = map[string][]byte{filepath.Join(r.StateDir, stateFile): p.State.encode()}
 	}
@@ -156,26 +160,44 @@ func annotation(e remedy.Event) map[string]string {
 	return map[string]string{Annotation: remedy.Encode(e)}
 }
 
-func (p *planner) decide() {
-	acting := p.Mode == remedy.On && p.StateErr == nil
-	if acting {
+// decide still verifies a step, and frees its slot, after the node's pool has ceased to allow repair.
+func (p *planner) decide() (progress Progress) {
+	keepsState := p.Mode == remedy.On && p.StateErr == nil
+	if keepsState {
 		p.rememberCluster()
 		p.noteResult()
 		p.verify()
 		p.noteEndedFaults()
 	}
-	p.skips = slices.DeleteFunc(p.skips, func(k skip) bool { return !p.stands(k.reason) })
-	if c, wanted := p.choose(p.skips...); !wanted {
+	underWay := keepsState && p.State.underWay()
+	switch p.mode() {
+	case remedy.On:
+		progress = p.climb(underWay)
+	case remedy.DryRun:
+		progress = p.climbDry(underWay)
+	default:
 		p.follow("")
-	} else if !acting || !p.State.underWay() {
-		p.pursue(c)
+		progress = NothingTried(p.mode())
+		progress.Spent = !underWay
 	}
 	if p.plan.Command == nil && p.Mode == remedy.On {
 		p.giveUpSlot()
 	}
-	if acting && p.State.underWay() {
+	if keepsState && p.State.underWay() {
 		p.plan.Again = remedy.Soon
 	}
+	return progress
+}
+
+// climb pursues the next step of the ladders, unless one is under way.
+func (p *planner) climb(underWay bool) Progress {
+	p.skips = slices.DeleteFunc(p.skips, func(k skip) bool { return !p.stands(k.reason) })
+	if c, wanted := p.choose(p.skips...); !wanted {
+		p.follow("")
+	} else if !underWay {
+		p.pursue(c)
+	}
+	return p.progress()
 }
 
 // follow forgets the holds and the waits of any other fault.
@@ -193,7 +215,6 @@ func (p *planner) pursue(c *candidate) {
 	asked := p.useSurvey(c)
 	hold := c.hold()
 	news := p.noteHold(c, hold, asked != nil)
-	plain, starting := c.verb()
 	switch {
 	case hold != nil:
 		// Every fault is unseen while it clears, and that is no news of a step that was only a guess.
@@ -212,9 +233,10 @@ func (p *planner) pursue(c *candidate) {
 		}
 		p.askRetry.Wait(now, wait+p.share(wait))
 		p.plan.Command = &ask{candidate: c}
-	case p.Mode != remedy.On:
-		p.askRetry.Wait(now, dryRunEvery)
-		p.once(c.event(StepDryRun, "Would "+plain+c.describe()+". Set --repair=on to allow it"))
+	case p.mode() == remedy.DryRun && asked.dry:
+		p.pretend(c)
+	case p.mode() == remedy.DryRun:
+		p.plan.Command = &ask{candidate: c, dry: true}
 	case !asked.prepare:
 		p.plan.Command = &ask{candidate: c, prepare: true}
 	case asked.withSlot() != c.withSlot():
@@ -222,6 +244,7 @@ func (p *planner) pursue(c *candidate) {
 	default:
 		p.State.begin(newAttempt(c), asked.withSlot())
 		p.events.Reset()
+		_, starting := c.verb()
 		begin := act{candidate: c, log: asked.log, announce: c.event(StepStarted, starting+c.describe())}
 		if c.replacesPod() {
 			p.plan.Command = &replacePod{begin}
@@ -252,7 +275,9 @@ func (p *planner) share(d time.Duration) time.Duration { return time.Duration(p.
 
 func (p *planner) held(step stepKey, hold *remedy.Hold) {
 	event := hold.Event(StepHeld, "Not "+step.String(), step.reason)
-	event.Action = step.action
+	if event.Action = step.action; p.mode() == remedy.DryRun && len(p.pretended) > 0 {
+		event.Message += ". This is a dry run, which counts the steps that it would have taken"
+	}
 	p.once(event)
 }
 

@@ -208,10 +208,11 @@ func TestARepairFromStartToEnd(t *testing.T) {
 		restarts  int
 		keepsSlot bool
 	}{
-		"a cure":    {func(*world) {}, "Started Cured", 1, false},
-		"a relapse": {func(w *world) { w.relapses = 1 }, "Started Failed Started Cured", 2, false},
-		"no cure":   {func(w *world) { w.relapses = 9 }, strings.Repeat("Started Failed ", 3) + "HeldTooManyAttempts", 3, true},
-		"a dry run": {func(w *world) { w.options.Mode = remedy.DryRun }, "DryRun", 0, false},
+		"a cure":                 {func(*world) {}, "Started Cured", 1, false},
+		"a relapse":              {func(w *world) { w.relapses = 1 }, "Started Failed Started Cured", 2, false},
+		"no cure":                {func(w *world) { w.relapses = 9 }, strings.Repeat("Started Failed ", 3) + "HeldTooManyAttempts", 3, true},
+		"a dry run":              {func(w *world) { w.options.Mode = remedy.DryRun }, "DryRun HeldCooldown", 0, false},
+		"a dry run with no slot": {func(w *world) { w.options.Mode, w.takeErr = remedy.DryRun, &NoSlotError{} }, "HeldNoSlot", 0, false},
 
 		"a failed job":   {func(w *world) { w.restartErr = systemd.ErrJobFailed }, "Started Failed HeldCooldown", 0, true},
 		"a lost request": {func(w *world) { w.restartErr = systemd.ErrTimeout }, "Started Failed HeldCooldown", 0, false},
@@ -264,6 +265,8 @@ func TestARepairFromStartToEnd(t *testing.T) {
 		})
 	}
 }
+
+func (w *world) TakeDry(context.Context, int, bool, time.Duration) error { return w.takeErr }
 
 func TestAnAgentThatEndsBeforeItAsksSystemdLeavesNoSlot(t *testing.T) {
 	for name, test := range map[string]struct {

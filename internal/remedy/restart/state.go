@@ -143,15 +143,17 @@ func (s *State) without(outcomes ...Outcome) []Attempt {
 	return slices.DeleteFunc(slices.Clone(s.Attempts), func(a Attempt) bool { return slices.Contains(outcomes, a.Outcome) })
 }
 
+// mostAttempts is how many a node remembers.
+const mostAttempts = 100
+
 // begin adds an attempt. It takes over any slot that the node still has.
 func (s *State) begin(attempt Attempt, withSlot bool) {
-	const mostKept = 100
 	attempt.Slot = withSlot || s.holdsSlot()
 	if last := s.last(); last != nil && last.open() {
 		*last = last.close(Failed)
 	}
 	s.Attempts = append(s.without(Withdrawn), attempt)
-	s.Attempts = s.Attempts[max(0, len(s.Attempts)-mostKept):]
+	s.Attempts = s.Attempts[max(0, len(s.Attempts)-mostAttempts):]
 }
 
 func (s *State) holdsSlot() bool {

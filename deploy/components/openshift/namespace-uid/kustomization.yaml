@@ -5,6 +5,9 @@ patches:
   - target: {kind: DaemonSet, name: nodeagent-canary}
     patch: |
       - {op: remove, path: /spec/template/spec/securityContext/runAsUser}
+  - target: {kind: Pod, name: nodeagent-selftest}
+    patch: |
+      - {op: remove, path: /spec/securityContext/runAsUser}
   - target: {kind: Job, name: nodeagent-lift-taints}
     patch: |
       - {op: remove, path: /spec/template/spec/securityContext/runAsUser}
