@@ -142,31 +142,14 @@ func printProblemList(p *terminal.Printer, problems []*catalog.Problem) {
 func writeReasonsPage(out io.Writer, problems []*catalog.Problem) error {
 	var page strings.Builder
 	page.WriteString("# Reasons\n\n<!-- Made by 'make docs' from the catalogue in internal/catalog. -->\n\n" +
-		"What each reason means, and what to do. `nodeagent explain REASON` prints the same.\n" +
-		"Names such as podCgroupGrace are [thresholds](configuration.md#thresholds).\n\n| Reason | Shows in | [Ladder](repair.md#the-ladder) |\n|---|---|---|\n")
-	for i, e := range explanations(problems) {
-		fmt.Fprintf(&page, "| [%s](#%s) | %s | %s |\n", e.Reason, strings.ToLower(string(e.Reason)), shownIn(problems[i]), cmp.Or(problems[i].Ladder.String(), "none"))
-	}
-	page.WriteString("\n## When a line is confirmed\n\n" +
-		"Any pod can put text in the log, so a line alone is only a hint. It counts in these ways:\n\n")
-	for _, sign := range catalog.InLog() {
-		page.WriteString("- " + sign.String() + "\n")
-	}
-	page.WriteString("\n" + catalog.Overload + "\n")
+		"`nodeagent explain REASON` adds each one's condition, its exact signs, its ladder, and the advice for each cause.\n")
 	for _, p := range problems {
-		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Signs.** %s\n\n**What to do.** %s\n", p.Reason, p.Title, p.Meaning, p.Detection(), p.Advice)
+		fmt.Fprintf(&page, "\n## %s\n\n%s. %s\n\n**Do:** %s\n", p.Reason, p.Title, p.Meaning, p.Advice)
 	}
 	page.WriteString("\n## When a condition is Unknown\n\nThe agent cannot tell, and the message names the cause.\n\n" +
 		"| Reason | Meaning | What to do |\n|---|---|---|\n")
 	for _, p := range catalog.UnknownReasons() {
 		fmt.Fprintf(&page, "| %s | %s. | %s |\n", p.Reason, p.Title, p.Advice)
-	}
-	page.WriteString("\n## Lines that are no fault of the node's\n\n" +
-		"`analyze` and the metrics count them under these names.\n\n| Name | Meaning |\n|---|---|\n")
-	for _, word := range catalog.Words() {
-		if word.Kind == catalog.WorkloadWord || word.Kind == catalog.NoiseWord {
-			fmt.Fprintf(&page, "| %s | %s |\n", word.Name, word.Meaning)
-		}
 	}
 	_, err := io.WriteString(out, page.String())
 	return err

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// TestTheManifestsListTheCataloguesConditions fails when a list in deploy/ or in the README drifts.
+// TestTheManifestsListTheCataloguesConditions fails when a list in deploy/ or in the manual drifts.
 func TestTheManifestsListTheCataloguesConditions(t *testing.T) {
 	var all, stopping []string
 	handOver := []string{string(RemediationNeeded)}
@@ -29,7 +29,7 @@ func TestTheManifestsListTheCataloguesConditions(t *testing.T) {
 		{"deploy/examples/nodereadinessrule.yaml", `\{type: (\w+Problem)`, stopping},
 		{"deploy/examples/karpenter.sh", `eq .type "(\w+)"`, handOver},
 		{"deploy/examples/kured.yaml", `type==\\"(\w+)`, handOver},
-		{"README.md", "\\| `(\\w+Problem)` \\|", all},
+		{"docs/detection.md", "\\| `(\\w+Problem)` \\|", all},
 	} {
 		content, err := os.ReadFile(filepath.Join("../..", list.file))
 		if err != nil {

@@ -73,7 +73,7 @@ func TestPoolsAndZonesHaveCapsAndDryRunsCountEachOther(t *testing.T) {
 	if _, full := errors.AsType[*restart.NoSlotError](repair("a3").TakeDry(t.Context(), 2, false, time.Minute)); !full {
 		t.Error("a dry run does not count a real repair")
 	}
-	if printed := f.run(2, "status", "--output=json"); strings.Contains(printed, "dry-run") {
+	if printed := f.run(1, "status", "--output=json"); strings.Contains(printed, "dry-run") {
 		t.Errorf("status shows a dry run's slot as a real one:\n%s", printed)
 	}
 }

@@ -33,7 +33,7 @@ spec:
     - name: onlyMarks
       expression: |-
         variables.data == oldObject.?data.orValue({}) && !('nodeagent/expired' in oldObject.metadata.labels) &&
-          variables.labels == {'nodeagent/history-day': oldObject.metadata.labels['nodeagent/history-day'], 'nodeagent/expired': 'true'}
+          variables.labels == {'nodeagent/history-day': string(oldObject.metadata.labels['nodeagent/history-day']), 'nodeagent/expired': 'true'}
   validations:
     - message: nodeagent may write only the history of the node that its pod is on, and delete another only 45 days after its last write
       expression: |-
