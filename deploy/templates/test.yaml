@@ -3,23 +3,26 @@
 {{- $build := dict }}
 {{- include "nodeagent.kustomize" (dict "files" .Files "dir" "selftest" "build" $build) }}
 {{- if .Values.openshift }}{{ include "nodeagent.kustomize" (dict "files" .Files "dir" "components/openshift/namespace-uid" "build" $build) }}{{ end }}
-{{- $hasPolicies := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 
-{{- range $order, $object := $build.objects }}
+{{- $rights := list }}
+{{- range $build.objects }}
   {{- include "nodeagent.setValues" (dict "root" $ "object" .) }}
-  {{- /* The pod stays, for 'helm test --logs'. */}}
-  {{- $deletes := eq .kind "Pod" | ternary "before-hook-creation" "before-hook-creation,hook-succeeded,hook-failed" }}
-  {{- $_ := set .metadata "annotations" (merge (dict "helm.sh/hook" "test" "helm.sh/hook-weight" (toString $order)
-    "helm.sh/hook-delete-policy" $deletes) (.metadata.annotations | default dict)) }}
   {{- if eq .kind "Pod" }}
+    {{- /* The pod stays, for its log. */}}
+    {{- $_ := merge .metadata.annotations (dict "helm.sh/hook" "test" "helm.sh/hook-weight" "1" "helm.sh/hook-delete-policy" "before-hook-creation") }}
     {{- $pod := .spec }}
     {{- $container := first $pod.containers }}
     {{- $_ := set $container "args" (append $container.args (print "--lease-namespace=" $.Release.Namespace)) }}
     {{- range $.Values.tolerations }}{{ if .key }}{{ $_ := set $pod "tolerations" (append $pod.tolerations .) }}{{ end }}{{ end }}
-  {{- end }}
-  {{- if or $hasPolicies (not (hasPrefix "ValidatingAdmissionPolicy" .kind)) }}
 ---
 {{ toYaml . }}
+  {{- else if or (semverCompare ">=1.30.0-0" $.Capabilities.KubeVersion.Version) (not (hasPrefix "ValidatingAdmissionPolicy" .kind)) }}
+    {{- $rights = append $rights . }}
   {{- end }}
 {{- end }}
+
+{{- /* 'helm test --logs' prints the log of a pod of each hook's name, whatever the hook's kind. So the rest is one hook, named as the pod. */}}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+---
+{{ toYaml (dict "apiVersion" "v1" "kind" "List" "metadata" (dict "name" "nodeagent-selftest" "annotations" $hook) "items" $rights) }}
 {{- end }}

@@ -55,3 +55,34 @@ func TestASelfTestFailsForEachThingThatIsBroken(t *testing.T) {
 		t.Error("the request is left on the node")
 	}
 }
+
+// TestHelmTestHasItsRightsOnlyWhileItRuns plays the kubelet of a test that fails. TestTrust has one that passes, on real nodes.
+func TestHelmTestHasItsRightsOnlyWhileItRuns(t *testing.T) {
+	const podPath = "/api/v1/namespaces/nodeagent/pods/nodeagent-selftest"
+	s := newBareCluster(t)
+	_, err := s.Helm(t.Context(), "install")
+	s.check(err)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := s.Run(t.Context(), lab.Helm, "test", "nodeagent", "--namespace", lab.AgentNamespace)
+		ended <- err
+	}()
+	labtest.Await(t, soon, "the test's pod", func() error {
+		_, err := s.Request(t.Context(), "GET", podPath, "")
+		return err
+	})
+	token, err := s.Token(t.Context(), lab.AgentNamespace, "nodeagent-selftest")
+	s.check(err)
+	test := caller{s, token}
+	const refusal = "may only ask for a self-test"
+	test.awaitReply("PATCH", nodePath+"/status?dryRun=All", "{metadata: {labels: {a: b}}}", refusal)
+	test.expect("PATCH", nodePath+"/status", `{status: {conditions: [{type: Ready, status: "False"}]}}`, refusal)
+	test.expect("PATCH", nodePath+"/status", "{metadata: {annotations: {nodeagent/run-canary: now}}}", "200")
+	s.request("PATCH", podPath+"/status", `{"status":{"phase":"Failed"}}`)
+	if <-ended == nil {
+		t.Error("helm test has passed")
+	}
+	if left := s.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies", "--output=name"); strings.Contains(left, "selftest") {
+		t.Error("its rights are left:", left)
+	}
+}
