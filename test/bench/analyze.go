@@ -13,6 +13,10 @@ const analyzeRounds = 7
 
 // analyzeJournal reads the journal of the floods so far.
 func (b *bench) analyzeJournal(ctx context.Context) error {
+	return b.analyzeBesideJournalctl(ctx, "analyze of that journal, and journalctl -g: CPU, s", 1.0/3)
+}
+
+func (b *bench) analyzeBesideJournalctl(ctx context.Context, title string, target float64) error {
 	var cpu, peak series
 	for range analyzeRounds {
 		ours, err := b.spend(ctx, b.agentPath, "analyze", b.Host.Root+"/var/log/journal")
@@ -26,7 +30,7 @@ func (b *bench) analyzeJournal(ctx context.Context) error {
 		cpu.add(ours.cpu, theirs.cpu)
 		peak.add(ours.peakMB, 0)
 	}
-	cpu.print("analyze of that journal, and journalctl -g: CPU, s", 1.0/3)
+	cpu.print(title, target)
 	peak.print("  peak memory, MB", 0)
 	return nil
 }
