@@ -100,11 +100,11 @@ func otherDoubts(report analyze.Report) string {
 }
 
 // details lists the findings and notices by node, with the file and line of each piece of evidence.
-// Only the first of each reason has its advice, and all its evidence.
+// Only the first with each reason and advice has that advice, and all its evidence.
 func details(report analyze.Report) []analyze.Finding {
 	all := slices.Concat(report.Findings, report.Notices)
 	slices.SortStableFunc(all, func(a, b analyze.Finding) int { return strings.Compare(a.Node, b.Node) })
-	advised := map[catalog.Reason]bool{}
+	advised := map[string]bool{}
 	for i := range all {
 		f := &all[i]
 		if len(f.Quotes) > 0 {
@@ -113,10 +113,11 @@ func details(report analyze.Report) []analyze.Finding {
 		for _, quote := range f.Quotes {
 			f.Evidence = append(f.Evidence, quote.Place+": "+quote.Text)
 		}
-		if advised[f.Reason] {
+		key := string(f.Reason) + f.Advice
+		if advised[key] {
 			f.Advice, f.Evidence = "", f.Evidence[:min(1, len(f.Evidence))]
 		}
-		advised[f.Reason] = true
+		advised[key] = true
 	}
 	return all
 }

@@ -78,6 +78,7 @@ func (s *source) seeAgentsReport(e objects.Event, at logformat.Moment) bool {
 	if known {
 		s.counts.KubeletLines++
 		match := evidence.Match{Reason: problem.Reason, Scope: evidence.NodeScope, Conclusive: true, Text: e.Message}
+		match.Cause = problem.DetailOf(e.Message)
 		s.keepPasted(objects.Event{Node: e.Node}, match, at)
 	}
 	return known

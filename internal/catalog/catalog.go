@@ -23,6 +23,8 @@ type Problem struct {
 	// condition's message. Meaning and Advice say the same in the runbook.
 	Title, Fix      string
 	Meaning, Advice string
+	// ByCause holds the advice for each cause that a finding can name. A finding has Advice only if it names none of them.
+	ByCause []CauseAdvice
 
 	// Patterns are its wordings in the logs. Frequent means that those which name
 	// no pod come every few seconds while it lasts, so that a gap ends it.

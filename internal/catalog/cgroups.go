@@ -102,9 +102,10 @@ func cgroupProblems() []Problem {
 		Advice: "If the message names a file, write 'max' to it and find what set it. For leaked memory cgroups, see num_cgroups " +
 			"in /proc/cgroups, then drain and reboot; on a 3.10 kernel add cgroup.memory=nokmem to its command line. A " +
 			"kubelet restart does not help.",
+		ByCause: cgroupLimitReachedAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says(makingACgroup, "cannot allocate memory|no space left on device").At(logmatch.RuntimeStages).
-				Because("it has no memory cgroup left").Conclusive().
+				Because(causeNoMemoryCgroup).Conclusive().
 				From("containers/crun", "src/libcrun/cgroup-setup.c", "enter_cgroup_v1_subsystem").
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/96701").
 				Example("mkdir /sys/fs/cgroup/memory/kubepods/pod1: no space left on device").
@@ -210,26 +211,27 @@ func cgroupProblems() []Problem {
 			"gone, and no known fault explains it.",
 		Advice: "Look at SystemdProblem first. Then read 'journalctl -u kubelet' and 'kubectl describe pod' for a stuck pod. " +
 			"If the log says nothing the kubelet may hang: SIGQUIT makes it log its stacks and exit, and systemd starts it again.",
+		ByCause: podCgroupMissingAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("Unit kubepods|Unit kubelet-kubepods|Unit crio-|Unit cri-containerd-", "not found|not loaded").
-				At(logmatch.RuntimeStages&^evidence.StageStop).Because("systemd has lost their slices").
+				At(logmatch.RuntimeStages&^evidence.StageStop).Because(causeSlicesLost).
 				From("systemd/systemd", "src/core/dbus-unit.c", "bus_unit_validate_load_state").
 				Example("sd-bus call: Unit kubepods-pod1.slice not found."),
 			logmatch.Says("/sys/fs/cgroup", "cgroup.procs|cgroup.controllers|cgroup.freeze",
 				"o such file or directory|no such device").
-				At(logmatch.RuntimeStages&^evidence.StageStop).Because("they vanished in use").
+				At(logmatch.RuntimeStages&^evidence.StageStop).Because(causeCgroupsVanished).
 				From("opencontainers/runc", "libcontainer/process_linux.go", "addIntoCgroupV1").
 				Example("open /sys/fs/cgroup/kubepods/a/cgroup.procs: no such file or directory"),
-			logmatch.Says(makingACgroup, "no such file or directory").At(logmatch.RuntimeStages).Because("they vanished in use").
+			logmatch.Says(makingACgroup, "no such file or directory").At(logmatch.RuntimeStages).Because(causeCgroupsVanished).
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/103542").
 				Example("mkdir /sys/fs/cgroup/kubepods.slice/kubepods-burstable-pod1.slice: no such file or directory").
 				SeenOnCRIO("container create failed: create directory `/sys/fs/cgroup/kubepods.slice/a.slice/crio-12ab.scope/container`: " +
 					"No such file or directory"),
 			logmatch.Says("cgroups: cgroup deleted|cgroup does not exist").At(evidence.StageSandbox|evidence.StageContainer).
-				Because("they vanished in use").
+				Because(causeCgroupsVanished).
 				From("containerd/containerd", "cmd/containerd-shim-runc-v2/task/service.go", "Stats").
 				Example("cgroup does not exist: not found"),
-			logmatch.Says("/run/systemd/transient/kubepods", "No such file").Because("systemd has lost their slices").
+			logmatch.Says("/run/systemd/transient/kubepods", "No such file").Because(causeSlicesLost).
 				ReportedAt("https://github.com/cri-o/cri-o/issues/9082").
 				Example("Failed to open /run/systemd/transient/kubepods-pod1.slice: No such file or directory"),
 			logmatch.Says(logmatch.CgroupPhrases).At(evidence.StageCgroup).Generic().

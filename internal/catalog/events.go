@@ -168,13 +168,14 @@ func eventProblems() []Problem {
 		Fix:   "Read the end of its log",
 		Meaning: "systemd starts it again, and containers run on, so this sets no condition. A kubelet that requires it, as on OpenShift, " +
 			"is restarted too. CRI-O's own unit has a watchdog, which kills it 30 to 60 s after it stops answering.",
-		Advice: runtimeDeathAdvice,
-		Signs:  []Sign{{Kind: Counted, Count: RuntimeDeath}},
+		Advice:  runtimeDeathAdvice,
+		ByCause: runtimeDeathsAdvice,
+		Signs:   []Sign{{Kind: Counted, Count: RuntimeDeath}},
 		Patterns: []logmatch.Pattern{
-			runtimeDeath("watchdog", "it stopped answering, so systemd's watchdog killed it"),
-			runtimeDeath("oom-kill", "the kernel killed it for lack of memory"),
-			runtimeDeath("signal|core-dump", "it crashed, or was killed"),
-			runtimeDeath("exit-code", "it exited with an error"),
+			runtimeDeath("watchdog", causeRuntimeWatchdog),
+			runtimeDeath("oom-kill", causeRuntimeOOM),
+			runtimeDeath("signal|core-dump", causeRuntimeCrash),
+			runtimeDeath("exit-code", causeRuntimeExit),
 		},
 	}, {
 		Reason: DiskFailing,

@@ -71,7 +71,7 @@ var (
 	// The plugin's pod needs a sandbox too, and would not come back.
 	sandboxLadder = Ladder{Parts: evidence.PartNetwork | daemons, ByCause: map[string]evidence.Part{
 		causeNoAddress: evidence.PartNetwork, causePluginBroken: evidence.PartNetwork, causePluginMisfit: evidence.PartNetwork,
-		causePluginRefused: evidence.PartNetwork, causePluginFails: evidence.PartNetwork,
+		causePluginRefused: evidence.PartNetwork, causePluginFails: evidence.PartNetwork, causePluginGone: evidence.PartNetwork,
 		causeNamesHeld: evidence.PartNetwork | daemons, causeSlowRuntime: evidence.PartNetwork | daemons,
 		causeNoPauseImage: 0, "": daemons,
 	}}
@@ -95,6 +95,7 @@ var (
 const (
 	causeNoAddress     = "the pod network has no free address"
 	causePluginBroken  = "the network plugin is broken"
+	causePluginGone    = causePluginBroken + ", since its program is gone"
 	causePluginMisfit  = "the network plugin does not fit its config"
 	causePluginRefused = "the API server refuses the network plugin"
 	causePluginFails   = "the network plugin fails"

@@ -29,7 +29,8 @@ func runningProblems() []Problem {
 			"its last result, so old pods still look ready.",
 		Advice: "Try 'crictl exec' on the node, and read the runtime's log. A runc or a shim that was replaced under running containers, " +
 			"a security agent and a full /run are the usual causes. For probes that time out, look at the node's load and its network.",
-		Needs: []evidence.Source{evidence.PodsSource},
+		ByCause: probesFailingAdvice,
+		Needs:   []evidence.Source{evidence.PodsSource},
 		Signs: []Sign{
 			{Kind: PathsFail, Paths: evidence.PathExec, For: TwiceCanaryGrace},
 			{Kind: ProbesFail, Probe: evidence.ProbeExecBroken, For: StartGrace},
@@ -47,11 +48,12 @@ func runningProblems() []Problem {
 			"new connections fail at random, for every pod, while old ones go on.",
 		Advice: "Raise the sysctl that the message names. kube-proxy sets nf_conntrack_max when it starts, from conntrack.maxPerCore in " +
 			"its config. 'conntrack -L' and 'ip neighbour' show whose the entries are.",
+		ByCause: networkTableFullAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("table full, dropping packet").At(evidence.StageKernel).Matching(`^(nf_conntrack: )+`).Because(CauseConntrack).
 				From("torvalds/linux", "net/netfilter/nf_conntrack_core.c", "__nf_conntrack_alloc").
 				Example("nf_conntrack: nf_conntrack: table full, dropping packet"),
-			logmatch.Says("neighbor table overflow").At(evidence.StageKernel).Matching(`^neighbour: `).Because("a neighbour table (gc_thresh3)").
+			logmatch.Says("neighbor table overflow").At(evidence.StageKernel).Matching(`^neighbour: `).Because(causeNeighbours).
 				From("torvalds/linux", "net/core/neighbour.c", "neigh_alloc").
 				Example("neighbour: arp_cache: neighbor table overflow!"),
 		},
@@ -82,8 +84,9 @@ func runningProblems() []Problem {
 			"work and new ones do not, and traffic goes to pods that have gone. No pod is stuck, and kube-proxy's own may look ready.",
 		Advice: "Run 'curl localhost:10256/healthz' on the node, read the log of its kube-proxy, and replace that pod. If its rules " +
 			"vanish again, look for a firewall service or a configuration tool that flushes them.",
+		ByCause: servicesUnreachableAdvice,
 		Patterns: []logmatch.Pattern{
-			logmatch.Says(logmatch.ProxyPhrases).At(evidence.StageProxy).Because("kube-proxy cannot write them").
+			logmatch.Says(logmatch.ProxyPhrases).At(evidence.StageProxy).Because(causeProxyFails).
 				From("kubernetes/kubernetes", "pkg/proxy/iptables/proxier.go", "syncProxyRules").
 				From("kubernetes/kubernetes", "pkg/proxy/nftables/proxier.go", "syncProxyRules").
 				Example("Failed to execute iptables-restore: exit status 2"),

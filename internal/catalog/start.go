@@ -56,6 +56,7 @@ func startProblems() []Problem {
 			"It does not pull an image that it believes it has.",
 		Advice: "Run 'crictl rmi' on the image that the evidence names, and delete the stuck pods. If many images are hit, drain " +
 			"the node, stop the runtime and empty its store: 'crio wipe --force' on CRI-O.",
+		ByCause: imageStoreDamagedAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("layer not known|failed to create prepare snapshot dir|failed to stat parent").
 				At(evidence.StageSandbox|evidence.StageContainer).
@@ -91,7 +92,7 @@ func startProblems() []Problem {
 			logmatch.Says("failed to mount rootfs component|creating overlay mount to|/tmpmounts/containerd-mount",
 				"no such file or directory|invalid argument").
 				At(evidence.StageSandbox|evidence.StageContainer).Matching(`failed to mount|overlay mount`).
-				Because("a layer cannot be mounted").
+				Because(causeLayerUnmountable).
 				From("containerd/containerd", "cmd/containerd-shim-runc-v2/runc/container.go", "NewContainer").
 				From("containers/container-libs", "storage/drivers/overlay/overlay.go", "get").
 				Example("creating overlay mount to /var/lib/containers/storage/overlay/12ab/merged: no such file or directory"),
@@ -113,9 +114,8 @@ func startProblems() []Problem {
 		Fix:   "Check the network plugin and the runtime",
 		Meaning: "A sandbox is a pod's namespaces, address and pause container. When it fails for unrelated workloads, the fault " +
 			"is the node's.",
-		Advice: "Read the evidence. With no addresses left, look for leaked ones under /var/lib/cni/networks, or lower maxPods. " +
-			"For the pause image, check the runtime's sandbox image and its registry. Otherwise read the log of the network " +
-			"plugin's pod on this node.",
+		Advice:  "Read the error in the evidence, the log of containerd or CRI-O, and that of the network plugin's pod on this node.",
+		ByCause: sandboxFailingAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("no IP addresses available|range is full|No more free affine blocks").
 				Because(causeNoAddress).Conclusive().
@@ -138,16 +138,17 @@ func startProblems() []Problem {
 				SeenOnCRIO(`creating pod sandbox with name "k8s_web": unable to pull image or OCI artifact: pull image err: initializing source ` +
 					`docker://10.0.2.2:1/pause:3: pinging container registry 10.0.2.2:1: Get "https://10.0.2.2:1/v2/": dial tcp 10.0.2.2:1: ` +
 					`connect: connection refused`),
-			logmatch.Says("failed to find plugin|failed to load flannel|/run/flannel/subnet.env|"+
+			logmatch.Says("failed to find plugin").At(evidence.StageSandbox|evidence.NoStage).Because(causePluginGone).
+				From("containernetworking/cni", "pkg/invoke/find.go", "FindInPath").
+				Example(`failed to find plugin "bridge" in path [/opt/cni/bin]`),
+			logmatch.Says("failed to load flannel|/run/flannel/subnet.env|"+
 				"/var/lib/calico/nodename|already has an IP address different|"+
 				"unable to connect to Cilium|cilium.sock|127.0.0.1:50051|no CNI configuration file|failed to send CNI request|"+
 				"cni plugin not initialized").At(evidence.StageSandbox|evidence.NoStage).Because(causePluginBroken).
-				From("containernetworking/cni", "pkg/invoke/find.go", "FindInPath").
 				From("containernetworking/plugins", "plugins/main/bridge/bridge.go", "ensureAddr").
 				From("flannel-io/cni-plugin", "flannel.go", "cmdAdd").
 				From("cilium/cilium", "plugins/cilium-cni/cmd/cmd.go", "Add").
 				From("projectcalico/calico", "cni-plugin/pkg/plugin/plugin.go", "cmdAdd").
-				Example(`failed to find plugin "bridge" in path [/opt/cni/bin]`).
 				// CRI-O says this when the config is there and its program is not.
 				SeenOnCRIO("failed to create pod network sandbox k8s_web_shop_1_0(12ab): no CNI configuration file in /etc/cni/net.d/. " +
 					"Has your network provider started?"),
@@ -221,6 +222,7 @@ func startProblems() []Problem {
 			"The pods may show CrashLoopBackOff, though nothing of theirs ran. On CRI-O this is where crun and conmon first run.",
 		Advice: "Read the error in the evidence, and the log of containerd or CRI-O. Look for a recent change to runc, crun, conmon, " +
 			"an OCI hook, an NRI plugin or a security agent, and compare their versions with a healthy node's.",
+		ByCause: containerStartFailingAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("unable to retrieve OCI runtime error|failed to start shim").At(evidence.StageContainer).
 				Unless("no space left|argument list too long").Because(causeNoShim).
@@ -268,6 +270,7 @@ func startProblems() []Problem {
 			"Or pulls fail on the way to the canary's registry or to several others, which points to the node's DNS, routes or proxy.",
 		Advice: "Try 'crictl pull' on the node. For a pull that hangs, restart the runtime, and set serializeImagePulls to false. " +
 			"For pulls that fail, check the node's /etc/resolv.conf and the runtime's proxy settings.",
+		ByCause:  imagePullsStuckAdvice,
 		CatchAll: evidence.StageImage,
 		Needs:    []evidence.Source{evidence.PodsSource, evidence.CgroupsSource, evidence.HostSource},
 		Signs: InLog(
@@ -282,7 +285,7 @@ func startProblems() []Problem {
 			// A pull that is cut short on its way from the registry says nothing of the node.
 			logmatch.Says("failed to extract layer|failed to commit snapshot|failed to prepare extraction snapshot",
 				"context deadline exceeded|context canceled").
-				At(evidence.StageImage).Because("unpacking takes too long").Generic().
+				At(evidence.StageImage).Because(causeSlowUnpacking).Generic().
 				From("containerd/containerd", "core/unpack/unpacker.go", "unpack").
 				Example("failed to pull and unpack image: failed to extract layer sha256:12ab: context deadline exceeded"),
 			// These steps touch only the runtime's own store. CRI-O also reads the image's name when it is asked for its status.

@@ -19,6 +19,7 @@ func stopProblems() []Problem {
 			"StatefulSets wait for them. A pod that only waits for a finalizer has stopped, and does not count.",
 		Advice: "Read the error in the evidence. Look for processes in state D, and run 'fuser -vm' on a mount that is busy. " +
 			"Do not delete the pods by force: their processes stay, and a StatefulSet would then run the same identity twice.",
+		ByCause: podsNotStoppingAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("unable to signal init|unknown error after kill", "permission denied").At(evidence.StageStop).
 				Because(causeNoSignal).

@@ -56,6 +56,7 @@ func syncProblems() []Problem {
 		Advice: "Raise the sysctl: kernel.pid_max, fs.inotify.max_user_watches, fs.inotify.max_user_instances, fs.file-max, " +
 			"kernel.keys.maxkeys or net.core.bpf_jit_limit. Then find what leaks, and set podPidsLimit. Do not restart the " +
 			"kubelet while inotify is used up: it will not come back.",
+		ByCause: kernelLimitReachedAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("inotify_add_watch|inotify_init|inotify watch|inotify instance|fsnotify watcher|"+
 				"create inotify|Failed to start cAdvisor|"+
@@ -79,22 +80,22 @@ func syncProblems() []Problem {
 				From("golang/go", "src/runtime/os_linux.go", "newosproc").
 				Example("runtime: may need to increase max user processes (ulimit -u)"),
 			logmatch.Says("seccomp", "errno 524|Unknown error 524").At(logmatch.RuntimeStages).
-				Because("memory for seccomp filters").Conclusive().
+				Because(causeSeccompMemory).Conclusive().
 				From("opencontainers/runc", "libcontainer/seccomp/patchbpf/enosys_linux.go", "PatchAndLoad").
 				Example("error loading seccomp filter: errno 524"),
-			logmatch.Says("too many open files in system").At(logmatch.RuntimeStages).Because("file handles").Conclusive().
+			logmatch.Says("too many open files in system").At(logmatch.RuntimeStages).Because(causeFileHandles).Conclusive().
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				Example("error creating socket pair: too many open files in system"),
-			logmatch.Says("too many open files").At(logmatch.RuntimeStages).Because("file handles").
+			logmatch.Says("too many open files").At(logmatch.RuntimeStages).Because(causeFileHandles).
 				From("cri-o/cri-o", "internal/oci/runtime_oci.go", "CreateContainer").
 				SeenOnCRIO("failed to pin namespaces [0x12ab]:  fork/exec /usr/local/bin/pinns: too many open files"),
 			logmatch.Says("session key|create keyring|join keyctl", "isk quota exceeded").At(logmatch.RuntimeStages).
-				Because("keyrings").Conclusive().
+				Because(causeKeyrings).Conclusive().
 				From("opencontainers/runc", "libcontainer/standard_init_linux.go", "Init").
 				From("containers/crun", "src/libcrun/linux.c", "libcrun_create_keyring").
 				SeenOnCRIO("container create failed: create keyring `12ab`: Disk quota exceeded"),
 			logmatch.Says("unshare|: clone: |new network namespace|failed to create network namespace", "o space left on device").
-				At(logmatch.RuntimeStages).Unless("/netns").Because("namespaces").
+				At(logmatch.RuntimeStages).Unless("/netns").Because(causeNamespaces).
 				From("containerd/containerd", "internal/cri/server/sandbox_run.go", "RunPodSandbox").
 				From("containers/crun", "src/libcrun/linux.c", "libcrun_run_linux_container").
 				SeenOnCRIO("container create failed: clone: No space left on device").
@@ -113,9 +114,10 @@ func syncProblems() []Problem {
 		Fix:   "Read the end of its log",
 		Meaning: "Containers run on, but no pod starts or stops while the runtime is away. A kubelet that requires it, as on OpenShift, " +
 			"is restarted each time. In between, the node looks well.",
-		Advice: runtimeDeathAdvice + " Another restart will not help.",
-		Signs:  []Sign{{Kind: Counted, Count: RuntimeDeaths, LinesOf: RuntimeDied, ConfirmedBy: RuntimeWasRestarted}},
-		Causes: []Reason{FilesystemReadOnly, FilesystemFull},
+		Advice:  runtimeDeathAdvice + " Another restart will not help.",
+		ByCause: runtimeDeathsAdvice,
+		Signs:   []Sign{{Kind: Counted, Count: RuntimeDeaths, LinesOf: RuntimeDied, ConfirmedBy: RuntimeWasRestarted}},
+		Causes:  []Reason{FilesystemReadOnly, FilesystemFull},
 	}, {
 		Reason: RuntimeUnavailable, Condition: KubeletSyncProblem, Actionable: true, Ladder: runtimeLadder,
 		Title:   "The kubelet cannot reach the container runtime",
@@ -123,6 +125,7 @@ func syncProblems() []Problem {
 		Meaning: "The runtime is stopped or frozen, keeps crashing, or does not serve the CRI on the socket that the kubelet was given.",
 		Advice: "See 'systemctl status containerd' (or crio) and its log, and try 'crictl info'. Check that containerd's config " +
 			"does not disable the cri plugin. The kubelet connects again by itself.",
+		ByCause: runtimeUnavailableAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says(runtimeSockets, "connection refused|no such file or directory").
 				At(logmatch.AllStages &^ evidence.StageVolumes).
@@ -156,7 +159,7 @@ func syncProblems() []Problem {
 				From("kubernetes/cri-client", "pkg/remote_runtime.go", "statusV1").
 				Example("Status from runtime service failed: rpc error: code = DeadlineExceeded"),
 			logmatch.Says(logmatch.RuntimeDeathPhrase).At(evidence.NoStage).Matching("^"+logmatch.RuntimeDeathPhrase).
-				Because("it keeps dying").Generic().
+				Because(causeRuntimeDies).Generic().
 				From("containerd/containerd", "plugins/cri/cri.go", "initCRIService").
 				From("cri-o/cri-o", "cmd/crio/main.go", "main").
 				SeenOnCRIO(logmatch.RuntimeDeathPhrase + "validating root config: failed to get store to set defaults: " +
@@ -180,31 +183,32 @@ func syncProblems() []Problem {
 		Fix:     "Read the end of its log",
 		Meaning: "A kubelet that lives a few seconds at a time can keep its node Ready, and start nothing.",
 		Advice:  "Read the last lines of each run in 'journalctl -u kubelet', and undo the latest change to its config or flags.",
+		ByCause: kubeletCrashLoopingAdvice,
 		Patterns: []logmatch.Pattern{
-			logmatch.Says("on a host using cgroup v1").At(evidence.StageKubeletStart).Because("it refuses a host with cgroup v1").
+			logmatch.Says("on a host using cgroup v1").At(evidence.StageKubeletStart).Because(causeCgroupV1).
 				From("kubernetes/kubernetes", "pkg/kubelet/apis/config/validation/validation_linux.go", "validateKubeletOSConfiguration").
 				Example("failed to validate kubelet configuration, error: kubelet is configured to not run on a host " +
 					"using cgroup v1"),
 			logmatch.Says("failed to load kubelet config|failed to validate kubelet config|"+
 				"failed to merge kubelet config|failed to parse kubelet flag|"+
 				"failed to validate kubelet flags|failed to set feature gates|unknown flag: ").At(evidence.StageKubeletStart).
-				Because("its config or its flags are bad").
+				Because(causeBadConfig).
 				From("kubernetes/kubernetes", "cmd/kubelet/app/server.go", "NewKubeletCommand").
 				Example("failed to load kubelet config file, path: /var/lib/kubelet/config.yaml, error: yaml: line 7"),
-			logmatch.Says("running with swap on").At(evidence.StageKubeletStart).Because("swap is on").
+			logmatch.Says("running with swap on").At(evidence.StageKubeletStart).Because(causeSwap).
 				From("kubernetes/kubernetes", "pkg/kubelet/cm/container_manager_linux.go", "NewContainerManager").
 				Example("running with swap on is not supported"),
 			logmatch.Says("unable to load bootstrap kubeconfig|invalid kubeconfig|unable to load client CA file").
 				At(evidence.StageKubeletStart).
-				Because("its credentials cannot be loaded").
+				Because(causeNoCredentials).
 				From("kubernetes/kubernetes", "pkg/kubelet/certificate/bootstrap/bootstrap.go", "LoadClientConfig").
 				Example("unable to load bootstrap kubeconfig: stat /etc/kubernetes/bootstrap-kubelet.conf: no such " +
 					"file or directory"),
 			logmatch.Says("invalid kernel flag").At(evidence.StageKubeletStart).
-				Because("a sysctl differs from what protectKernelDefaults asks").
+				Because(causeKernelDefaults).
 				From("kubernetes/kubernetes", "pkg/kubelet/cm/container_manager_linux.go", "setupKernelTunables").
 				Example("invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0"),
-			logmatch.Says(kubeletUnits, "Watchdog timeout").At(evidence.NoStage).Because("it fails its watchdog's check").
+			logmatch.Says(kubeletUnits, "Watchdog timeout").At(evidence.NoStage).Because(causeKubeletWatchdog).
 				Conclusive().
 				From("systemd/systemd", "src/core/service.c", "service_dispatch_watchdog").
 				Example("kubelet.service: Watchdog timeout (limit 30s)!"),
@@ -228,6 +232,7 @@ func syncProblems() []Problem {
 			"container or mount is enough.",
 		Advice: "Time 'crictl ps -a' and 'crictl pods', and look for processes in state D and for dead NFS mounts. Restart the " +
 			"runtime; if that hangs, drain and reboot.",
+		ByCause: plegAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("pleg was last seen active").Conclusive().
 				From("kubernetes/kubernetes", "pkg/kubelet/pleg/generic.go", "Healthy").
@@ -278,9 +283,10 @@ func syncProblems() []Problem {
 			"and so can a deadlock. The node stays Ready, the kubelet's /healthz answers, and its log says nothing.",
 		Advice: "If the message names a device plugin, restart the plugin's pod on this node. Otherwise send the kubelet SIGQUIT: " +
 			"it logs its stacks and exits, and systemd starts it again. Check first that it can reach the API server.",
+		ByCause: kubeletStalledAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("sync Loop took longer than expected").At(evidence.NoStage).
-				Because("its sync loop fails the watchdog's check").Conclusive().
+				Because(causeSyncLoopHangs).Conclusive().
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncLoopHealthCheck").
 				Example("Do not notify watchdog this iteration: checker syncloop failed: sync Loop took longer than expected"),
 		},

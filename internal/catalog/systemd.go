@@ -110,17 +110,18 @@ func systemdProblems() []Problem {
 		Advice: "Read 'journalctl -b _PID=1' and check that /run has room. If one slice already exists, run 'systemctl stop' on a " +
 			"pod's slice that holds no process, and the kubelet makes it again. Never stop kubepods.slice on a node that has " +
 			"not been drained.",
+		ByCause: sliceCreationFailedAdvice,
 		Patterns: []logmatch.Pattern{
-			logmatch.Says(".slice already exists|.slice was already loaded").Because("a slice of that name is still loaded").
+			logmatch.Says(".slice already exists|.slice was already loaded").Because(causeSliceLoaded).
 				From("systemd/systemd", "src/core/dbus-manager.c", "transient_unit_from_message").
 				ReportedAt("https://github.com/kubernetes/kubernetes/issues/102676").
 				Example("Unit kubepods-pod1.slice was already loaded or has a fragment file."),
 			logmatch.Says(".scope already exists|.scope was already loaded").At(logmatch.RuntimeStages).Timeout().
-				Because("a scope of that name is still loaded").
+				Because(causeScopeLoaded).
 				From("systemd/systemd", "src/core/dbus-manager.c", "transient_unit_from_message").
 				Example("Unit crio-12ab.scope was already loaded or has a fragment file."),
 			logmatch.Says("Cannot set property ", "or unknown property").At(logmatch.RuntimeStages).Unless("property Delegate").
-				Because("it is too old to know a property").
+				Because(causeOldSystemd).
 				From("systemd/systemd", "src/core/dbus-unit.c", "bus_unit_set_properties").
 				Example("Cannot set property TasksAccounting, or unknown property."),
 			logmatch.Says("error creating systemd unit|error `creating` systemd unit|error moving conmon with pid").
@@ -136,7 +137,7 @@ func systemdProblems() []Problem {
 				From("systemd/systemd", "src/core/transaction.c", "transaction_is_destructive").
 				From("opencontainers/cgroups", "systemd/v2.go", "Apply").
 				Example(`unable to start unit "kubepods-pod1.slice": a cause never seen`),
-			logmatch.Says("Failed to start transient").At(logmatch.RuntimeStages).Because("it refuses a scope for a mount").Generic().
+			logmatch.Says("Failed to start transient").At(logmatch.RuntimeStages).Because(causeMountScope).Generic().
 				From("systemd/systemd", "src/run/run.c", "start_transient_scope").
 				Example("Failed to start transient scope unit: a cause never seen"),
 		},

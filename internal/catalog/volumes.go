@@ -44,6 +44,7 @@ func volumeProblems() []Problem {
 			"If the canary's do too, no driver is at fault, and nearly every new pod is hit.",
 		Advice: "Read the log of the driver's pod on this node, and look for mount processes in state D. " +
 			"If other nodes show the same, the fault is the storage's and not this node's.",
+		ByCause: mountsStuckAdvice,
 		Patterns: []logmatch.Pattern{
 			logmatch.Says("MountVolume.SetUp failed|MountVolume.MountDevice failed|MountVolume.WaitForAttach failed|"+
 				"MapVolume.|Unable to attach or mount|"+
@@ -55,7 +56,7 @@ func volumeProblems() []Problem {
 				Example("rpc error: code = DeadlineExceeded desc = context deadline exceeded"),
 			logmatch.Says("make pod data directories|making pod data directories|mkdir /").At(evidence.NoStage).
 				Matching(`pod data directories|^mkdir /\S+/pods/[-0-9a-f]{32,36}\b`).
-				Because("the kubelet cannot make their folders").Generic().
+				Because(causeNoPodFolders).Generic().
 				From("kubernetes/kubernetes", "pkg/kubelet/kubelet.go", "SyncPod").
 				Example("error making pod data directories: a cause never seen"),
 		},

@@ -89,7 +89,7 @@ func (s *search) canaryFails(sign catalog.Sign) (r result) {
 	case r.Outcome != present || s.LogOnly():
 		return r
 	case sign.LinesOf == catalog.RegistryUnreachable:
-		r.Detail = "it cannot reach " + r.Detail
+		r.Detail = catalog.CauseNoRegistry + " " + r.Detail
 	case sign.Errors == catalog.OwnError:
 		r.Detail = cmp.Or(r.Detail, logmatch.Gist(r.Series[0].Text))
 	default:

@@ -92,12 +92,12 @@ func explain(f Finding, others []Finding) (_ Finding, keep bool) {
 		return f, true
 	}
 	cause, _ := catalog.Describe(causes[0].Reason)
-	f.nameCause(cause)
+	f.nameCause(cause, causes[0].Advice)
 	return f, !slices.ContainsFunc(causes, func(other Finding) bool { return other.Condition == f.Condition })
 }
 
 // nameCause makes the finding point to its cause, in place of a fix of its own.
-func (f *Finding) nameCause(cause *catalog.Problem) {
-	f.Cause, f.Advice, f.Repair = cause.Reason, cause.Advice, catalog.NoRepair
+func (f *Finding) nameCause(cause *catalog.Problem, advice string) {
+	f.Cause, f.Advice, f.Repair = cause.Reason, advice, catalog.NoRepair
 	f.Message = f.summary + ". The cause is " + string(cause.Reason) + ": see " + string(cmp.Or(cause.Condition, "its event")) + "." + f.Basis.Caveat()
 }

@@ -42,12 +42,18 @@ type episode struct {
 	atStart bool
 	weight  Weight
 	// cause is the first that a Step named for it, and hidden means that a Step left it out for its cause.
-	cause  catalog.Reason
+	cause  namedCause
 	hidden bool
 
 	lines  int
 	quotes []evidence.Match
 	pods   map[kubeletlog.Pod]bool
+}
+
+// A namedCause is the problem of which an episode is a symptom, with the advice that its finding had.
+type namedCause struct {
+	reason catalog.Reason
+	advice string
 }
 
 // A lineKind says which lines an episode rests on. Their reason is seldom another than the episode's.
@@ -81,8 +87,8 @@ func (e *episode) finish() Episode {
 	}
 	problem, _ := catalog.Describe(e.reason)
 	done := Episode{Finding: newFinding(problem, r), First: e.first, Last: e.last, Lines: e.lines, Matches: e.quotes}
-	if cause, known := catalog.Describe(e.cause); known {
-		done.nameCause(cause)
+	if cause, known := catalog.Describe(e.cause.reason); known {
+		done.nameCause(cause, e.cause.advice)
 	}
 	// No report reads the victims, and they are most of a finding's memory.
 	done.Victims, done.result = nil, result{Weight: e.weight}
@@ -147,10 +153,14 @@ func (e *episode) addPod(pod kubeletlog.Pod) {
 // addFinding adds each series that a finding rests on to the episode around it, or starts one.
 func (t *Timeline) addFinding(f Finding, hidden bool) {
 	var e *episode
+	var cause namedCause
+	if f.Cause != "" {
+		cause = namedCause{f.Cause, f.Advice}
+	}
 	for _, s := range f.result.Series {
 		part := episode{
 			reason: f.Reason, kind: kindOf(s), first: s.First, last: s.Time, gap: s.RetryGap(),
-			detail: f.result.Detail, atStart: f.result.AtStart, weight: f.Weight(), cause: f.Cause, hidden: hidden,
+			detail: f.result.Detail, atStart: f.result.AtStart, weight: f.Weight(), cause: cause, hidden: hidden,
 		}
 		if !s.Frequent && s.Scope != evidence.SavedScope {
 			part.gap = max(part.gap, 6*time.Minute)

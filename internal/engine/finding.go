@@ -93,7 +93,7 @@ func (f Finding) StopsCanary() bool { return hasCanary(f.Victims) }
 func newFinding(p *catalog.Problem, r result) Finding {
 	r.pods = nil
 	f := Finding{
-		Reason: p.Reason, Condition: p.Condition, Advice: p.Advice + r.replacement(), Repair: catalog.NoRepair,
+		Reason: p.Reason, Condition: p.Condition, Advice: p.AdviceFor(r.Detail) + r.replacement(), Repair: catalog.NoRepair,
 		Evidence: []string{}, Pods: []string{}, SystemPods: r.SystemPods,
 		Since: r.Since, Seen: r.Seen, Stage: r.Stage, Basis: r.Basis, Shared: r.Shared, Victims: distinct(r.Victims), result: r,
 	}

@@ -84,7 +84,7 @@ func reportedFinding(r evidence.Reported) Finding {
 		Since: r.Since, Shared: r.Shared, Standing: true, FromRule: r.FromRule, Reported: true,
 	}
 	f = completeFinding(p, f, cmp.Or(r.Message, cmp.Or(p.Title, r.Detail, string(r.Reason))+"."+f.Basis.Caveat()))
-	f.Condition, f.summary = r.Condition, f.Message
+	f.Condition, f.summary, f.Advice = r.Condition, f.Message, p.AdviceFor(cmp.Or(r.Detail, p.DetailOf(r.Message)))
 	return f
 }
 

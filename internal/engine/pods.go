@@ -160,7 +160,7 @@ func (n *node) acrossRegistries(r result, fewest int, registries []string) resul
 	if len(registries) < fewest || n.neverUsedMost(registries) {
 		return result{}
 	}
-	r.Detail = "it cannot reach " + text.List(registries, 3)
+	r.Detail = catalog.CauseNoRegistry + " " + text.List(registries, 3)
 	return r
 }
 

@@ -162,11 +162,11 @@ func (s *search) describeQueue(stage evidence.Stage) (since time.Time, detail st
 	for _, pod := range pods {
 		switch {
 		case pod.Stage == evidence.StageAdmission && pod.Devices != "":
-			detail = fmt.Sprintf("%s waits for the device plugin of %s", pod.FullName(), pod.Devices)
+			detail = pod.FullName() + " " + catalog.CauseAwaitsDevices + " " + pod.Devices
 		case pod.pullFailed():
 			continue
 		case pod.Stage == evidence.StageImage:
-			detail = fmt.Sprintf("the first in line is %s, which pulls from %s", pod.FullName(), pod.Registry)
+			detail = fmt.Sprintf("%s %s, which pulls from %s", catalog.CauseFirstPull, pod.FullName(), pod.Registry)
 		case len(pod.Errors) > 0:
 			named := max(0, slices.IndexFunc(pod.Errors, func(s evidence.Series) bool { return s.Cause != "" }))
 			detail = cmp.Or(pod.Errors[named].Cause, logmatch.Gist(pod.Errors[0].Text))

@@ -145,6 +145,14 @@ func (p Pattern) SeenOnCRIO(text string) Pattern {
 	return p.Example(text)
 }
 
+// FixedCause returns the cause that Because gave, unless the pattern takes a name from the text in its place.
+func (p Pattern) FixedCause() string {
+	if p.capture != "" {
+		return ""
+	}
+	return p.cause
+}
+
 // String gives the pattern's words.
 func (p Pattern) String() string { return strings.Join(p.parts, " … ") }
 
