@@ -43,6 +43,10 @@ type Analyzer struct {
 	files         fileLog
 	objects       *objects.Set
 	warnings      []string
+	// sosHosts holds the host of each sosreport, under the name that its path gives.
+	sosHosts map[string]string
+	// lonePods holds the reasons that a pod's pasted events repeat, where one pod can be the cause.
+	lonePods map[catalog.Reason]bool
 }
 
 // New returns an Analyzer that has read nothing.
@@ -61,6 +65,8 @@ func New(settings engine.Settings, options Options) *Analyzer {
 		countedEvents: map[uint64]bool{},
 		files:         fileLog{skipped: fileGroups{}, unread: fileGroups{}},
 		objects:       objects.NewSet(),
+		sosHosts:      map[string]string{},
+		lonePods:      map[catalog.Reason]bool{},
 	}
 }
 
@@ -106,6 +112,10 @@ func (v visitor) Content(file bundle.File, r io.Reader) error {
 		return err
 	} else if err != nil {
 		v.skip(file.Name, "not text")
+		return nil
+	}
+	if file.IsHostname() {
+		v.seeHostname(file)
 		return nil
 	}
 	s := v.begin(file)

@@ -143,6 +143,8 @@ func (a *Analyzer) inView(host string, at logformat.Moment) bool {
 // begin starts on a file.
 func (a *Analyzer) begin(file bundle.File) *source {
 	a.files.begun++
+	inPath, _ := file.Node()
+	file.Host = a.sosHosts[inPath]
 	s := &source{Analyzer: a, file: file, id: a.files.begun, counts: File{Name: text.Quote(file.Name)}, outsideBefore: a.files.Outside}
 	s.log = logformat.NewReader(file, s)
 	a.rules.Restart(s.hit)

@@ -10,6 +10,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
+	"github.com/nodeagent/nodeagent/internal/logmatch"
 	"github.com/nodeagent/nodeagent/internal/objects"
 )
 
@@ -54,6 +55,11 @@ func (s *source) PastedEvent(e objects.Event) {
 	}
 	switch {
 	case !known:
+	case e.Pod.Name == "" && match.Reason == catalog.ContainerNameReserved:
+		// One pod's hung volume gives this too (containerd issue 13867), so the pod counts though its description was cut off.
+		match.Pod = logmatch.PodOfContainerName(match.Text)
+		s.lonePods[match.Reason] = s.lonePods[match.Reason] || e.Over >= s.settings.SandboxGrace
+		s.keepPasted(e, match, logformat.Moment{})
 	case e.Pod.Name == "", match.Conclusive, aboutDevices(match):
 		// Words that name the fault outright need no second event, as in a saved log.
 		s.keepPasted(e, match, logformat.Moment{})

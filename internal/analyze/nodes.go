@@ -112,6 +112,7 @@ func (a *Analyzer) findAliases(n *node) []*node {
 
 // joinNodes returns the nodes by name, once each machine's names are joined.
 func (a *Analyzer) joinNodes() []*node {
+	a.renameSosreports()
 	if unnamed, named := a.nodes[""], a.seen.ownerOfUnnamed(); unnamed != nil && named != nil {
 		named.absorb(unnamed)
 		delete(a.nodes, "")

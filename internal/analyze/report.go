@@ -163,6 +163,12 @@ func (a *Analyzer) doubts(r Report, nodes []*node, fromObjects objectReport) (do
 		doubts = append(doubts, "some of the input could not be read")
 	}
 	doubts = append(doubts, a.missingLogs(nodes)...)
+	for _, reason := range slices.Sorted(maps.Keys(a.lonePods)) {
+		if a.lonePods[reason] && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Reason == reason }) {
+			doubts = append(doubts, fmt.Sprintf("one workload keeps failing as in %s, which its own volume can cause too: "+
+				"add the kubelet's log, or the events of the node's other pods", reason))
+		}
+	}
 	where := map[catalog.Reason][]string{}
 	for _, f := range r.Notices {
 		if name := cmp.Or(f.Node, "the node"); f.weight == engine.Doubt && !slices.Contains(where[f.Reason], name) {

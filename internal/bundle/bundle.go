@@ -21,6 +21,8 @@ type File struct {
 	// empty for a file that the user named itself.
 	Member  string
 	Changed time.Time
+	// Host, if set, is the host of the sosreport that the file is in, and outranks the name in its path.
+	Host string
 
 	// depth counts the layers of packing around it.
 	depth int

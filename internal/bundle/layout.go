@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -20,19 +21,21 @@ const (
 )
 
 // bundlePaths are compiled on first use, to spare the agent their memory.
-var bundlePaths = sync.OnceValue(func() (p struct{ podLog, hostCopy, nodeFolder, sosreport, log *regexp.Regexp }) {
+var bundlePaths = sync.OnceValue(func() (p struct{ podLog, hostCopy, nodeFolder, sosreport, hostname, log *regexp.Regexp }) {
 	// These go by the whole layout, since a user's own folder can have any name.
 	p.podLog = regexp.MustCompile(strings.Join([]string{
 		`/namespaces/[^/]+/pods/.+/logs/`,          // must-gather and 'oc adm inspect'
 		`/pods/[^/_]+_[^/_]+_[0-9a-f-]{32,36}/`,    // /var/log/pods/NAMESPACE_NAME_UID
 		`/var_log/[^/_]+_[^/_]+_[0-9a-f-]{32,36}/`, // the same, as EKS's log collector copies them
 		`/containers/[^/]*[0-9a-f]{64}`,            // /var/log/containers, and Docker's folder
+		`/[^/_]+_[^/_]+_[^/]+-[0-9a-f]{64}\.log`,   // a copy of a file from there, as EKS's log collector puts in var_log
 		`/static-pods/kube-[^/]+/`,
 		`/sos_commands/.*(/podlogs/|(crictl|docker|podman)_logs_)`,
 	}, "|"))
 	p.hostCopy = regexp.MustCompile(`/sosreport-[^/]+/(proc|sys|etc|usr|lib|boot|dev|sos_reports|sos_logs)/`)
 	p.nodeFolder = regexp.MustCompile(`(?:^|/)nodes/([^/]+)/`)
-	// sosreport-HOST[-CASE]-DATE-RANDOM
+	p.hostname = regexp.MustCompile(`sosreport-[^/]+/(sos_commands/(host|general)/)?hostname$`)
+	// sosreport-HOST[-LABEL][-CASE]-DATE-RANDOM
 	p.sosreport = regexp.MustCompile(`sosreport-([^/]+?)(?:-\d{7,})?-\d{4}-\d\d-\d\d`)
 	p.log = regexp.MustCompile(`(?i)kubelet|journal|^messages|^syslog|^(crio|containerd).*log|\.log($|[-.])`)
 	return p
@@ -45,8 +48,10 @@ func whySkipped(member string) string {
 	inFolder := func(folders ...string) bool {
 		return slices.ContainsFunc(folders, func(folder string) bool { return strings.Contains(member, folder) })
 	}
+	const idLength = 64
+	mayBePods := len(name) > idLength || inFolder("/pods/", "/var_log/", "/containers/", "/static-pods/", "/sos_commands/")
 	switch {
-	case inFolder("/pods/", "/var_log/", "/containers/", "/static-pods/", "/sos_commands/") && bundlePaths().podLog.MatchString(member):
+	case mayBePods && bundlePaths().podLog.MatchString(member):
 		return PodsLog
 	case bundlePaths().hostCopy.MatchString(member):
 		return hostsFiles
@@ -92,9 +97,14 @@ func (f File) Node() (name string, sure bool) {
 		return m[1], true
 	}
 	if m := bundlePaths().sosreport.FindStringSubmatch(member); m != nil {
-		return m[1], false
+		return cmp.Or(f.Host, m[1]), false
 	}
 	return "", false
+}
+
+// IsHostname reports whether the file is a sosreport's output of 'hostname'. The report's own name may have a label or a case after the host.
+func (f File) IsHostname() bool {
+	return path.Base(f.Member) == "hostname" && bundlePaths().hostname.MatchString(f.Member)
 }
 
 // SkippedNode reads a line of must-gather's nodes/skipped_nodes.txt. must-gather runs a pod on each node, waits five minutes

@@ -3,6 +3,7 @@ package logformat
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,13 +31,19 @@ const (
 	fieldCount
 )
 
+// instanceLabel is the least sure name for a node. Alloy also gives it an address with a port, or a pod's NAMESPACE/NAME:CONTAINER.
+const instanceLabel = "instance"
+
 // fieldNames holds the names under which stores keep each field, the surest first. An underscore also stands for a dot.
 var fieldNames = sync.OnceValue(func() map[string]fieldName {
 	index := map[string]fieldName{}
 	for f, names := range [...][]string{
 		messageField: {"_raw", "MESSAGE", "message", "@message", "line", "log", "raw"},
 		timeField:    {"__REALTIME_TIMESTAMP", "tsNs", "@timestamp", "_time", "timestamp", "date", "time"},
-		hostField:    {"_HOSTNAME", "hostname", "kubernetes_host", "node_name", "nodename", "host", "node"},
+		hostField: {
+			"_HOSTNAME", "hostname", "kubernetes_host", "k8s_node_name", "kubernetes_node_name", "node_name", "nodename", "host_name",
+			"host", "node", instanceLabel,
+		},
 		// The journal's own UNIT is the unit that a message is about, and so is not here.
 		unitField:       {"_SYSTEMD_UNIT", "SYSTEMD_UNIT", "systemd_t_SYSTEMD_UNIT", "systemd_unit", "unit"},
 		identifierField: {"SYSLOG_IDENTIFIER", "systemd_u_SYSLOG_IDENTIFIER", "syslog_identifier", "ident"},
@@ -73,6 +80,13 @@ type storedRecord struct {
 }
 
 func (r *storedRecord) set(name fieldName, value string) {
+	if name.field == hostField && strings.Contains(value, ":") && name == fieldNames()[instanceLabel] {
+		if _, pod, ofPod := strings.Cut(value, "/"); ofPod {
+			name.field, value = podField, pod
+		} else if host, _, err := net.SplitHostPort(value); err == nil {
+			value = host
+		}
+	}
 	outranked := r.ranks[name.field] != 0 && r.ranks[name.field] <= name.rank
 	// A pod field of the form NAMESPACE/NAME was extracted from a kubelet's line, and does not mean that a pod wrote it.
 	lifted := name.field == podField && strings.ContainsAny(value, "/(")

@@ -62,3 +62,14 @@ func podIn(trusted string, known kubeletlog.Pod) kubeletlog.Pod {
 	}
 	return known
 }
+
+// containerName is CONTAINER_POD_NAMESPACE_UID_ATTEMPT in both runtimes.
+var containerName = lazyRegexp(`_(` + nameForm + `)_(` + namespaceForm + `)_(` + uidForm + `)_\d+`)
+
+// PodOfContainerName returns the pod of the first container that an error calls by the runtime's name for it.
+func PodOfContainerName(text string) (pod kubeletlog.Pod) {
+	if groups := containerName().FindStringSubmatch(text); groups != nil {
+		pod.Name, pod.Namespace, pod.UID = groups[1], groups[2], groups[3]
+	}
+	return pod
+}

@@ -84,10 +84,18 @@ func (t *Reader) parseEvent(words []string) (e Event, ok bool) {
 	if e.Pod.Name == "" {
 		e.Pod.Namespace = ""
 	}
-	e.Message = strings.TrimPrefix(strings.Join(after, " "), "(combined from similar events): ")
+	e.Message = strings.TrimPrefix(strings.Join(withoutFieldPath(after), " "), "(combined from similar events): ")
 	kubeletsReasons := []string{"Pulled", "Pulling", "Created", "Started", "Killing", "NodeReady", "NodeHasSufficientMemory"}
 	e.FromKubelet = e.FromKubelet || slices.Contains(kubeletsReasons, e.Reason)
 	return e, true
+}
+
+// withoutFieldPath drops the "spec.containers{NAME}:" that describe puts before a container's event from kubectl 1.35 on.
+func withoutFieldPath(words []string) []string {
+	if len(words) > 1 && strings.HasPrefix(words[0], "spec.") && strings.HasSuffix(words[0], "}:") {
+		return words[1:]
+	}
+	return words
 }
 
 // takeColumns reads the age, the object and the source, and returns the message.
