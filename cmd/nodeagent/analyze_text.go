@@ -67,7 +67,7 @@ func overview(report analyze.Report) (rows []overviewRow) {
 		for _, found := range byNode {
 			when := analyze.Extent(found)
 			if len(found) > 1 {
-				when += ", " + text.Count(len(found), "time")
+				when = text.Count(len(found), "time") + " " + when
 			}
 			rows = append(rows, overviewRow{cmp.Or(found[0].Object, nodeName(found[0].Node)), found[0].Reason, when})
 		}

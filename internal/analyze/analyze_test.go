@@ -167,7 +167,7 @@ func TestPackagingChangesNothing(t *testing.T) {
 
 func TestTimeline(t *testing.T) {
 	report := analyse(t, fault("09:00:00")+plainLog()+fault("03:09:00"))
-	if f := report.Findings; len(f) != 2 || f[0].When() != "Jan 02 03:04:05 to Jan 02 03:09:00 (4m, 3 lines)" || f[1].From != "Jan 02 09:00:00" {
+	if f := report.Findings; len(f) != 2 || f[0].When() != "Jan 02 03:04:05 to Jan 02 03:09:00 (4m, 3 lines), not seen to end" || f[1].From != "Jan 02 09:00:00" {
 		t.Errorf("got %+v", f)
 	}
 }

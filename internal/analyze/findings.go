@@ -28,6 +28,10 @@ func (a *Analyzer) judgeNode(n *node) (found []Finding) {
 			quotes = append(quotes, Quote{text.Escape(match.Place), text.Quote(match.Text)})
 		}
 		f := newFinding(n.name, e.Finding, when, e.Lines, quotes)
+		// The kubelet's clock cannot be set beside the runtime's if only one of them gives its zone.
+		if dated == n.kubeletSpan.last.Dated {
+			f.ending = e.Ending
+		}
 		if i := slices.IndexFunc(found, func(other Finding) bool { return onlyOneIsDated(f, other) && sameFailure(f, other) }); i >= 0 {
 			found[i] = joinFindings(found[i], f)
 		} else {
@@ -78,7 +82,9 @@ func joinFindings(a, b Finding) Finding {
 	if a.Node == b.Node && b.span.first.Dated || a.Node == "" && b.Node != "" {
 		a, b = b, a
 	}
-	a.span.join(alignedSpan(a, b))
+	aligned := alignedSpan(a, b)
+	a.span.join(aligned)
+	a.ending = joinEndings(a, b, aligned)
 	a.From, a.To = a.span.first.String(), a.span.last.String()
 	a.Lines, a.weight = a.Lines+b.Lines, max(a.weight, b.weight)
 	a.Pods = podsOfBoth(a, b)
@@ -155,7 +161,7 @@ func joinObjectFindings(known, added []Finding) []Finding {
 		}
 		first := &known[candidates[at]]
 		first.Node, first.weight = cmp.Or(first.Node, f.Node), max(first.weight, f.weight)
-		first.Pods = podsOfBoth(*first, f)
+		first.Pods, first.ending = podsOfBoth(*first, f), engine.Ending{} // The objects show it still.
 	}
 	return known
 }

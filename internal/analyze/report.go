@@ -59,10 +59,14 @@ type Finding struct {
 	From  string `json:"from,omitempty"`
 	To    string `json:"to,omitempty"`
 	Lines int    `json:"lines"`
+	// Ended means that the log shows a recovery, and EndedBy is a time at which it was over. False means only that it shows none.
+	Ended   bool   `json:"ended"`
+	EndedBy string `json:"endedBy,omitempty"`
 	// Quotes are the lines behind its evidence, each with its file and line.
 	Quotes []Quote `json:"quotes"`
 
 	span   span
+	ending engine.Ending
 	weight engine.Weight
 }
 
@@ -86,13 +90,13 @@ func (f Finding) When() string {
 	case "":
 		return "not in the input (" + lines + ")"
 	case f.To:
-		return f.From + " (" + lines + ")"
+		return f.From + " (" + lines + ")" + describeEnd(f)
 	default:
-		return fmt.Sprintf("%s to %s (%s, %s)", f.From, f.To, text.Age(f.span.length()), lines)
+		return fmt.Sprintf("%s to %s (%s, %s)", f.From, f.To, text.Age(f.span.length()), lines) + describeEnd(f)
 	}
 }
 
-// Extent gives the time from the first of some findings to the last.
+// Extent gives the time from the first of some findings to the last, and whether they have ended.
 func Extent(findings []Finding) string {
 	var whole span
 	for _, f := range findings {
@@ -102,9 +106,9 @@ func Extent(findings []Finding) string {
 	case "":
 		return "at a time that is not in the input"
 	case last:
-		return "at " + first
+		return "at " + first + describeEnd(findings...)
 	default:
-		return "from " + first + " to " + last
+		return "from " + first + " to " + last + describeEnd(findings...)
 	}
 }
 
@@ -122,7 +126,7 @@ func (a *Analyzer) Report() Report {
 	}
 	all := a.judgeNodes(nodes)
 	for _, f := range joinObjectFindings(joinUnnamed(all), fromObjects.findings) {
-		if f.weight == engine.Problem {
+		if f = f.withEnding(); f.weight == engine.Problem {
 			r.Findings = append(r.Findings, f)
 		} else {
 			r.Notices = append(r.Notices, f)
@@ -199,7 +203,7 @@ func (r *Report) decide() {
 		if r.KubeletLines > 0 {
 			r.Summary += " in " + read
 		}
-		r.Summary = strings.TrimSuffix(r.Summary, ",")
+		r.Summary = strings.TrimSuffix(r.Summary, ",") + countEnded(r.Findings)
 	case len(r.Doubts) > 0:
 		r.Verdict, r.Summary = Unknown, "Cannot tell: "+strings.Join(r.Doubts, "; ")
 	case r.KubeletLines == 0:

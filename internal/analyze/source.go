@@ -87,8 +87,13 @@ func (s *source) Routine(o logformat.Origin, text string) bool {
 	if worth, _ := s.matcher.Skim(text); worth || mayNameKubelet || catalog.SavedMatcher().Skim(text) {
 		return false
 	}
-	if o.Program == logformat.Kubelet {
-		s.admit(o, text, false)
+	if o.Program != logformat.Kubelet {
+		return true
+	}
+	if n := s.admit(o, text, false); n != nil {
+		if start, ok := kubeletlog.ParseStart(text); ok {
+			n.timeline.AddStart(start, o.At.Time)
+		}
 	}
 	return true
 }
@@ -110,6 +115,9 @@ func (s *source) Record(r logformat.Record) {
 	n := s.admit(o, r.Text, recognised || unknown)
 	if n == nil {
 		return
+	}
+	if start, ok := r.Start(); ok && r.HasHeader {
+		n.timeline.AddStart(start, o.At.Time)
 	}
 	if r.Stray || unknown && (r.Cut || s.ruleLine == o.Line) {
 		saved = nil
@@ -150,6 +158,7 @@ func (s *source) admit(o logformat.Origin, line string, recognised bool) *node {
 		s.counts.KubeletLines++
 		n.kubeletLines++
 		n.kubeletSpan.include(o.At)
+		n.timeline.AddLine(o.At.Time)
 	case logformat.Runtime:
 		s.counts.RuntimeLines++
 		n.runtimeLines++

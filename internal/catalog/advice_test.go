@@ -35,3 +35,15 @@ func TestAdviceFollowsAMeasurementOrAnAgentsMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestEachTitleCanBeToldInThePast(t *testing.T) {
+	for _, p := range slices.Concat(Problems(), SavedLogProblems()) {
+		alreadyPast := strings.Contains(p.Title+" ", "ed ")
+		if InPast(p.Title) == p.Title && !alreadyPast && !p.HitsRunning {
+			t.Errorf("pastForms lacks the verb of %q", p.Title)
+		}
+	}
+	if got := InPast("It does not use what pods use, and is in use"); got != "It did not use what pods used, and was in use" {
+		t.Errorf("got %q", got)
+	}
+}

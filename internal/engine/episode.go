@@ -29,6 +29,7 @@ type Episode struct {
 	Lines       int
 	// Matches are the lines that Evidence quotes.
 	Matches []evidence.Match
+	Ending  Ending
 }
 
 // An episode gathers what successive Steps found of one problem.
@@ -40,7 +41,10 @@ type episode struct {
 	gap     time.Duration
 	detail  string
 	atStart bool
-	weight  Weight
+	// stages are those of its lines. frequent means that some of them come every few seconds while it lasts.
+	stages   evidence.Stage
+	frequent bool
+	weight   Weight
 	// cause is the first that a Step named for it, and hidden means that a Step left it out for its cause.
 	cause  namedCause
 	hidden bool
@@ -121,7 +125,7 @@ func (e *episode) absorb(other *episode) {
 	case other.weight == e.weight:
 		e.detail, e.cause, e.hidden = cmp.Or(e.detail, other.detail), cmp.Or(e.cause, other.cause), e.hidden || other.hidden
 	}
-	e.atStart = e.atStart && other.atStart
+	e.atStart, e.stages, e.frequent = e.atStart && other.atStart, e.stages|other.stages, e.frequent || other.frequent
 	for _, m := range other.quotes {
 		e.addQuote(m)
 	}
@@ -161,6 +165,7 @@ func (t *Timeline) addFinding(f Finding, hidden bool) {
 		part := episode{
 			reason: f.Reason, kind: kindOf(s), first: s.First, last: s.Time, gap: s.RetryGap(),
 			detail: f.result.Detail, atStart: f.result.AtStart, weight: f.Weight(), cause: cause, hidden: hidden,
+			stages: s.Stage, frequent: s.Frequent && s.Pod == kubeletlog.Pod{} || f.result.sign.Saved == catalog.Outage,
 		}
 		if !s.Frequent && s.Scope != evidence.SavedScope {
 			part.gap = max(part.gap, 6*time.Minute)

@@ -110,7 +110,7 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	f.Pods = slices.Compact(f.Pods)
 	f.summary = p.Title
 	if r.Detail != "" {
-		f.summary += ": " + text.Clip(text.Escape(strings.TrimSuffix(r.Detail, ".")), maxDetail)
+		f.summary += ": " + clipDetail(r.Detail)
 	}
 	// The others name their pods in the detail.
 	if len(f.Pods) > 0 && p.Condition != catalog.SystemPodProblem && p.Condition != "" {
@@ -131,6 +131,10 @@ func newFinding(p *catalog.Problem, r result) Finding {
 	}
 	f.Message = f.summary + ". " + fix + "." + r.replacement() + f.Basis.Caveat()
 	return f
+}
+
+func clipDetail(detail string) string {
+	return text.Clip(text.Escape(strings.TrimSuffix(detail, ".")), maxDetail)
 }
 
 // describeTests gives the sentences about the canary and the witnesses, each after a full stop.

@@ -27,6 +27,9 @@ type Timeline struct {
 	// Of the lines that end the kubelet, and of those that end each outage, only the last matters.
 	death     *evidence.Match
 	recovered map[catalog.Reason]time.Time
+	// lastLines holds the time of each reason's last line. With life it tells which episodes have ended.
+	lastLines map[catalog.Reason]time.Time
+	life      lifeSigns
 }
 
 // leastLimit spares most logs any conclusion before all their files have been read.
@@ -36,7 +39,7 @@ const leastLimit = 256
 func NewTimeline(settings *Settings) *Timeline {
 	return &Timeline{
 		settings: settings, limit: leastLimit,
-		series: map[evidence.SeriesKey][]*evidence.Series{}, recovered: map[catalog.Reason]time.Time{},
+		series: map[evidence.SeriesKey][]*evidence.Series{}, recovered: map[catalog.Reason]time.Time{}, lastLines: map[catalog.Reason]time.Time{},
 	}
 }
 
@@ -69,9 +72,19 @@ func (t *Timeline) addRecovery(reason catalog.Reason, at time.Time) {
 	}
 }
 
+func (t *Timeline) noteLastLine(reason catalog.Reason, at time.Time) {
+	if at.After(t.lastLines[reason]) {
+		t.lastLines[reason] = at
+	}
+}
+
 // Absorb takes in another timeline of the same node.
 func (t *Timeline) Absorb(other *Timeline) {
 	t.episodes = append(t.episodes, other.episodes...)
+	t.life.absorb(&other.life)
+	for reason, at := range other.lastLines {
+		t.noteLastLine(reason, at)
+	}
 	for _, s := range other.all() {
 		t.add(*s)
 	}
@@ -184,12 +197,17 @@ func (t *Timeline) Episodes(end time.Time) (found []Episode) {
 	maps.DeleteFunc(t.judged, func(s *evidence.Series, _ time.Time) bool { return isOutage(s) })
 	every := func(*evidence.Series) bool { return true }
 	t.replay(t.all(), evidence.Saved{Recovered: t.recovered, Whole: true, End: end}, every, every)
-	for _, e := range worstUnknownErrors(mergeEpisodes(t.episodes, true)) {
+	next := map[catalog.Reason]time.Time{}
+	for _, e := range slices.Backward(worstUnknownErrors(mergeEpisodes(t.episodes, true))) {
 		if !e.hidden {
-			found = append(found, e.finish())
+			done := e.finish()
+			done.Ending = t.endingOf(e, done.Finding, next[e.reason])
+			found = append(found, done)
 		}
+		next[e.reason] = e.first
 	}
-	t.series, t.episodes, t.judged = nil, nil, nil
+	slices.Reverse(found)
+	t.series, t.episodes, t.judged, t.life = nil, nil, nil, lifeSigns{}
 	return found
 }
 
@@ -200,6 +218,9 @@ func (t *Timeline) Episodes(end time.Time) (found []Episode) {
 func (t *Timeline) replay(all []*evidence.Series, saved evidence.Saved, due, counted func(*evidence.Series) bool) {
 	// The longer pause is for a crowded window. It is under the shortest RetryGap, so each is still seen as ongoing.
 	const pause, longPause = 5 * time.Second, 20 * time.Second
+	for _, s := range all {
+		t.noteLastLine(s.Reason, s.Time)
+	}
 	all = slices.DeleteFunc(slices.Clone(all), isBriefUnknownError)
 	w := newWindow(all)
 	ends := slices.DeleteFunc(slices.Clone(all), func(s *evidence.Series) bool {

@@ -4,7 +4,10 @@ import "strings"
 
 // OwnerByName guesses a pod's workload from its name, by dropping the hashes
 // and numbers that controllers add.
-func OwnerByName(namespace, name string) string {
+func OwnerByName(namespace, name string) string { return namespace + "/" + WorkloadByName(name) }
+
+// WorkloadByName is OwnerByName without the namespace.
+func WorkloadByName(name string) string {
 	for range 2 {
 		at := strings.LastIndexByte(name, '-')
 		if at <= 0 || !generated(name[at+1:]) {
@@ -12,7 +15,7 @@ func OwnerByName(namespace, name string) string {
 		}
 		name = name[:at]
 	}
-	return namespace + "/" + name
+	return name
 }
 
 func generated(part string) bool {

@@ -131,7 +131,8 @@ func (r *rig) canaryFindsNetwork(t *testing.T) {
 	found := r.await(t, 90*time.Second-time.Since(began), syncProblem, corev1.ConditionTrue, "SandboxFailing")
 	t.Logf("named after %s: %s", since(began), found.Message)
 	// The message gives a rate if the step before has just had canaries pass.
-	if want := regexp.MustCompile(`the network plugin is broken(, since its program is gone)?\. The canary (cannot start|failed to start in \d of \d runs)`); !want.MatchString(found.Message) {
+	want := regexp.MustCompile(`the network plugin is broken(, since its program is gone)?\. The canary (cannot start|failed to start in \d of \d runs)`)
+	if !want.MatchString(found.Message) {
 		t.Errorf("the message does not match %s", want)
 	}
 	if run := r.awaitCanary(t, time.Time{}, evidence.CanaryFailed); run.Stage != "sandbox" {
