@@ -243,7 +243,11 @@ func TestHalfAnObjectIsNotJudged(t *testing.T) {
 			"a long line": strings.Replace(whole, "\nstatus:", "\nits wrapped end\nstatus:", 1),
 		} {
 			report := analyse(t, input)
-			if verdictOf(report) != "unknown; incomplete" || len(report.Notices) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), "its status is missing or cut off") {
+			why := "its status is missing or cut off"
+			if damage == "a tab" {
+				why = "a tab indents that line"
+			}
+			if verdictOf(report) != "unknown; incomplete" || len(report.Notices) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), why) {
 				t.Errorf("%s, %s: got %s, with %v", kind, damage, verdictOf(report), report.Warnings)
 			}
 		}

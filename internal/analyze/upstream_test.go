@@ -80,3 +80,14 @@ func TestOnePodsReservedNameIsADoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestSpacesAndTabsThatAnEditorAdds(t *testing.T) {
+	exported := "__CURSOR=s=1 \n_SYSTEMD_UNIT=kubelet.service \n_HOSTNAME=w1 \nMESSAGE=" + strings.TrimSpace(fault("03:04:05")) + " \n \n"
+	if got := summary(analyse(t, exported+exported)); got != "w1 DelegationMismatch [shop/web] 2;" {
+		t.Errorf("an export with trailing spaces: got %q", got)
+	}
+	r := analyse(t, "apiVersion: v1\nitems:\n- apiVersion: v1\n\tkind: Pod\n  metadata:\n    name: web\nkind: List\n")
+	if !r.Incomplete || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "line 4 cannot be read: a tab") {
+		t.Errorf("YAML with a tab: got %q", r.Warnings)
+	}
+}

@@ -19,6 +19,7 @@ func (t *Reader) seeExported(line string) bool {
 	if t.exported == nil {
 		return false
 	}
+	line = strings.TrimRight(line, " ") // An editor or a ticket may have added them.
 	name, value, textual := strings.Cut(line, "=")
 	if name == "MESSAGE" {
 		t.line = t.lines.number

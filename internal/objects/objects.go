@@ -26,7 +26,8 @@ const (
 
 var (
 	errObjectTooLarge = fmt.Errorf("it is over the limit of %d MiB or %d values", logformat.MaxValue>>20, maxObjectValues)
-	errCutOff         = errors.New("its status is missing or cut off, as by a wrapped line or a tab: save it again with 'kubectl get -o yaml'")
+	errCutOff         = errors.New("its status is missing or cut off, as by a wrapped line: save it again with 'kubectl get -o yaml'")
+	errTab            = errors.New("a tab indents that line, which YAML forbids: save it again with 'kubectl get -o yaml'")
 	errForgedDump     = errors.New("a pod's log imitates the dump around it, so no object is believed: dump with --output-directory")
 )
 

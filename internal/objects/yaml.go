@@ -83,6 +83,10 @@ func (t *Reader) continueYAML(line string) bool {
 		d.dash, d.item.line = indent, t.line()
 		line = line[:indent] + " " + line[indent+1:]
 	case indent > d.margin, indent == d.margin && isDash:
+	case rest[0] == '\t' && (d.inItems || isKnownKind(d.whole.kind)):
+		t.failObject(t.line(), errTab)
+		t.yaml = nil
+		return false
 	case indent < d.margin || key == "" || slices.Contains(d.keys, key) || len(d.keys) > 100:
 		// A key comes again where two outputs were put in one file.
 		t.endYAML()
