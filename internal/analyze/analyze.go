@@ -60,7 +60,7 @@ func New(settings engine.Settings, options Options) *Analyzer {
 		runtimeLog:    logmatch.RuntimeLog{Matcher: matcher},
 		memory:        memoryLimit{limit: maxMemory},
 		nodeIndex:     nodeIndex{nodes: map[string]*node{}, byShortName: map[string][]*node{}},
-		seen:          seenLines{seed: maphash.MakeSeed(), lines: map[uint64]seenLine{}, owners: map[int32]*node{}},
+		seen:          seenLines{seed: maphash.MakeSeed(), owners: map[int32]*node{}},
 		matches:       map[Match]int{},
 		countedEvents: map[uint64]bool{},
 		files:         fileLog{skipped: fileGroups{}, unread: fileGroups{}},

@@ -17,28 +17,11 @@ const (
 // seenLines makes a line that is in two files count once. One that a single file repeats counts each time.
 type seenLines struct {
 	seed  maphash.Seed
-	lines map[uint64]seenLine
-	// filter has a bit for each key. It fits the processor's cache, where lines does not, and most lines are in no other file.
-	filter [filterBits / 64]uint64
+	lines seenTable
 	// overflowed means that some lines were not remembered.
 	overflowed bool
 	// owners holds the files that name no node. With each is the node whose lines it shares, if any.
 	owners map[int32]*node
-}
-
-const filterBits = 1 << 21
-
-func (s *seenLines) get(key uint64) (seenLine, bool) {
-	if s.filter[key%filterBits/64]>>(key%64)&1 == 0 {
-		return seenLine{}, false
-	}
-	line, known := s.lines[key]
-	return line, known
-}
-
-func (s *seenLines) put(key uint64, line seenLine) {
-	s.filter[key%filterBits/64] |= 1 << (key % 64)
-	s.lines[key] = line
 }
 
 type seenLine struct {
@@ -56,20 +39,24 @@ func (s *source) repeated(n *node, line string, at logformat.Moment, recognised 
 	hash, stamped := seen.hash(line, at)
 	// A key is the line's hash, moved by a different amount for each node.
 	keyFor := func(n *node) uint64 { return hash + uint64(n.id)*0x9e3779b97f4a7c15 }
-	entry, known := seen.get(keyFor(n))
+	entry := seen.lines.find(keyFor(n))
+	known := entry != nil
+	if !known {
+		entry = &seenLine{}
+	}
 	if entry.file != file {
 		entry.file, entry.inFile = file, 0
 	}
 	entry.inFile++
 	before := entry.most
 	entry.most = max(entry.most, entry.inFile)
-	if _, listed := seen.owners[file]; n.name == "" && !listed {
-		seen.owners[file] = nil
+	if n.name == "" && seen.owners[file] == nil {
+		seen.owners[file] = nil // This lists the file.
 	}
 	for _, other := range s.aliases(n) {
-		theirs, found := seen.get(keyFor(other))
+		theirs := seen.lines.find(keyFor(other))
 		// With no stamp and no name, the same words may well be another node's.
-		if !found || theirs.file == file || !stamped && (n.name == "" || other.name == "") {
+		if theirs == nil || theirs.file == file || !stamped && (n.name == "" || other.name == "") {
 			continue
 		}
 		before = max(before, theirs.most)
@@ -79,9 +66,11 @@ func (s *source) repeated(n *node, line string, at logformat.Moment, recognised 
 			seen.owners[theirs.file] = n
 		}
 	}
-	if known || len(seen.lines) < maxSeenRoutine || recognised && len(seen.lines) < maxSeen {
-		seen.put(keyFor(n), entry)
-	} else {
+	switch {
+	case known:
+	case seen.lines.count < maxSeenRoutine, recognised && seen.lines.count < maxSeen:
+		seen.lines.add(keyFor(n), *entry)
+	default:
 		seen.overflowed = true
 	}
 	return entry.inFile <= before

@@ -12,16 +12,16 @@ import (
 // attachErrors gives each pod its lines. Some name a pod by its UID alone, and
 // some by its name alone.
 func (n *node) attachErrors() {
-	var errors []evidence.Series
+	var errors []*evidence.Series
 	for i := range n.Log.Series {
 		if s := &n.Log.Series[i]; s.Pod != (kubeletlog.Pod{}) && n.current(s) && s.Ongoing(n.Now) {
-			errors = append(errors, *s)
+			errors = append(errors, s)
 		}
 	}
 	if len(errors) == 0 {
 		return
 	}
-	index := make(map[string]int, 2*len(n.states))
+	index := make(map[string]int, 2*len(n.states)+len(errors))
 	register := func(i int) {
 		for _, key := range []string{n.states[i].UID, n.states[i].FullName()} {
 			// A static pod's old mirror can linger beside its new one.
@@ -34,7 +34,10 @@ func (n *node) attachErrors() {
 		register(i)
 	}
 	find := func(named kubeletlog.Pod) int {
-		at, known := index[cmp.Or(named.UID, named.Namespace+"/"+named.Name)]
+		at, known := index[named.UID]
+		if named.UID == "" {
+			at, known = index[named.Namespace+"/"+named.Name]
+		}
 		if !known {
 			at = len(n.states)
 			n.states = append(n.states, PodState{Pod: LoggedPod(named)})
@@ -52,16 +55,16 @@ func (n *node) attachErrors() {
 		switch pod := &n.states[at]; {
 		case pod.cameAfter(s), s.Reason == catalog.SystemPodCrashLooping:
 		case s.Reason == logmatch.ProbeFailing:
-			pod.Probes = append(pod.Probes, s)
+			pod.Probes = append(pod.Probes, *s)
 		default:
-			pod.Errors = append(pod.Errors, s)
+			pod.Errors = append(pod.Errors, *s)
 		}
 	}
 }
 
 // cameAfter reports whether lines that give only a name were about an earlier pod
 // of that name, as a StatefulSet's pods and canaries have.
-func (p *PodState) cameAfter(s evidence.Series) bool {
+func (p *PodState) cameAfter(s *evidence.Series) bool {
 	// A mirror pod can be much younger than its static pod. Admitted is by the node's clock, as the lines are.
 	return s.Pod.UID == "" && p.Bound && !p.Static && s.Time.Before(cmp.Or(p.Admitted, p.Created))
 }

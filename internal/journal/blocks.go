@@ -27,6 +27,9 @@ type cache struct {
 	bypass bool
 	// uncached holds the offsets of the fields that the last entry had to read.
 	uncached []uint64
+	// lends means that each entry's Message is in message, and is overwritten by the next.
+	lends   bool
+	message []byte
 }
 
 type block struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"time"
+	"unsafe"
 )
 
 // An Entry is one message, with the fields that say whose it is.
@@ -44,10 +45,11 @@ type field struct {
 }
 
 func nameOf(payload []byte) (fieldName, []byte) {
+	if value, isMessage := bytes.CutPrefix(payload, []byte("MESSAGE=")); isMessage {
+		return fieldMessage, value
+	}
 	name, value, _ := bytes.Cut(payload, []byte("="))
 	switch string(name) {
-	case "MESSAGE":
-		return fieldMessage, value
 	case "_SYSTEMD_UNIT":
 		return fieldUnit, value
 	case "_SYSTEMD_INVOCATION_ID":
@@ -197,7 +199,7 @@ func (f *file) addField(e *Entry, offset uint64, evenIfPacked bool) (read bool, 
 	}
 	name, value := nameOf(payload)
 	if name == fieldMessage {
-		e.Message = string(value)
+		e.Message = f.messageOf(value)
 		return true, nil
 	}
 	found := field{name, string(value)}
@@ -209,6 +211,15 @@ func (f *file) addField(e *Entry, offset uint64, evenIfPacked bool) (read bool, 
 	}
 	e.set(found)
 	return true, nil
+}
+
+// messageOf copies a message out of the cache. Messages are most of a reader's garbage, so a reader that lends them reuses one buffer.
+func (c *cache) messageOf(value []byte) string {
+	if !c.lends || len(value) > blockSize {
+		return string(value)
+	}
+	c.message = append(c.message[:0], value...)
+	return unsafe.String(unsafe.SliceData(c.message), len(c.message)) //nolint:gosec // The caller keeps none of it past the next entry.
 }
 
 // A dataObject is one NAME=VALUE, and the list of the entries that have it.

@@ -25,6 +25,8 @@ type Options struct {
 	Backlog uint64
 	// An entry is read if any of Matches selects it.
 	Matches []Match
+	// Lend makes the bytes of each Message good only until the next entry, which saves allocating them.
+	Lend bool
 }
 
 // A Follower reads each selected entry of one boot once, in order, as journald
@@ -54,7 +56,7 @@ type Follower struct {
 // Follow returns a Follower that has yet to read.
 func Follow(options Options) *Follower {
 	return &Follower{
-		options: options, done: map[string]ID{}, doneIDs: map[ID]bool{},
+		options: options, cache: cache{lends: options.Lend}, done: map[string]ID{}, doneIDs: map[ID]bool{},
 		roots: [2]string{filepath.Join(options.HostRoot, "run/log/journal"), filepath.Join(options.HostRoot, "var/log/journal")},
 	}
 }

@@ -115,7 +115,10 @@ func liveFile(t *testing.T, host *lab.Host) []byte {
 }
 
 func scan(content []byte) (entries []Entry, err error) {
-	err = Scan(bytes.NewReader(content), nil, func(e *Entry) { entries = append(entries, *e) })
+	err = Scan(bytes.NewReader(content), nil, func(e *Entry) {
+		e.Message = strings.Clone(e.Message)
+		entries = append(entries, *e)
+	})
 	return entries, err
 }
 

@@ -7,12 +7,13 @@ import (
 )
 
 // Scan gives see every entry of one file that want accepts. want sees an entry
-// before its long fields are unpacked. Each Entry is overwritten by the next.
+// before its long fields are unpacked. Each Entry is overwritten by the next,
+// and so are the bytes of its Message: clone what is to be kept.
 //
 // It goes by the objects and not by the indexes, so it reads past damage. It
 // then returns an error that says what it could not read.
 func Scan(r io.ReaderAt, want func(*Entry) bool, see func(*Entry)) error {
-	f := newFile(r, &cache{}, &codecs{})
+	f := newFile(r, &cache{lends: true}, &codecs{})
 	if err := f.readHeader(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package logmatch
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -11,22 +12,48 @@ import (
 )
 
 // FirstWords matches patterns against the start of a record, which no pod can choose. Their first parts match in any case.
-type FirstWords []compiledPattern
+type FirstWords struct {
+	patterns []compiledPattern
+	// openings holds how each first phrase opens, which turns most records away.
+	openings []uint32
+}
 
 // NewFirstWords returns a matcher of those patterns alone. Their stages do not count.
 func NewFirstWords(patterns []Pattern) (all FirstWords) {
 	for _, pattern := range patterns {
-		all = append(all, compile(pattern.At(evidence.NoStage), evidence.SavedScope))
+		compiled := compile(pattern.At(evidence.NoStage), evidence.SavedScope)
+		all.patterns = append(all.patterns, compiled)
+		for _, phrase := range compiled.choices[0] {
+			all.openings = append(all.openings, opening(phrase))
+		}
 	}
+	slices.Sort(all.openings)
+	all.openings = slices.Compact(all.openings)
 	return all
+}
+
+// opening gives the first four bytes of a text, the same in either case.
+func opening(text string) uint32 {
+	if len(text) < 4 {
+		return 0
+	}
+	return fourBytes(text) | caseBit*0x01010101
+}
+
+// candidates returns the patterns, unless none can start as the text does.
+func (f FirstWords) candidates(text string) []compiledPattern {
+	if slices.Contains(f.openings, opening(text)) {
+		return f.patterns
+	}
+	return nil
 }
 
 // Skim reports whether a line with a klog header could match, without parsing it.
 func (f FirstWords) Skim(line string) bool {
 	_, message, _ := strings.Cut(line, "] ")
 	message = strings.TrimPrefix(message, `"`)
-	for i := range f {
-		if f[i].startOf(message) > 0 {
+	for i := range f.candidates(message) {
+		if f.patterns[i].startOf(message) > 0 {
 			return true
 		}
 	}
@@ -39,8 +66,8 @@ func (f FirstWords) Match(record kubeletlog.Record) (matches []evidence.Match) {
 	if record.IsSyncError() {
 		start = record.Err
 	}
-	for i := range f {
-		p := &f[i]
+	for i := range f.candidates(start) {
+		p := &f.patterns[i]
 		if end := p.startOf(start); end > 0 && p.matches(subject(record), end, evidence.NoStage) {
 			matches = append(matches, evidence.Match{Reason: p.Reason, Scope: p.scope, Cause: cmp.Or(p.cause, p.parts[0]), Text: Words(record)})
 		}

@@ -3,6 +3,7 @@ package logmatch
 import (
 	"cmp"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync"
@@ -162,7 +163,8 @@ type compiledPattern struct {
 	// choices holds the phrases of each part.
 	choices [][]string
 	// These are compiled when first used, as most never are on a healthy node.
-	filter, namer func() *regexp.Regexp
+	filter func() []*regexp.Regexp
+	namer  func() *regexp.Regexp
 }
 
 // caseBit is the difference between a letter's two cases.
@@ -185,7 +187,7 @@ func compile(p Pattern, scope evidence.Scope) compiledPattern {
 		compiled.choices = append(compiled.choices, phrases)
 	}
 	if p.expression != "" {
-		compiled.filter = lazyRegexp(p.expression)
+		compiled.filter = sync.OnceValue(func() []*regexp.Regexp { return branchesOf(p.expression) })
 	}
 	if p.capture != "" {
 		compiled.namer = lazyRegexp(p.capture)
@@ -195,6 +197,18 @@ func compile(p Pattern, scope evidence.Scope) compiledPattern {
 
 func lazyRegexp(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+// branchesOf compiles each choice of an expression by itself. One that starts with plain text
+// skips to that text, where the whole expression would be tried at every byte.
+func branchesOf(expression string) (branches []*regexp.Regexp) {
+	if parsed, err := syntax.Parse(expression, syntax.Perl); err == nil && parsed.Op == syntax.OpAlternate {
+		for _, branch := range parsed.Sub {
+			branches = append(branches, regexp.MustCompile(branch.String()))
+		}
+		return branches
+	}
+	return []*regexp.Regexp{regexp.MustCompile(expression)}
 }
 
 // matches is for a text in which the pattern's first part is known to end at firstEnd.
@@ -218,7 +232,7 @@ func (p *compiledPattern) matches(text string, firstEnd int, stage evidence.Stag
 	if slices.ContainsFunc(p.unless, func(phrase string) bool { return strings.Contains(text, phrase) }) {
 		return false
 	}
-	return p.filter == nil || p.filter().MatchString(text)
+	return p.filter == nil || slices.ContainsFunc(p.filter(), func(branch *regexp.Regexp) bool { return branch.MatchString(text) })
 }
 
 // maxCause is the longest cause that is taken from a line.

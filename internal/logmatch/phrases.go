@@ -150,8 +150,8 @@ func (t *runTables) nextCandidate(text string, i int) int {
 // try checks the phrases that may have a run at i.
 func (p *phraseSet[T]) try(t *runTable, hash uint32, text string, i int, found func(at, end int, value *T)) {
 	for _, run := range t.runs[t.starts[hash/bucketHashes]:t.starts[hash/bucketHashes+1]] {
-		if at := i - int(run.offset); at >= 0 && fourBytes(text[at:]) == run.start {
-			if phrase := &p.phrases[run.phrase]; run.hash == hash && strings.HasPrefix(text[at:], phrase.text) {
+		if at := i - int(run.offset); run.hash == hash && at >= 0 && fourBytes(text[at:]) == run.start {
+			if phrase := &p.phrases[run.phrase]; strings.HasPrefix(text[at:], phrase.text) {
 				found(at, at+len(phrase.text), &phrase.value)
 			}
 		}

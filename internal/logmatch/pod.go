@@ -19,7 +19,8 @@ const (
 // A podForm is one way in which an error names a pod.
 type podForm struct {
 	// hint is a part of the form that is cheap to look for.
-	hint       string
+	hint string
+	// expression is nil for the form that podBeforeUID reads.
 	expression *regexp.Regexp
 }
 
@@ -28,7 +29,7 @@ var podForms = sync.OnceValue(func() []podForm {
 	const name, namespace, uid = `(?P<name>` + nameForm + `)`, `(?P<namespace>` + namespaceForm + `)`, `(?P<uid>` + uidForm + `)`
 	return []podForm{
 		{"(UID: ", regexp.MustCompile(`pod \\*"` + name + `\\*" \(UID: \\*"(?P<uid>[-\w]+)`)},
-		{"(", regexp.MustCompile(name + `_` + namespace + `\(` + uid + `\)`)},
+		{"(", nil},
 		{`pod="`, regexp.MustCompile(`pod="` + namespace + `/` + name + `"`)},
 		{"pod", regexp.MustCompile(`pods?/?` + uid)},
 	}
@@ -40,6 +41,13 @@ func podIn(trusted string, known kubeletlog.Pod) kubeletlog.Pod {
 	trusted = trusted[:min(len(trusted), searched)]
 	for _, form := range podForms() {
 		if !strings.Contains(trusted, form.hint) {
+			continue
+		}
+		if form.expression == nil {
+			if pod, found := podBeforeUID(trusted); found {
+				pod.UID = cmp.Or(known.UID, pod.UID)
+				return pod
+			}
 			continue
 		}
 		groups := form.expression.FindStringSubmatch(trusted)
@@ -61,6 +69,48 @@ func podIn(trusted string, known kubeletlog.Pod) kubeletlog.Pod {
 		return pod
 	}
 	return known
+}
+
+// podBeforeUID finds the first NAME_NAMESPACE(UID). It works back from the bracket, since an expression would be tried at every letter.
+func podBeforeUID(text string) (_ kubeletlog.Pod, found bool) {
+	for before, rest, open := strings.Cut(text, "("); open; before, rest, open = strings.Cut(rest, "(") {
+		uid, _, closed := strings.Cut(rest, ")")
+		before, namespace := cutName(before, false)
+		before, joined := strings.CutSuffix(before, "_")
+		if _, name := cutName(before, true); closed && joined && name != "" && namespace != "" && isUID(uid) {
+			return kubeletlog.Pod{Namespace: namespace, Name: name, UID: strings.ReplaceAll(uid, "_", "-")}, true
+		}
+	}
+	return kubeletlog.Pod{}, false
+}
+
+// cutName takes the longest nameForm off the end of text, or without dots the longest namespaceForm.
+func cutName(text string, dots bool) (before, name string) {
+	start := len(text)
+	for i := start - 1; i >= 0; i-- {
+		if c := text[i]; c-'a' < 26 || c-'0' <= 9 {
+			start = i
+		} else if c != '-' && (c != '.' || !dots) {
+			break
+		}
+	}
+	return text[:start], text[start:]
+}
+
+// isUID reports whether text is of uidForm.
+func isUID(text string) bool {
+	for group, digits := range [...]int{8, 4, 4, 4, 12} {
+		if group > 0 && text != "" && (text[0] == '-' || text[0] == '_') {
+			text = text[1:]
+		}
+		for range digits {
+			if text == "" || text[0]-'0' > 9 && text[0]-'a' > 5 {
+				return false
+			}
+			text = text[1:]
+		}
+	}
+	return text == ""
 }
 
 // containerName is CONTAINER_POD_NAMESPACE_UID_ATTEMPT in both runtimes.

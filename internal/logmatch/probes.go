@@ -1,15 +1,15 @@
 package logmatch
 
 import (
-	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodeagent/nodeagent/internal/evidence"
 )
 
 // probeCauses are tried in order on the line of a failed probe. An exec probe's output can imitate any of them, so they never
 // prove a fault. Sources: kubernetes/kubernetes, pkg/probe/http, tcp and grpc, and pkg/kubelet/prober/prober.go.
-var probeCauses = []struct {
+var probeCauses = [...]struct {
 	cause string
 	// The line must have one of the phrases of each part.
 	parts [][]string
@@ -34,26 +34,42 @@ func execPatterns() []Pattern {
 
 // asProbe gives a failed probe its stage, and says how far it got.
 func asProbe(m evidence.Match) evidence.Match {
-	for _, c := range probeCauses {
-		if hasOneOfEach(m.Text, c.parts) {
-			if m.Cause = c.cause; m.Cause != "" {
-				m.Stage = evidence.StageRunning
-			}
-			break
-		}
+	if m.Cause = probeCauseIn(m.Text); m.Cause != "" {
+		m.Stage = evidence.StageRunning
+	}
+	if m.Pod.Name != "" {
+		return m
 	}
 	// Before 1.21: Readiness probe for "NAME_NAMESPACE(UID):CONTAINER" failed
-	if _, named, old := strings.Cut(m.Text, ` probe for "`); old && m.Pod.Name == "" {
+	if _, named, old := strings.Cut(m.Text, ` probe for "`); old {
 		m.Pod = podIn(named[:strings.IndexByte(named, ')')+1], m.Pod)
 	}
 	return m
 }
 
-func hasOneOfEach(text string, parts [][]string) bool {
-	for _, phrases := range parts {
-		if !slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) }) {
-			return false
+// A probePart is a part of one of probeCauses, by their indexes.
+type probePart struct{ cause, part int }
+
+var probePhrases = sync.OnceValue(func() *phraseSet[probePart] {
+	var phrases []phrase[probePart]
+	for i, c := range probeCauses {
+		for j, part := range c.parts {
+			for _, text := range part {
+				phrases = append(phrases, phrase[probePart]{text, probePart{i, j}})
+			}
 		}
 	}
-	return true
+	return newPhraseSet(phrases)
+})
+
+// probeCauseIn returns the first of probeCauses that the text has.
+func probeCauseIn(text string) string {
+	var seen [len(probeCauses)]uint
+	probePhrases().find(text, func(_, _ int, found *probePart) { seen[found.cause] |= 1 << found.part })
+	for i := range probeCauses {
+		if c := &probeCauses[i]; seen[i] == 1<<len(c.parts)-1 {
+			return c.cause
+		}
+	}
+	return ""
 }

@@ -102,7 +102,11 @@ func closesDump(line string) bool { return strings.Contains(line, "TerminationMe
 
 // opensMount reports whether line is a record that ends as the first line of a mount's error does.
 func opensMount(line string) bool {
-	return strings.HasSuffix(strings.TrimRight(line, "0123456789"), "ount failed: exit status ") && HasHeader(line)
+	end := len(line)
+	for end > 0 && line[end-1]-'0' <= 9 {
+		end--
+	}
+	return strings.HasSuffix(line[:end], "ount failed: exit status ") && HasHeader(line)
 }
 
 func (j *Joiner) continuesMount(line string) bool {

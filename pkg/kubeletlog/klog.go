@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // headerShape is the fixed-width start of a klog header.
@@ -131,7 +130,7 @@ func nextValue(text string) (value, rest string) {
 		case ']', '}':
 			depth--
 		case '"':
-			_, after := quotedValue(text[i:])
+			_, after := cutQuoted(text[i:])
 			i = len(text) - len(after) - 1
 		case ' ':
 			if depth <= 0 {
@@ -145,23 +144,53 @@ func nextValue(text string) (value, rest string) {
 // quotedValue unquotes the Go string at the start of text, and returns what follows it. Unlike strconv.Unquote,
 // it accepts a string that was truncated.
 func quotedValue(text string) (value, rest string) {
-	plain := make([]byte, 0, 512)
-	for rest = text[1:]; ; {
-		at := strings.IndexAny(rest, `"\`)
+	inside, rest := cutQuoted(text)
+	at := strings.IndexByte(inside, '\\')
+	if at < 0 {
+		return inside, rest
+	}
+	var plain strings.Builder
+	plain.Grow(len(inside))
+	for ; at >= 0; at = strings.IndexByte(inside, '\\') {
+		plain.WriteString(inside[:at])
+		inside = unescape(&plain, inside[at:])
+	}
+	plain.WriteString(inside)
+	return plain.String(), rest
+}
+
+// cutQuoted returns what is between the quotation marks at the start of text, still escaped.
+func cutQuoted(text string) (inside, rest string) {
+	for end := 1; ; end++ {
+		at := strings.IndexByte(text[end:], '"')
 		if at < 0 {
-			return string(plain) + rest, ""
+			return text[1:], ""
 		}
-		if rest[at] == '"' {
-			return string(plain) + rest[:at], rest[at+1:]
+		end += at
+		backslashes := 0
+		for text[end-1-backslashes] == '\\' {
+			backslashes++
 		}
-		plain = append(plain, rest[:at]...)
-		switch r, isRune, after, err := strconv.UnquoteChar(rest[at:], '"'); {
-		case err != nil:
-			rest = rest[at+1:] // The backslash starts no valid escape, so it is dropped.
-		case isRune:
-			plain, rest = utf8.AppendRune(plain, r), after
-		default:
-			plain, rest = append(plain, byte(r)), after
+		if backslashes%2 == 0 {
+			return text[1:end], text[end+1:]
 		}
 	}
+}
+
+// unescape writes what the escape at the start of text stands for, and returns what follows it.
+func unescape(plain *strings.Builder, text string) (rest string) {
+	if len(text) > 1 && (text[1] == '"' || text[1] == '\\') {
+		plain.WriteByte(text[1])
+		return text[2:]
+	}
+	r, isRune, rest, err := strconv.UnquoteChar(text, '"')
+	switch {
+	case err != nil:
+		return text[1:] // The backslash starts no valid escape, so it is dropped.
+	case isRune:
+		plain.WriteRune(r)
+	default:
+		plain.WriteByte(byte(r))
+	}
+	return rest
 }

@@ -73,7 +73,7 @@ func (r *journalReader) poll(ctx context.Context) error {
 			}
 		}
 		r.reached = e.Monotonic
-		r.see(e, at)
+		r.see(&e, at)
 	})
 	if r.follower.Unreadable > damaged {
 		r.losses.lastDamaged = time.Now()
@@ -112,13 +112,13 @@ func (r *journalReader) follow(clock source.BootClock) error {
 	r.close()
 	r.matches = matches
 	r.follower = journal.Follow(journal.Options{
-		HostRoot: options.HostRoot, Boot: boot, Matches: matches, Backlog: source.JournalBacklog,
+		HostRoot: options.HostRoot, Boot: boot, Matches: matches, Backlog: source.JournalBacklog, Lend: true,
 		Since: max(clock.Uptime-r.source.lookback, r.reached+time.Microsecond),
 	})
 	return nil
 }
 
-func (r *journalReader) see(e journal.Entry, at time.Time) {
+func (r *journalReader) see(e *journal.Entry, at time.Time) {
 	fromKubelet := slices.Contains(r.units, e.Unit)
 	r.source.rules.See(e.Unit, e.Identifier, fromKubelet, e.Message, at)
 	keep := func(match evidence.Match, ok bool) {
@@ -146,7 +146,7 @@ func (r *journalReader) see(e journal.Entry, at time.Time) {
 	}
 }
 
-func (r *journalReader) seeKubelet(e journal.Entry, at time.Time) {
+func (r *journalReader) seeKubelet(e *journal.Entry, at time.Time) {
 	r.losses.addLine(at)
 	// Before systemd 232 there are no invocation IDs.
 	if run := cmp.Or(e.Invocation, e.PID); run != r.run {
