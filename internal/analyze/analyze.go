@@ -32,7 +32,9 @@ type Analyzer struct {
 	// lines serves each file in turn.
 	lines        logformat.Lines
 	severalPaths bool
-	memory       memoryLimit
+	// distinctFiles means that no line is in two files.
+	distinctFiles bool
+	memory        memoryLimit
 
 	nodeIndex
 	seen    seenLines
@@ -78,7 +80,7 @@ func (a *Analyzer) Read(ctx context.Context, stdin io.Reader, paths ...string) e
 	if err != nil {
 		return err
 	}
-	files.Progress = a.Progress
+	files.Progress, a.distinctFiles = a.Progress, files.Distinct()
 	for _, path := range paths {
 		used, warned := a.files.used, len(a.warnings)
 		repeated, err := files.Read(ctx, path)

@@ -3,11 +3,13 @@ package analyze
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -191,5 +193,25 @@ func TestWhatWouldTakeMuchMemoryToListIsRefused(t *testing.T) {
 		if report := analyse(t, content); !report.Incomplete || !strings.Contains(fmt.Sprint(report.Warnings), want) {
 			t.Errorf("got %.300s, want %s", fmt.Sprint(report.Warnings), want)
 		}
+	}
+}
+
+func TestACopyOfAJournalCountsOnce(t *testing.T) {
+	packed, err := os.Open("../journal/testdata/zstd.journal.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer packed.Close()
+	unpacked, err := gzip.NewReader(packed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	content, _ := io.ReadAll(unpacked)
+	// With no unit its lines go by their identifier. Each name keeps its length, so that no offset moves.
+	journal := strings.NewReplacer("_SYSTEMD_UNIT=", "_SYSTEMD_NONE=", "IDENTIFIER=talker", "IDENTIFIER=k3s-ab").Replace(string(content))
+	one := analysePaths(t, folder(t, map[string]string{"a.journal": journal}))
+	two := analysePaths(t, folder(t, map[string]string{"a.journal": journal, "b.journal": journal}))
+	if one.KubeletLines == 0 || two.KubeletLines != one.KubeletLines || two.Coverage.Repeated < one.KubeletLines {
+		t.Errorf("got %d lines and then %d, with %d repeated", one.KubeletLines, two.KubeletLines, two.Coverage.Repeated)
 	}
 }

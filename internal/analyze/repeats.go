@@ -32,7 +32,7 @@ type seenLine struct {
 
 // repeated reports whether an earlier file had the line, under this name for the node or another.
 func (s *source) repeated(n *node, line string, at logformat.Moment, recognised bool) bool {
-	if !s.severalPaths && s.file.Member == "" {
+	if s.distinctFiles || !s.severalPaths && s.file.Member == "" {
 		return false
 	}
 	seen, file := &s.seen, s.id

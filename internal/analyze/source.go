@@ -188,7 +188,7 @@ func (s *source) addToTimeline(n *node, o logformat.Origin, match evidence.Match
 		n.dated.include(o.At)
 	}
 	if match.Matters() && s.hasRoom() {
-		match.Time, match.Place = o.At.Time, s.log.Location(o.Line)
-		n.timeline.Add(match, repeats, over)
+		match.Time = o.At.Time
+		n.timeline.Add(match, repeats, over, func() string { return s.log.Location(o.Line) })
 	}
 }

@@ -53,6 +53,7 @@ type Reader struct {
 	visitor     Visitor
 	stdin       io.Reader
 	walker      walker
+	sequence    sequence
 	done, total int64
 }
 
@@ -61,10 +62,14 @@ func NewReader(ctx context.Context, visitor Visitor, stdin io.Reader, paths []st
 	b := &Reader{visitor: visitor, stdin: stdin, walker: walker{visited: map[string]bool{}, skip: visitor.Skip, lose: visitor.Lose}}
 	sizes := walker{
 		visited: map[string]bool{}, skip: func(string, string) {}, lose: func(string, error) {},
-		visit: func(_ context.Context, _ File, info fs.FileInfo) { b.total += info.Size() },
+		visit: func(_ context.Context, f File, info fs.FileInfo) {
+			b.total += info.Size()
+			b.sequence.add(f, info)
+		},
 	}
 	for _, path := range paths {
 		if path == "-" {
+			b.sequence.broken = true
 			continue
 		}
 		if err := sizes.walk(ctx, path); err != nil {

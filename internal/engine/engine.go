@@ -28,7 +28,7 @@ type Diagnosis struct {
 }
 
 // Step judges the node at e.Now. The first state is the zero one, or one from Restore.
-// Given an e.Object it judges that, and gives no verdicts, since there is no condition to write.
+// Given an e.Object it judges that. For that and for saved files it gives no verdicts, since there is no condition to write.
 func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 	switch {
 	case e.Object.Node != nil:
@@ -40,7 +40,9 @@ func Step(before State, e evidence.Evidence, s Settings) (State, Diagnosis) {
 	deferBacklog(before, &after, &d, e.Now)
 	d.Findings, d.Hidden = explainSymptoms(d.Findings, after)
 	d.Findings = append(d.Findings, judgeRules(before, &after, &e, &s)...)
-	d.Verdicts = verdicts(before, &after, d.Findings, &e, &s)
+	if e.Saved == nil {
+		d.Verdicts = verdicts(before, &after, d.Findings, &e, &s)
+	}
 	return after, d
 }
 

@@ -86,7 +86,7 @@ func keepFailing(t *testing.T, m evidence.Match) (live, saved []engine.Finding) 
 		for _, m.Pod = range pods {
 			m.Time = n.Now
 			n.history.Add(m)
-			timeline.Add(m, 1, 0)
+			timeline.Add(m, 1, 0, nil)
 		}
 		live = append(live, n.tick().Findings...)
 	}

@@ -29,25 +29,30 @@ type search struct {
 	stopsCanary bool
 }
 
-// searchAll runs the search for each problem that is not disabled. The fallbacks run last, on what the others have left.
+// searchAll runs the search for each problem that is not disabled, and returns those that may have found something.
+// The fallbacks run last, on what the others have left.
 func (n *node) searchAll(before State) []search {
 	problems := catalog.Detectable()
 	if n.Saved != nil {
 		problems = catalog.DetectableInSavedFiles()
 	}
-	searches := make([]search, 0, len(problems))
+	var searches []search
+	s := new(search)
 	for _, problem := range problems {
 		if slices.Contains(n.Disabled, problem.Reason) {
 			continue
 		}
-		s := search{node: n, problem: problem, cleared: before.cleared[problem.Condition], suspectedSince: cmp.Or(before.suspected[problem.Reason], n.Now)}
+		*s = search{node: n, problem: problem, cleared: before.cleared[problem.Condition], suspectedSince: cmp.Or(before.suspected[problem.Reason], n.Now)}
 		if previous, stands := before.standing[key{reason: problem.Reason}]; stands {
 			s.previous = new(previous)
 		}
 		if !problem.Fallback {
 			s.run()
 		}
-		searches = append(searches, s)
+		// Most searches find nothing, and keeping them all would be most of a tick's garbage.
+		if problem.Fallback || s.result.Outcome != absent || s.standing {
+			searches = append(searches, *s)
+		}
 	}
 	n.noteExplained(searches)
 	for i := range searches {

@@ -44,12 +44,13 @@ func NewTimeline(settings *Settings) *Timeline {
 }
 
 // Add takes a match. An event can say that it was repeated, and over what time.
-func (t *Timeline) Add(m evidence.Match, repeats int, over time.Duration) {
+// place is asked for the match's Place only if that is kept, as few are.
+func (t *Timeline) Add(m evidence.Match, repeats int, over time.Duration, place func() string) {
 	switch {
 	case !m.Matters():
 	case m.Reason == catalog.KubeletDied:
 		if t.death == nil || m.Time.After(t.death.Time) {
-			t.death = new(detach(m))
+			t.death = new(detach(m, place))
 		}
 	case m.Scope == evidence.SavedScope && m.Cause == evidence.Recovery:
 		t.addRecovery(m.Reason, m.Time)
@@ -62,7 +63,7 @@ func (t *Timeline) Add(m evidence.Match, repeats int, over time.Duration) {
 		if t.count >= t.limit {
 			t.makeRoom(m.Time)
 		}
-		t.add(added)
+		t.add(&added, place)
 	}
 }
 
@@ -86,13 +87,13 @@ func (t *Timeline) Absorb(other *Timeline) {
 		t.noteLastLine(reason, at)
 	}
 	for _, s := range other.all() {
-		t.add(*s)
+		t.add(s, nil)
 	}
 	for reason, at := range other.recovered {
 		t.addRecovery(reason, at)
 	}
 	if other.death != nil {
-		t.Add(*other.death, 1, 0)
+		t.Add(*other.death, 1, 0, nil)
 	}
 }
 
@@ -105,14 +106,14 @@ func keyOf(s *evidence.Series) evidence.SeriesKey {
 	return key
 }
 
-func (t *Timeline) add(added evidence.Series) {
-	gap, list := added.RetryGap(), t.series[keyOf(&added)]
+func (t *Timeline) add(added *evidence.Series, place func() string) {
+	gap, list := added.RetryGap(), t.series[keyOf(added)]
 	at, _ := slices.BinarySearchFunc(list, added.First, func(s *evidence.Series, first time.Time) int {
 		return s.Time.Add(gap).Compare(first)
 	})
 	if at == len(list) || list[at].First.Sub(added.Time) > gap {
-		kept := new(added)
-		kept.Match = detach(added.Match)
+		kept := new(*added)
+		kept.Match = detach(added.Match, place)
 		t.series[keyOf(kept)] = slices.Insert(list, at, kept)
 		t.count++
 		return
@@ -120,10 +121,10 @@ func (t *Timeline) add(added evidence.Series) {
 	s := list[at]
 	if added.First.Before(s.First) {
 		// A report quotes the earliest line.
-		added.Match = detach(added.Match)
-		*s, added = added, *s
+		added.Match = detach(added.Match, place)
+		*s, *added = *added, *s
 	}
-	s.Merge(added)
+	s.Merge(*added)
 	if at+1 < len(list) && list[at+1].First.Sub(s.Time) <= gap {
 		s.Merge(*list[at+1])
 		t.series[keyOf(s)] = slices.Delete(list, at+1, at+2)
@@ -131,8 +132,11 @@ func (t *Timeline) add(added evidence.Series) {
 	}
 }
 
-// detach keeps no more of a line than a finding quotes.
-func detach(m evidence.Match) evidence.Match {
+// detach keeps no more of a line than a finding quotes. With no place, the match keeps its own.
+func detach(m evidence.Match, place func() string) evidence.Match {
+	if place != nil {
+		m.Place = place()
+	}
 	m.Text = text.Clip(m.Text, 500)
 	return logmatch.Detach(m)
 }
@@ -192,7 +196,7 @@ func isOutage(s *evidence.Series) bool {
 // Nothing may be added after it.
 func (t *Timeline) Episodes(end time.Time) (found []Episode) {
 	if t.death != nil {
-		t.add(evidence.SeriesOf(*t.death))
+		t.add(new(evidence.SeriesOf(*t.death)), nil)
 	}
 	maps.DeleteFunc(t.judged, func(s *evidence.Series, _ time.Time) bool { return isOutage(s) })
 	every := func(*evidence.Series) bool { return true }

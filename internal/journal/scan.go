@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"time"
 )
 
 // Scan gives see every entry of one file that want accepts. want sees an entry
@@ -57,4 +58,18 @@ func Scan(r io.ReaderAt, want func(*Entry) bool, see func(*Entry)) error {
 		return nil
 	}
 	return fmt.Errorf("%d of %d entries could not be read: %w", f.header.entries-read, f.header.entries, cmp.Or(firstDamage, ErrDamaged))
+}
+
+// A Span is the times of a file's first and last entries.
+type Span struct {
+	File        ID
+	First, Last time.Time
+}
+
+// ReadSpan reads only the file's header.
+func ReadSpan(r io.ReaderAt) (Span, error) {
+	f := newFile(r, &cache{}, nil)
+	err := f.readHeader()
+	at := func(offset int) time.Time { return time.UnixMicro(int64(u64(f.rawHeader[:], offset))) }
+	return Span{f.header.id, at(184), at(192)}, err
 }

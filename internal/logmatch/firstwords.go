@@ -78,8 +78,8 @@ func (f FirstWords) Match(record kubeletlog.Record) (matches []evidence.Match) {
 // startOf returns the length of the pattern's first phrase that text starts with, or zero.
 func (p *compiledPattern) startOf(text string) int {
 	for _, phrase := range p.choices[0] {
-		// Most phrases differ in the first letter, which is cheaper to compare.
-		if len(text) >= len(phrase) && text[0]|caseBit == phrase[0]|caseBit && strings.EqualFold(text[:len(phrase)], phrase) {
+		// Most phrases differ in the last letter, which is cheaper to compare.
+		if last := len(phrase) - 1; len(text) > last && text[last]|caseBit == phrase[last]|caseBit && strings.EqualFold(text[:len(phrase)], phrase) {
 			return len(phrase)
 		}
 	}
