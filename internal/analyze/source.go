@@ -7,7 +7,6 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/bundle"
 	"github.com/nodeagent/nodeagent/internal/catalog"
-	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/logformat"
 	"github.com/nodeagent/nodeagent/internal/logmatch"
@@ -136,7 +135,10 @@ func (s *source) promoteCrash(m evidence.Match) evidence.Match {
 	if m.Reason != logmatch.ContainerCrashing || m.Pod.Name == "" {
 		return m
 	}
-	if backOff, _ := evidence.BackOff(m.Text); backOff >= evidence.ThirdBackOff && s.settings.System.Includes(*engine.LoggedPod(m.Pod)) {
+	if !s.settings.System.Includes(evidence.Pod{Namespace: m.Pod.Namespace, Static: evidence.StaticUID(m.Pod.UID)}) {
+		return m
+	}
+	if backOff, _ := evidence.BackOff(m.Text); backOff >= evidence.ThirdBackOff {
 		m.Reason, m.Scope, m.Stage = catalog.SystemPodCrashLooping, evidence.NodeScope, evidence.StageRunning
 	}
 	return m

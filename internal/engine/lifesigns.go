@@ -3,6 +3,7 @@ package engine
 import (
 	"hash/maphash"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -15,27 +16,28 @@ import (
 // So it can give too late a time, but never too early a one.
 type lifeSigns struct {
 	// latest is in seconds since 1970.
-	latest map[signInStretch]int64
+	latest map[signInStretch]uint32
 	// coarseness is how often the stretches have doubled.
 	coarseness int
 	// lastLine is the second of the last line, which most lines share with the one before.
-	lastLine int64
+	lastLine uint32
 }
 
 // A lifeSign is a hash of a workload and of how far its pod got, or anyLine.
-type lifeSign uint64
+type lifeSign uint32
 
 const anyLine lifeSign = 0
 
 type signInStretch struct {
 	sign    lifeSign
-	stretch int64
+	stretch uint32
 }
 
 var signSeed = maphash.MakeSeed()
 
 func startOf(namespace, pod string, whole bool) lifeSign {
-	sign := lifeSign(maphash.String(signSeed, namespace)+3*maphash.String(signSeed, evidence.WorkloadByName(pod))) << 1
+	hash := maphash.String(signSeed, namespace) + 3*maphash.String(signSeed, evidence.WorkloadByName(pod))
+	sign := lifeSign(hash>>32) << 1
 	if whole {
 		sign |= 1
 	}
@@ -44,7 +46,7 @@ func startOf(namespace, pod string, whole bool) lifeSign {
 
 // AddLine takes the time of any line of the kubelet's.
 func (t *Timeline) AddLine(at time.Time) {
-	if second := at.Unix(); second != t.life.lastLine && !at.IsZero() {
+	if second := secondOf(at); second != t.life.lastLine {
 		t.life.lastLine = second
 		t.life.add(anyLine, second)
 	}
@@ -52,17 +54,25 @@ func (t *Timeline) AddLine(at time.Time) {
 
 // AddStart takes a line that tells of a pod's start.
 func (t *Timeline) AddStart(start kubeletlog.Start, at time.Time) {
-	if !at.IsZero() {
-		t.life.add(startOf(start.Namespace, start.Name, start.Whole), at.Unix())
-	}
+	t.life.add(startOf(start.Namespace, start.Name, start.Whole), secondOf(at))
 }
 
-func (l *lifeSigns) add(sign lifeSign, second int64) {
-	const most = 1024
-	if l.latest == nil {
-		l.latest = map[signInStretch]int64{}
+// secondOf gives zero for a line with no time, which is then after nothing.
+func secondOf(at time.Time) uint32 {
+	return uint32(min(max(at.Unix(), 0), math.MaxUint32)) //nolint:gosec // It is in range.
+}
+
+func (l *lifeSigns) add(sign lifeSign, second uint32) {
+	// A map of this many takes 13 KiB.
+	const most = 896
+	stretch := second >> l.coarseness
+	if sign == anyLine {
+		stretch >>= 3 // These are most of the signs, and need to be less exact.
 	}
-	if key := (signInStretch{sign, second >> l.coarseness}); second > l.latest[key] {
+	if l.latest == nil {
+		l.latest = map[signInStretch]uint32{}
+	}
+	if key := (signInStretch{sign, stretch}); second > l.latest[key] {
 		l.latest[key] = second
 	}
 	if len(l.latest) >= most {
@@ -74,7 +84,7 @@ func (l *lifeSigns) add(sign lifeSign, second int64) {
 func (l *lifeSigns) thin(room int) {
 	const coarsest = 14
 	for len(l.latest) > room && l.coarseness < coarsest {
-		coarser := make(map[signInStretch]int64, room)
+		coarser := make(map[signInStretch]uint32, room)
 		for key, second := range l.latest {
 			key.stretch >>= 1
 			coarser[key] = max(coarser[key], second)
@@ -83,7 +93,7 @@ func (l *lifeSigns) thin(room int) {
 	}
 	if len(l.latest) > room {
 		oldest := slices.Sorted(maps.Values(l.latest))[len(l.latest)-room]
-		maps.DeleteFunc(l.latest, func(_ signInStretch, second int64) bool { return second <= oldest })
+		maps.DeleteFunc(l.latest, func(_ signInStretch, second uint32) bool { return second <= oldest })
 	}
 }
 
@@ -97,8 +107,8 @@ func (l *lifeSigns) absorb(other *lifeSigns) {
 func (l *lifeSigns) firstAfter(then time.Time) map[lifeSign]time.Time {
 	first := map[lifeSign]time.Time{}
 	for key, second := range l.latest {
-		if known, seen := first[key.sign]; second > then.Unix() && (!seen || second < known.Unix()) {
-			first[key.sign] = time.Unix(second, 0).In(then.Location())
+		if known, seen := first[key.sign]; second > secondOf(then) && (!seen || second < secondOf(known)) {
+			first[key.sign] = time.Unix(int64(second), 0).In(then.Location())
 		}
 	}
 	return first
