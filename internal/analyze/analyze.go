@@ -7,6 +7,7 @@ import (
 	"context"
 	"hash/maphash"
 	"io"
+	"runtime"
 	"slices"
 
 	"github.com/nodeagent/nodeagent/internal/bundle"
@@ -81,6 +82,9 @@ func (a *Analyzer) Read(ctx context.Context, stdin io.Reader, paths ...string) e
 		return err
 	}
 	files.Progress, a.distinctFiles = a.Progress, files.Distinct()
+	if a.distinctFiles {
+		defer runtime.KeepAlive(make([]byte, leastHeap))
+	}
 	for _, path := range paths {
 		used, warned := a.files.used, len(a.warnings)
 		repeated, err := files.Read(ctx, path)

@@ -8,6 +8,10 @@ import (
 // maxMemory is for all that is kept of logs and objects.
 const maxMemory = 1 << 30
 
+// leastHeap is set aside, and never touched, while no lines are kept for comparing. The collector paces
+// itself by the live heap, which is then so small that it would run for a fifth of the time.
+const leastHeap = 12 << 20
+
 var (
 	errTooMuchKept = fmt.Errorf("what was read before it needs over %d GiB of memory, so more errors are passed over: use --node or --since",
 		maxMemory>>30)
