@@ -29,13 +29,14 @@ func allProblems() []*catalog.Problem {
 }
 
 type explanation struct {
-	Reason    catalog.Reason    `json:"reason"`
-	Condition catalog.Condition `json:"condition"`
-	Summary   string            `json:"summary"`
-	Meaning   string            `json:"meaning"`
-	Detection string            `json:"proof"`
-	Advice    string            `json:"advice"`
-	Repair    catalog.Repair    `json:"repair"`
+	Reason    catalog.Reason        `json:"reason"`
+	Condition catalog.Condition     `json:"condition"`
+	Summary   string                `json:"summary"`
+	Meaning   string                `json:"meaning"`
+	Detection string                `json:"proof"`
+	Advice    string                `json:"advice"`
+	Repair    catalog.Repair        `json:"repair"`
+	ByCause   []catalog.CauseAdvice `json:"byCause,omitempty"`
 }
 
 func completeNames() (names []cobra.Completion) {
@@ -107,7 +108,7 @@ func selectProblems(args []string) (problems []*catalog.Problem, err error) {
 
 func explanations(problems []*catalog.Problem) (all []explanation) {
 	for _, p := range problems {
-		e := explanation{p.Reason, p.Condition, p.Title, p.Meaning, p.Detection(), p.Advice, cmp.Or(p.Repair, catalog.NoRepair)}
+		e := explanation{p.Reason, p.Condition, p.Title, p.Meaning, p.Detection(), p.Advice, cmp.Or(p.Repair, catalog.NoRepair), p.ByCause}
 		all = append(all, e)
 	}
 	return all
@@ -122,6 +123,9 @@ func printProblem(p *terminal.Printer, problem *catalog.Problem) {
 	p.Field("What", problem.Title+". "+problem.Meaning)
 	p.Field("Signs", problem.Detection())
 	p.Field("Advice", problem.Advice)
+	for _, c := range problem.ByCause {
+		p.Field("If", c.Cause+": "+c.Advice)
+	}
 	if problem.Ladder.Parts != 0 {
 		p.Field("Repair", "With --repair=on, once a canary or a measurement shows the fault, the agent restarts "+problem.Ladder.String()+
 			". It takes only the steps that repair.actions allows, and that no known cause rules out.")

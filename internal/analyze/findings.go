@@ -162,6 +162,10 @@ func joinObjectFindings(known, added []Finding) []Finding {
 		first := &known[candidates[at]]
 		first.Node, first.weight = cmp.Or(first.Node, f.Node), max(first.weight, f.weight)
 		first.Pods, first.ending = podsOfBoth(*first, f), engine.Ending{} // The objects show it still.
+		// An agent's test outranks the log, which cannot show whose fault it is.
+		if f.Basis.Tested() && !first.Basis.Tested() {
+			first.Basis, first.Shared, first.Message, first.Advice, first.Repair = f.Basis, f.Shared, f.Message, f.Advice, f.Repair
+		}
 	}
 	return known
 }

@@ -265,7 +265,7 @@ func (j *Journal) Note(e remedy.Event) {
 	j.tests = append(j.tests[max(0, len(j.tests)+1-testsKept):], step)
 	for _, in := range j.recent {
 		// The pass that clears a fault is reported just after the tick that saw it.
-		if isTestable(in.Condition) && (in.Ended.IsZero() || step.Time.Sub(in.Ended) <= 10*time.Second) {
+		if isTestable(in.Condition) && (in.Ended.IsZero() || step.Step == canary.StepPassed && step.Time.Sub(in.Ended) <= 10*time.Second) {
 			j.news = in.add(step) || j.news
 		}
 	}

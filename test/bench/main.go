@@ -33,7 +33,7 @@ func main() {
 	b := &bench{}
 	flag.StringVar(&b.peerPath, "peer", "", "a node-problem-detector, built with the tag journald")
 	flag.DurationVar(&b.idleFor, "idle", 5*time.Minute, "how long to watch an idle node")
-	only := flag.String("only", "", "the parts to run, of idle, latency, probe, flood, sick, text, churn, start, fleet, status, kubelet and scale")
+	only := flag.String("only", "", "the parts to run, of idle, latency, probe, flood, sick, text, churn, start, fleet, status, history, kubelet and scale")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, *only)
@@ -72,7 +72,8 @@ func (b *bench) run(ctx context.Context, only string) error {
 		name string
 		run  func(context.Context) error
 	}{{"idle", b.idle}, {"latency", b.latency}, {"probe", b.probe}, {"flood", b.flood}, {"sick", b.sick}, {"text", b.text},
-		{"churn", b.churn}, {"start", b.start}, {"fleet", b.fleet}, {"status", b.status}, {"kubelet", b.kubelet},
+		{"churn", b.churn}, {"start", b.start}, {"fleet", b.fleet}, {"status", b.status}, {"history", b.history},
+		{"kubelet", b.kubelet},
 		{"scale", func(ctx context.Context) error { return b.idleWith(ctx, 1100, 0) }}} {
 		if only == "" || slices.Contains(strings.Split(only, ","), part.name) {
 			if err := part.run(ctx); err != nil {

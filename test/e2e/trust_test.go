@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeagent/nodeagent/internal/cluster"
 	"github.com/nodeagent/nodeagent/internal/history"
 	"github.com/nodeagent/nodeagent/test/lab"
 	"github.com/nodeagent/nodeagent/test/lab/labtest"
@@ -100,7 +101,7 @@ func (r *rig) dryRunOnlyTells(t *testing.T) {
 	const would = "would-hand-over would-move would-restart-kubelet would-restart-runtime would-taint"
 	t.Log(r.event(t, "HandOverDryRun", "Would have tried: restarting the runtime, then restarting the kubelet").Message)
 	r.awaitQuarantine(t, time.Second, "")
-	if c, err := r.Condition(t.Context(), remediationNeeded); err != nil || c.Status == corev1.ConditionTrue {
+	if node, err := r.GetNode(t.Context()); err != nil || cluster.Remediation(&node).Status == corev1.ConditionTrue {
 		t.Error("the dry run has handed the node over", err)
 	}
 	if left := r.replicas(t, "shop"); r.kubeletRun(t) != kubelet || !slices.Contains(stuck, left[0].Name) || !slices.Contains(stuck, left[1].Name) {
@@ -128,11 +129,13 @@ func (r *rig) collectGivesTheVerdict(t *testing.T) {
 	}
 	verdict := func(args ...string) (verdicts []string) {
 		var report struct {
-			Findings []struct{ Node, Reason string }
+			Findings []struct{ Node, Reason, Condition, Basis string }
 		}
 		labtest.Check(t, json.Unmarshal([]byte(r.nodeagent(t, 1, append(args, "--output=json")...)), &report))
 		for _, f := range report.Findings {
-			verdicts = append(verdicts, f.Node+" "+f.Reason)
+			if f.Condition != "" { // The archive is of a node, and has no workloads.
+				verdicts = append(verdicts, f.Node+" "+f.Reason+" "+f.Basis)
+			}
 		}
 		return slices.Compact(verdicts)
 	}
