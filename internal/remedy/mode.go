@@ -62,6 +62,8 @@ func (m Modes) AtMost(limits Modes) Modes {
 type Pool struct {
 	Name   string
 	Limits Modes
+	// Guessed means that the node's labels have not been read, and that Limits are those of the strictest pool.
+	Guessed bool
 	// Groups are those of the node's that have a cap on taints of their own.
 	Groups []Group
 }

@@ -67,5 +67,5 @@ func (pools Pools) ForUnknown() remedy.Pool {
 		limits = limits.AtMost(p.Limits())
 	}
 	// A hand-over needs the node's object, so its limit makes no difference here.
-	return remedy.Pool{Limits: limits}
+	return remedy.Pool{Limits: limits, Guessed: len(pools) > 0}
 }

@@ -83,8 +83,8 @@ func TestMonitoring(t *testing.T) {
 	// These two keep node-problem-detector's names, which break the rules.
 	lint.Stdin = strings.NewReader(regexp.MustCompile(`(?m)^(# \w+ )?problem_.*\n`).ReplaceAllString(served, ""))
 	s.runCommand(0, lint)
-	// TestSharedFindingsHaveASeries covers the series that only a shared fault has.
-	served += whileHeld + "\nnodeagent_problem_shared"
+	// TestSharedFindingsHaveASeries covers the series that only a shared fault has, and the self-test's test the one that it asks for.
+	served += whileHeld + "\nnodeagent_problem_shared\nnodeagent_test_alert_timestamp_seconds"
 	ours, manual := regexp.MustCompile(`\b(nodeagent|problem)_[a-z_]+`), string(read(t, "../../docs/metrics.md"))
 	for _, name := range ours.FindAllString(fmt.Sprintf("%s %v %s", alerts.Spec, dashboard, manual), -1) {
 		if !strings.Contains(served, "\n"+name) {

@@ -85,7 +85,8 @@ func TestAnAgentFencesItsNodeAndLetsItGo(t *testing.T) {
 	}
 	s.event("QuarantineDryRun", "Would taint the node for DelegationMismatch, within the fleet's cap of 1")
 	s.stop()
-	s.awaitQuarantine("", "")
+	s.awaitQuarantine("", lab.NodeName)
+	contains(t, s.request("GET", leasesPath, ""), `"name":"dry-run-quarantine-0"`)
 
 	s.request("POST", leasesPath, "{metadata: {name: quarantine-0}, spec: {holderIdentity: other}}")
 	s.start(program, on...)

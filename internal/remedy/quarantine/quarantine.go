@@ -75,6 +75,9 @@ func New(mode remedy.Mode, api API, policy func() Policy) *Remedy {
 
 // Observe implements remedy.Remedy.
 func (r *Remedy) Observe(ctx context.Context, t remedy.Tick) (ready bool, err error) {
+	if t.Pool.Guessed {
+		return false, nil // A guess must not lift a taint.
+	}
 	switch r.installed.AtMost(t.Pool.Limits.Quarantine) {
 	case remedy.On:
 		err = r.api.Sweep(ctx)

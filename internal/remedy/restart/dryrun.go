@@ -43,7 +43,9 @@ func (p *planner) judgePretended() {
 func (p *planner) pretend(c *candidate) {
 	verb, _ := c.verb()
 	message := "Would " + verb + c.describe() + ". Set --repair=on to allow it"
-	if p.Mode == remedy.On {
+	if p.Pool.Guessed {
+		message = "Would " + verb + c.describe() + ". The node's labels cannot be read, and a pool allows only a dry run"
+	} else if p.Mode == remedy.On {
 		message = "Would " + verb + c.describe() + ". The pool " + p.Pool.Name + " allows only a dry run"
 	}
 	if slices.ContainsFunc(p.pretended, func(a Attempt) bool { return a.Reason == c.finding.Reason && a.failed() && !a.Over }) {
