@@ -60,7 +60,7 @@ func readCluster(t *testing.T, file string) (c clusterFixture) {
 	return c
 }
 
-var listKinds = map[string]string{"nodes": "Node", "pods": "Pod", "events": "Event", "leases": "Lease"}
+var listKinds = map[string]string{"nodes": "Node", "pods": "Pod", "events": "Event", "leases": "Lease", "configmaps": "ConfigMap"}
 
 // ServeHTTP lists and gets the objects, at a time that stands still.
 func (c clusterFixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -18,6 +18,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/kube"
 	"github.com/nodeagent/nodeagent/internal/kube/fleet"
 	"github.com/nodeagent/nodeagent/internal/kube/records"
+	"github.com/nodeagent/nodeagent/internal/remedy"
 	"github.com/nodeagent/nodeagent/internal/terminal"
 	"github.com/nodeagent/nodeagent/internal/text"
 )
@@ -72,22 +73,23 @@ func parseSince(value string, now time.Time) (time.Time, error) {
 }
 
 func (f *historyFlags) show(cmd *cobra.Command) error {
-	ctx, now := cmd.Context(), time.Now().UTC().Truncate(time.Second)
-	since, err := parseSince(cmp.Or(f.since, history.KeptFor.String()), now)
-	if err != nil {
-		return err
-	}
 	client, err := f.cluster.connect()
 	if err != nil {
 		return err
 	}
 	limitMemory()
-	reader := &history.Reader{Since: slices.MaxFunc([]time.Time{since, now.Add(-history.KeptFor)}, time.Time.Compare), Tally: history.NewTally()}
+	ctx, reader := cmd.Context(), &history.Reader{Tally: history.NewTally()}
 	if reader.UIDs, err = f.nodeUIDs(ctx, client); kube.Unreachable(err) {
 		return fmt.Errorf("cannot reach the API server: %w: check --kubeconfig and --context", err)
 	} else if err != nil {
 		reader.Unread = append(reader.Unread, "the nodes, so an incident of a deleted node shows as ongoing: "+text.Quote(err.Error()))
 	}
+	now := client.ServerTime().UTC().Truncate(time.Second)
+	since, err := parseSince(cmp.Or(f.since, history.KeptFor.String()), now)
+	if err != nil {
+		return err
+	}
+	reader.Since = remedy.Latest(since, now.Add(-history.KeptFor))
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	var printer historyPrinter = &historyJSON{out: out}
 	if f.output != "json" {
