@@ -91,6 +91,23 @@ func TestAFaultThatIsBackAtOnceIsOneIncident(t *testing.T) {
 	n.wantOutcomes(t, Recovered, Recovered)
 }
 
+func TestAnIncidentDoesNotBeginWithTheSignsOfTheLastOne(t *testing.T) {
+	for _, newAgent := range []bool{false, true} {
+		n, f := newNode(), fault()
+		f.Since = n.now
+		n.tick(20*time.Second, f)
+		n.tick(100 * time.Second)
+		if n.save(); newAgent {
+			n.Journal = Journal{}
+		}
+		n.tick(5*time.Minute, f)
+		n.tick(time.Minute)
+		if got := n.records(); len(got) != 2 || got[0].Lasted() != 2*time.Minute || got[1].Lasted() != time.Minute {
+			t.Errorf("with a new agent %t, the records are %+v", newAgent, got)
+		}
+	}
+}
+
 func TestANewAgentNeverGuessesHowAnIncidentEnded(t *testing.T) {
 	for want, change := range map[Outcome]func(*Node){
 		Unseen: func(*Node) {}, Rebooted: func(n *Node) { n.Boot = "next" }, Deleted: func(n *Node) { n.UID = "another" },

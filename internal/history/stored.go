@@ -49,12 +49,21 @@ func (j *Journal) Merge(stored Stored, now time.Time) Stored {
 	merged := Stored{}
 	maps.Copy(merged, stored)
 	for _, in := range j.recent {
+		// A finding can date itself from an earlier incident's signs, as when a new agent reads the log back.
+		if slices.ContainsFunc(j.recent, in.overlaps) {
+			in.Began = in.Found
+		}
 		// An incident that has been made one with another has left its own key.
 		maps.DeleteFunc(merged, func(key, value string) bool { return key != in.key && in.replaces(key, value) })
 		merged[in.key] = remedy.Encode(in.Record)
 	}
 	j.news = false
 	return merged.fit(now)
+}
+
+// overlaps reports whether this incident is dated from before the end of an earlier one with its reason.
+func (in *incident) overlaps(earlier *incident) bool {
+	return earlier.Reason == in.Reason && earlier.Found.Before(in.Found) && in.Began.Before(earlier.Ended)
 }
 
 // replaces reports whether a stored record is an earlier state of this incident.
