@@ -72,7 +72,7 @@ func cleanPod(pod *corev1.Pod) *corev1.Pod {
 		if volume.CSI != nil {
 			volume.CSI.VolumeAttributes = nil
 		}
-		if flex := volume.FlexVolume; flex != nil { //nolint:staticcheck // Pods still have such volumes.
+		if flex := volume.FlexVolume; flex != nil {
 			flex.Options = nil
 		}
 	}

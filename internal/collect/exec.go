@@ -89,7 +89,7 @@ func (c *collector) exec(ctx context.Context, pod *corev1.Pod, command ...string
 	if err != nil {
 		return nil, fmt.Errorf("cannot exec in the agent's pod: %w", err)
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	conn.SetReadLimit(mostFromHost)
 	var streams [result + 1]bytes.Buffer
