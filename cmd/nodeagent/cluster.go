@@ -63,11 +63,11 @@ func nodeArgument(args []string) (string, error) {
 	return name, nil
 }
 
-// limitMemory keeps the collector from letting the heap double, so that a command fits the largest cluster in 300 MB.
+// limitMemory fits the largest cluster in 300 MB. Below that the collector runs seldom, since nearly all of each page is garbage.
 func limitMemory() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(230 << 20)
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(400)
 	}
 }
 
