@@ -48,7 +48,8 @@ func (n *Node) SeparatePodsFolder(ctx context.Context) error {
 		mount -t ext4 -o loop /var/lib/lab/pods.img `+PodsFolder+`
 		echo /var/lib/lab/pods.img `+PodsFolder+` ext4 loop 0 0 >>/etc/fstab
 		echo loop >/etc/modules-load.d/lab.conf
-		rmdir `+PodsFolder+`/lost+found`)
+		# The kubelet may have removed it already, as an orphaned pod's folder.
+		rm -rf `+PodsFolder+`/lost+found`)
 }
 
 // MakePodsFolderReadOnly does so at the superblock, as the kernel does after a
