@@ -158,6 +158,17 @@ func TestTwoFindingsThatTurnOutToBeOneLeaveOneRecord(t *testing.T) {
 	}
 }
 
+func TestASymptomThatOutlastsItsCauseIsNewOnlyIfItStays(t *testing.T) {
+	for stays, want := range map[time.Duration][]Outcome{time.Minute: {Recovered}, time.Hour: {Recovered, Recovered}} {
+		n, cause, symptom := newNode(), fault(), fault()
+		cause.Reason, symptom.Cause = catalog.FilesystemFull, catalog.FilesystemFull
+		n.tick(0, symptom, cause)
+		n.tick(stays, fault())
+		n.tick(time.Second)
+		n.wantOutcomes(t, want...)
+	}
+}
+
 func TestOnlyNewsIsWorthAWrite(t *testing.T) {
 	n := newNode()
 	for i, want := range []bool{true, false, false} {
@@ -172,7 +183,7 @@ func TestOnlyNewsIsWorthAWrite(t *testing.T) {
 }
 
 func TestRecordsAreBoundedInSizeNumberAndAge(t *testing.T) {
-	n, long, f := newNode(), strings.Repeat("<é", 5000), fault()
+	n, long, f := newNode(), strings.Repeat("<é", 400), fault()
 	f.Message, f.Evidence = long, []string{long, long, long, long}
 	for i := range 5000 {
 		f.Pods = append(f.Pods, fmt.Sprint(i, long[:300]))

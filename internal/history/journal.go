@@ -22,6 +22,8 @@ const (
 	sameIncident = 2 * time.Minute
 	// aftermath is how long an incident that has ended can still get a step, such as the release of its taint.
 	aftermath = 6 * time.Hour
+	// silentWait is how long a pod with no error must wait to count as hit.
+	silentWait = 30 * time.Second
 
 	podsNamed, podsCounted, linesKept = 5, 1000, 3
 )
@@ -51,6 +53,8 @@ type incident struct {
 	// hit holds the names of its pods. watched means that this agent has seen it go on.
 	hit     map[string]bool
 	watched bool
+	// causeSeen is when the finding that it is named after last stood.
+	causeSeen time.Time
 }
 
 // HasNews reports whether anything but a count or a time has changed since the last Merge.
@@ -72,12 +76,16 @@ func (j *Journal) Observe(e *evidence.Evidence, d *engine.Diagnosis, node Node) 
 			continue
 		}
 		cause := causeOf(f, d.Findings)
-		in := j.open(cause, f.Reason, now)
+		in := j.lingering(cause.Reason, now)
+		if in == nil {
+			in = j.open(cause, f.Reason, now)
+			in.causeSeen = now
+			j.describe(in, cause)
+		}
 		in.Seen, in.watched, standing = now, true, append(standing, in)
 		in.Node, in.NodeUID, in.Boot = node.Name, cmp.Or(node.UID, in.NodeUID), cmp.Or(node.Boot, in.Boot)
 		in.Pool, in.Zone, in.Modes = cmp.Or(node.Pool, in.Pool), cmp.Or(node.Zone, in.Zone), node.Modes
-		j.describe(in, cause)
-		in.addPods(f, d.Waiters)
+		in.addPods(f, d.Waiters, e.Now)
 	}
 	for _, in := range j.recent {
 		// Until it has read its node, a new agent does not know the last one's findings.
@@ -103,12 +111,23 @@ func causeOf(f engine.Finding, shown []engine.Finding) engine.Finding {
 	return f
 }
 
+// lingering returns the incident of which this reason is a symptom that has only just outlasted its cause, or nil.
+func (j *Journal) lingering(reason catalog.Reason, now time.Time) *incident {
+	if j.ongoing(reason) != nil {
+		return nil
+	}
+	return j.latest(func(in *incident) bool {
+		return in.Ended.IsZero() && slices.Contains(in.Symptoms, reason) && now.Sub(in.causeSeen) <= sameIncident
+	})
+}
+
+func (j *Journal) ongoing(reason catalog.Reason) *incident {
+	return j.latest(func(in *incident) bool { return in.Reason == reason && in.Ended.IsZero() })
+}
+
 // open returns the incident of a cause. One that was known by its symptom takes the cause's name.
 func (j *Journal) open(cause engine.Finding, symptom catalog.Reason, now time.Time) *incident {
-	ongoing := func(reason catalog.Reason) *incident {
-		return j.latest(func(in *incident) bool { return in.Reason == reason && in.Ended.IsZero() })
-	}
-	in, bySymptom := ongoing(cause.Reason), ongoing(symptom)
+	in, bySymptom := j.ongoing(cause.Reason), j.ongoing(symptom)
 	switch {
 	case bySymptom != nil && in == nil:
 		in, bySymptom.Reason, bySymptom.Message, j.news = bySymptom, cause.Reason, "", true
@@ -170,13 +189,13 @@ func (j *Journal) describe(in *incident, f engine.Finding) {
 
 func clip(s string, limit int) string { return text.Clip(redact.Line(s), limit) }
 
-func (in *incident) addPods(f engine.Finding, waiters []engine.Waiter) {
+func (in *incident) addPods(f engine.Finding, waiters []engine.Waiter, now time.Time) {
 	for _, name := range f.Pods {
 		in.addPod(name)
 	}
 	// A fault that is measured lists no pods of its own.
 	for _, w := range waiters {
-		if w.Failing && !w.Canary && f.HoldsUpStarts() && f.Basis.Tested() && !f.Standing {
+		if (w.Failing || now.Sub(w.Since) >= silentWait) && f.HoldsUpStarts() && f.Basis.Tested() && !f.Standing {
 			in.addPod(w.Name)
 		}
 	}

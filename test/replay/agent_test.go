@@ -45,6 +45,7 @@ func play(ctx context.Context, stateDir string, r Recording) *transcript {
 		}
 		p.tick(ctx, tick.Evidence)
 	}
+	p.history = p.node.History()
 	return p.transcript
 }
 

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodeagent/nodeagent/internal/catalog"
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/history"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
@@ -162,6 +164,7 @@ func (want outcome) check(t *testing.T, got *transcript) {
 		t.Errorf("a look-alike raised %v", got.blamed)
 	}
 	want.checkActions(t, got)
+	want.checkHistory(t, got)
 	for _, v := range got.verdicts {
 		if v.Status != engine.False {
 			t.Errorf("at the end %s is %s: %s", v.Condition, v.Status, v.Message)
@@ -200,6 +203,26 @@ func (want outcome) checkFinding(t *testing.T, got *transcript) {
 		if l.at < clears[0].at {
 			t.Errorf("the node was released at %s, before the finding cleared", l.at)
 		}
+	}
+}
+
+func (want outcome) checkHistory(t *testing.T, got *transcript) {
+	var incidents, wanted []string
+	for _, r := range got.history {
+		if r.Reason == catalog.DevicesFailing {
+			continue // The drill removed its device plugin shortly before some recordings.
+		}
+		incidents = append(incidents, fmt.Sprint(r.Reason, " ", r.Outcome == history.Cured))
+		// A frozen runtime holds its pods up with no error.
+		if moves := len(got.all(moved, "")); r.PodsHit < moves || r.PodsHit == 0 && r.Reason == catalog.RuntimeUnavailable {
+			t.Errorf("the record of %s has %d pods hit, and %d were moved", r.Reason, r.PodsHit, moves)
+		}
+	}
+	if want.reason != "" {
+		wanted = []string{fmt.Sprint(want.reason, " ", want.unit != "")}
+	}
+	if !slices.Equal(incidents, wanted) {
+		t.Errorf("the incidents, and whether each was cured, are %q, want %q", incidents, wanted)
 	}
 }
 

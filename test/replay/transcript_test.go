@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
+	"github.com/nodeagent/nodeagent/internal/history"
 )
 
 // A kind is the first word of a line in a transcript.
@@ -56,6 +57,8 @@ type transcript struct {
 	verdicts []engine.Verdict
 	// blamed holds the reasons for which a condition has been True, each with the surest basis that it had.
 	blamed map[evidence.Reason]evidence.Basis
+	// history is what is on record at the end.
+	history []history.Record
 }
 
 func (t *transcript) add(k kind, subject, detail string) {

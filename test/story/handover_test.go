@@ -92,7 +92,7 @@ func TestNoHandOverUnlessEverythingAllowsIt(t *testing.T) {
 			w.node.Cluster.Pause = "by a person"
 		}, "Paused"},
 		"no taint":  {func(w *world) { w.node.Size = 1 }, "not given up"},
-		"a dry run": {func(w *world) { w.node.Options.Quarantine = remedy.DryRun; w.restartAgent() }, "not given up"},
+		"a dry run": {func(w *world) { w.node.Options.Quarantine = remedy.DryRun; w.restartAgent() }, "But for the dry run"},
 	} {
 		playLadder(t, name, func(t *testing.T, w *world) {
 			c.change(w)

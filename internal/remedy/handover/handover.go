@@ -129,7 +129,7 @@ func (r *Remedy) verdict() engine.Verdict {
 	v := engine.Verdict{Condition: catalog.RemediationNeeded, Status: engine.False, Reason: catalog.NotHandedOver, Message: "The agent has not given up on the node"}
 	switch {
 	case r.message != "" && r.dryRun:
-		v.Message = "This is a dry run, or the node would be handed over. " + r.message
+		v.Message = "But for the dry run, the node would be handed over. " + r.message
 	case r.message != "":
 		v.Status, v.Reason, v.Message = engine.True, catalog.CuresExhausted, r.message
 	case r.hold != nil:
