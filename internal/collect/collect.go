@@ -110,11 +110,10 @@ func addJSON[T any](c *collector, name string, value T) {
 	c.add(name, append(content, '\n'))
 }
 
-func (c *collector) addLog(name string, content []byte) {
-	var log redact.Log
+func (c *collector) addLog(name string, content []byte, clean func(line string) string) {
 	var kept strings.Builder
 	for line := range strings.Lines(string(content)) {
-		kept.WriteString(log.Line(strings.TrimSuffix(line, "\n")) + "\n")
+		kept.WriteString(clean(strings.TrimSuffix(line, "\n")) + "\n")
 	}
 	c.add(name, []byte(kept.String()))
 }
@@ -185,11 +184,7 @@ func (c *collector) addAgent(ctx context.Context, agent *corev1.Pod) {
 			continue
 		}
 		// Each line stands alone, and may quote a part of one of the kubelet's.
-		var kept strings.Builder
-		for line := range strings.Lines(string(log)) {
-			kept.WriteString(redact.Line(strings.TrimSuffix(line, "\n")) + "\n")
-		}
-		c.add(folder+run+".log", []byte(kept.String()))
+		c.addLog(folder+run+".log", log, redact.Line)
 	}
 	for _, volume := range agent.Spec.Volumes {
 		if volume.Name != "config" || volume.ConfigMap == nil {

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/transport/websocket"
+
+	"github.com/nodeagent/nodeagent/internal/redact"
 )
 
 const (
@@ -61,7 +63,7 @@ func (c *collector) unpack(from io.Reader) error {
 		if header.Name == missingFile {
 			c.miss("a part of the node's logs", errors.New(string(content)))
 		} else {
-			c.addLog(path.Join("nodes", c.Node, header.Name), content)
+			c.addLog(path.Join("nodes", c.Node, header.Name), content, new(redact.Log).Line)
 		}
 	}
 }

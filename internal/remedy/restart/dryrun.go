@@ -42,12 +42,7 @@ func (p *planner) judgePretended() {
 // pretend reports the step that a real run would take now.
 func (p *planner) pretend(c *candidate) {
 	verb, _ := c.verb()
-	message := "Would " + verb + c.describe() + ". Set --repair=on to allow it"
-	if p.Pool.Guessed {
-		message = "Would " + verb + c.describe() + ". The node's labels cannot be read, and a pool allows only a dry run"
-	} else if p.Mode == remedy.On {
-		message = "Would " + verb + c.describe() + ". The pool " + p.Pool.Name + " allows only a dry run"
-	}
+	message := "Would " + verb + c.describe() + ". " + p.whyDry()
 	if slices.ContainsFunc(p.pretended, func(a Attempt) bool { return a.Reason == c.finding.Reason && a.failed() && !a.Over }) {
 		message = "If that had not cured it, would " + verb + c.describe()
 	}
@@ -57,6 +52,16 @@ func (p *planner) pretend(c *candidate) {
 	p.events.Reset()
 	p.askRetry = remedy.Retry{}
 	p.once(c.event(StepStarted, message).AsDryRun(StepDryRun))
+}
+
+func (p *planner) whyDry() string {
+	switch {
+	case p.Pool.Guessed:
+		return "The node's labels cannot be read, and a pool allows only a dry run"
+	case p.Mode == remedy.On:
+		return "The pool " + p.Pool.Name + " allows only a dry run"
+	}
+	return "Set --repair=on to allow it"
 }
 
 // takeDrySlot stands where a real run prepares its step. The slot ends by itself, about when a cure would free a real one.
