@@ -55,7 +55,7 @@ func (n *node) canaryState() CanaryState {
 	}
 	pod := &n.states[at]
 	state.Stage, state.Error, state.Ran = pod.Stage, pod.lastError(), pod.ran()
-	state.Excused = pod.excused() || n.registryAnswered(pod)
+	state.Excused = pod.excused() && !n.retryMayPass(pod) || n.registryAnswered(pod)
 	state.Reached = n.registryAnswered(pod) && pod.excused()
 	if !n.pluginMayBeStarting(pod) {
 		state.FailedAt = cmp.Or(t.present(pod.UID, evidence.StageContainer).failedAt, t.present(pod.UID, evidence.StageImage).failedAt)
@@ -64,6 +64,13 @@ func (n *node) canaryState() CanaryState {
 	state.Overtaken = n.progress.passedByUsers[pod.Stage].After(pod.Since)
 	state.Patience, state.Rate = n.patience(wait{pod: pod}, n.silenceAllowed(pod.Stage)), t.of(pod.Stage).rate()
 	return state
+}
+
+// retryMayPass reports whether the canary's errors are all so new that the kubelet's next try may get past them.
+// A kubelet that has just started often mounts a volume before it has registered the pod's ConfigMaps and Secrets.
+func (n *node) retryMayPass(canary *PodState) bool {
+	holds := func(err evidence.Series) bool { return err.Stage == canary.Stage && n.heldBy(canary, &err) }
+	return canary.failsAtStage() && !slices.ContainsFunc(canary.Errors, holds)
 }
 
 func (p *PodState) lastError() string {

@@ -83,7 +83,7 @@ func (n *node) failsTest(pod *PodState, err *evidence.Series) bool {
 }
 
 // heldBy reports whether the canary has stayed at its stage after the error, for longer than a healthy one would.
-// So no line fails a run by itself.
+// So no line ends a run by itself.
 func (n *node) heldBy(pod *PodState, err *evidence.Series) bool {
 	return min(n.waited(pod), n.ago(err.First)) >= max(failingWait, min(3*n.needed()/2, n.CanaryGrace))
 }

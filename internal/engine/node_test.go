@@ -52,10 +52,12 @@ func newNode(t *testing.T) *node {
 		Systemd: evidence.Systemd{Known: true, Answered: true, SliceDelegate: "unsupported"},
 		Kubelet: evidence.Kubelet{Unit: "kubelet.service", State: "active", Started: booted},
 		Runtime: evidence.Runtime{Unit: "crio.service", State: "active", Started: booted},
-		Cgroups: evidence.Cgroups{Known: true, Systemd: true, HadTree: true, Present: map[string]bool{}, Sandboxed: map[string]bool{}},
-		Host:    evidence.Host{Known: true, ImagesGrew: booted},
-		Log:     evidence.Log{Known: true, Hits: map[string]evidence.Hit{}},
-		Pods:    evidence.Pods{Known: true, ReadySince: booted, WatchedSince: booted},
+		Cgroups: evidence.Cgroups{
+			Known: true, Systemd: true, HadTree: true, Present: map[string]bool{}, Sandboxed: map[string]bool{}, Mounted: map[string]bool{},
+		},
+		Host: evidence.Host{Known: true, ImagesGrew: booted},
+		Log:  evidence.Log{Known: true, Hits: map[string]evidence.Hit{}},
+		Pods: evidence.Pods{Known: true, ReadySince: booted, WatchedSince: booted},
 	}}
 	n.history.Enter("first", booted)
 	return n
@@ -243,6 +245,8 @@ func (n *node) changePod(name string, changes []string, text string) {
 			delete(n.Cgroups.Present, uid)
 		case "sandbox-cgroup":
 			n.Cgroups.Sandboxed[uid] = true
+		case "mounted":
+			n.Cgroups.Mounted[uid] = true
 		case "host-network":
 			pod.HostNetwork = true
 		case "succeeded":

@@ -53,7 +53,7 @@ func (n *node) attachErrors() {
 	for _, s := range errors {
 		at := find(s.Pod)
 		switch pod := &n.states[at]; {
-		case pod.cameAfter(s), s.Reason == catalog.SystemPodCrashLooping:
+		case pod.cameAfter(s), n.canaryGotPast(pod, s), s.Reason == catalog.SystemPodCrashLooping:
 		case s.Reason == logmatch.ProbeFailing:
 			pod.Probes = append(pod.Probes, *s)
 		default:
@@ -67,6 +67,12 @@ func (n *node) attachErrors() {
 func (p *PodState) cameAfter(s *evidence.Series) bool {
 	// A mirror pod can be much younger than its static pod. Admitted is by the node's clock, as the lines are.
 	return s.Pod.UID == "" && p.Bound && !p.Static && s.Time.Before(cmp.Or(p.Admitted, p.Created))
+}
+
+// canaryGotPast reports whether the line is an excuse for a canary's volumes, which have been mounted since.
+// That is not known of another pod, whose folder for logs may be from before a reboot.
+func (n *node) canaryGotPast(pod *PodState, s *evidence.Series) bool {
+	return pod.Canary && s.Stage == evidence.StageVolumes && s.Scope == evidence.WorkloadScope && n.Cgroups.Mounted[pod.UID]
 }
 
 // restageTeardowns moves a failure to stop to the sandbox stage, for a pod that is meant to run. The kubelet takes down

@@ -125,6 +125,9 @@ func describe(d engine.Diagnosis) map[string]string {
 		}
 		lines[subject] = line
 	}
+	if d.Canary.Excused {
+		lines["the canary's excuse"] = "the canary is excused at the " + d.Canary.Stage.String() + " stage"
+	}
 	return lines
 }
 
