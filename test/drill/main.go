@@ -17,7 +17,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/test/faults"
 	"github.com/nodeagent/nodeagent/test/lab"
 )
@@ -144,14 +143,8 @@ func pass(ctx context.Context, o options, s setup, chosen []faults.Fault, saved 
 }
 
 func (n *node) beginPass(ctx context.Context, o options) error {
-	// On a node that has only just become Ready, the agent leaves the network plugin time to start.
-	settled := time.After(engine.DefaultThresholds().SandboxGrace)
 	if err := n.timeHealthyStart(ctx); err != nil {
 		return err
-	}
-	select {
-	case <-settled:
-	case <-ctx.Done():
 	}
 	if n.setup.name != watching.name || o.peer == "" {
 		return nil
@@ -160,6 +153,9 @@ func (n *node) beginPass(ctx context.Context, o options) error {
 }
 
 func (n *node) takeTurn(ctx context.Context, o options, f faults.Fault, saved results) (err error) {
+	if err := n.awaitSettled(ctx); err != nil {
+		return err
+	}
 	var got outcome
 	if o.record != "" {
 		got, err = n.record(ctx, filepath.Join(o.record, string(o.kind)), f)

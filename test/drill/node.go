@@ -10,11 +10,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeagent/nodeagent/internal/cluster"
+	"github.com/nodeagent/nodeagent/internal/engine"
 	"github.com/nodeagent/nodeagent/internal/evidence"
 	"github.com/nodeagent/nodeagent/internal/remedy/quarantine"
 	"github.com/nodeagent/nodeagent/test/faults"
@@ -103,6 +105,22 @@ func (n *node) awaitFirstCanary(ctx context.Context) error {
 			return errors.New("it has not")
 		}
 		return cmp.Or(nodeErr, err)
+	})
+}
+
+// awaitSettled waits out the time that the agent leaves a network plugin to start, after the node has become Ready.
+// That is so after a boot, and after a fault that made the node NotReady.
+func (n *node) awaitSettled(ctx context.Context) error {
+	grace := engine.DefaultThresholds().SandboxGrace
+	return lab.Await(ctx, grace+lab.Patience, "the node to have been Ready for "+grace.String(), func() error {
+		object, err := n.GetNode(ctx)
+		settled := slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue && time.Since(c.LastTransitionTime.Time) >= grace
+		})
+		if err == nil && !settled {
+			return errors.New("it has not")
+		}
+		return err
 	})
 }
 
