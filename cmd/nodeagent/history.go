@@ -54,25 +54,28 @@ func historyCommand() *cobra.Command {
 	return cmd
 }
 
-func parseSince(value string, now time.Time) (time.Time, error) {
+// parseSince returns a function, since an age counts from the API server's time, which is known only later.
+func parseSince(value string) (func(now time.Time) time.Time, error) {
 	const kept = int(history.KeptFor / (24 * time.Hour))
 	if days, err := strconv.Atoi(strings.TrimSuffix(value, "d")); err == nil && days > 0 && strings.HasSuffix(value, "d") {
-		return now.AddDate(0, 0, -min(days, kept)), nil
+		return func(now time.Time) time.Time { return now.AddDate(0, 0, -min(days, kept)) }, nil
 	}
 	if age, err := time.ParseDuration(value); err == nil && age > 0 {
-		return now.Add(-age), nil
+		return func(now time.Time) time.Time { return now.Add(-age) }, nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, value); err == nil && at.After(now) {
-			return at, fmt.Errorf("--since=%q is in the future: a time with no zone is in UTC", value)
-		} else if err == nil {
-			return at, nil
+		if at, err := time.Parse(layout, value); err == nil {
+			return func(time.Time) time.Time { return at }, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("--since=%q is no time: give an age such as 12h or 30d, or a date such as 2026-01-02 or '2026-01-02 15:04'", value)
+	return nil, fmt.Errorf("--since=%q is no time: give an age such as 12h or 30d, or a date such as 2026-01-02 or '2026-01-02 15:04'", value)
 }
 
 func (f *historyFlags) show(cmd *cobra.Command) error {
+	since, err := parseSince(cmp.Or(f.since, history.KeptFor.String()))
+	if err != nil {
+		return err
+	}
 	client, err := f.cluster.connect()
 	if err != nil {
 		return err
@@ -85,11 +88,10 @@ func (f *historyFlags) show(cmd *cobra.Command) error {
 		reader.Unread = append(reader.Unread, "the nodes, so an incident of a deleted node shows as ongoing: "+text.Quote(err.Error()))
 	}
 	now := client.ServerTime().UTC().Truncate(time.Second)
-	since, err := parseSince(cmp.Or(f.since, history.KeptFor.String()), now)
-	if err != nil {
-		return err
+	if since(now).After(now) {
+		return fmt.Errorf("--since=%q is in the future: a time with no zone is in UTC", f.since)
 	}
-	reader.Since = remedy.Latest(since, now.Add(-history.KeptFor))
+	reader.Since = remedy.Latest(since(now), now.Add(-history.KeptFor))
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	var printer historyPrinter = &historyJSON{out: out}
 	if f.output != "json" {
