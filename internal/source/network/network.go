@@ -93,7 +93,7 @@ func (s *Source) Run(ctx context.Context) {
 type check func(context.Context) (trouble string)
 
 func (s *Source) watch(ctx context.Context, reason catalog.Reason, streak *evidence.Streak, every time.Duration, check check) {
-	for pause := time.Duration(0); reach.Pause(ctx, pause); {
+	for pause := every; ctx.Err() == nil; source.Rest(ctx, nil, min(pause, time.Second), pause) {
 		s.mu.Lock()
 		off := slices.Contains(s.disabled, reason)
 		s.mu.Unlock()
