@@ -93,7 +93,7 @@ func (s *Source) Run(ctx context.Context) {
 type check func(context.Context) (trouble string)
 
 func (s *Source) watch(ctx context.Context, reason catalog.Reason, streak *evidence.Streak, every time.Duration, check check) {
-	for pause := every; ctx.Err() == nil; source.Rest(ctx, nil, min(pause, time.Second), pause) {
+	for ctx.Err() == nil {
 		s.mu.Lock()
 		off := slices.Contains(s.disabled, reason)
 		s.mu.Unlock()
@@ -107,10 +107,12 @@ func (s *Source) watch(ctx context.Context, reason catalog.Reason, streak *evide
 		streak.Extend(time.Now(), trouble)
 		failures := streak.Ticks
 		s.mu.Unlock()
-		if pause = every; failures > 0 && failures <= quickChecks {
+		pause := every
+		if failures > 0 && failures <= quickChecks {
 			pause = time.Second
 			s.changed()
 		}
+		source.Rest(ctx, nil, time.Second, pause)
 	}
 }
 
