@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -114,10 +113,7 @@ func (n *node) awaitSettled(ctx context.Context) error {
 	grace := engine.DefaultThresholds().SandboxGrace
 	return lab.Await(ctx, grace+lab.Patience, "the node to have been Ready for "+grace.String(), func() error {
 		object, err := n.GetNode(ctx)
-		settled := slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue && time.Since(c.LastTransitionTime.Time) >= grace
-		})
-		if err == nil && !settled {
+		if ready := cluster.ReadySince(&object); err == nil && (ready.IsZero() || time.Since(ready) < grace) {
 			return errors.New("it has not")
 		}
 		return err
